@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.answers import extract
-from thinkrate.estimators.thinking import split_thinking
+from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.router.grouping import group_answers
 
 Question = dict[str, Any]

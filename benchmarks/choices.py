@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
-from thinkrate.policies.knob import Knob
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.replay import replay
-from thinkrate.router.training.run import train
-from thinkrate.router.training.scores import Bench, mean_yield
-from thinkrate.router.workload import deals, folds, questions_from
+from thinkrate.router.offline.training.run import train
+from thinkrate.router.offline.training.scores import Bench, mean_metrics
+from thinkrate.router.replay.datasets import folds, permutations, questions_from
+from thinkrate.router.replay.driver import replay
 
 KNOBS = {
-    "tokens are dear": Knob(0.05),
-    "the wait is dear": Knob(0.01, 0.2),
-    "accuracy is dear": Knob(0.002, 0.001),
+    "tokens are dear": CostWeights(0.05),
+    "the wait is dear": CostWeights(0.01, 0.2),
+    "accuracy is dear": CostWeights(0.002, 0.001),
 }
 FOLDS, REPEATS = 3, 16
 
@@ -31,13 +31,13 @@ def main() -> None:
     pairs = [(train(kept), Bench(held, REPEATS)) for kept, held in folds(questions, FOLDS)]
     for policy, _ in pairs:
         print(policy.card.verdict)
-    print(f"{'one sample':<18}{mean_yield(np.concatenate([bench.race(1, 1, 0) for _, bench in pairs]))}")
-    for name, knob in KNOBS.items():
-        result = mean_yield(np.concatenate([bench.play(policy.auto(knob)) for policy, bench in pairs]))
+    print(f"{'one sample':<18}{mean_metrics(np.concatenate([bench.race(1, 1, 0) for _, bench in pairs]))}")
+    for name, weights in KNOBS.items():
+        result = mean_metrics(np.concatenate([bench.play(policy.auto(weights)) for policy, bench in pairs]))
         ran = Counter(
             episode.outcome.strategy
             for policy, bench in pairs
-            for episode in replay(policy.auto(knob), deals(bench.questions, REPEATS))
+            for episode in replay(policy.auto(weights), permutations(bench.questions, REPEATS))
         )
         print(f"{name:<18}{result}", *(f"{kind} {count / ran.total():.0%}" for kind, count in ran.items()))
 

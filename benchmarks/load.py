@@ -20,7 +20,7 @@ from rich.table import Table
 from tests.support.simulated import PROMPT, SimulatedEngine, open_site, simulate
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.workload import questions_from
+from thinkrate.router.replay.datasets import questions_from
 
 PACE = 100
 OURS = {"effort": "high", "comparable": True}
@@ -72,16 +72,16 @@ class Trial:
         self.full_rate = options.slots / fmean(seconds)
         self.deadline = options.deadline * float(np.percentile(seconds, 95))
 
-    def serve(self, steering, load, count=None, replicas=1, **scaling):
+    def serve(self, options, load, count=None, replicas=1, **scaling):
         async def main():
             engine = SimulatedEngine(self.options.slots, PACE, chunk=round(self.typical / 4))
             async with open_site(engine, replicas, self.options.policy, **scaling) as site:
-                return await site.offer(self.queries[:count], load * self.full_rate, steering)
+                return await site.offer(self.queries[:count], load * self.full_rate, options)
 
         return simulate(main())
 
-    def run(self, steering, load, count=None):
-        served = self.serve(steering | {"deadline": self.deadline}, load, count, self.options.replicas)
+    def run(self, options, load, count=None):
+        served = self.serve(options | {"deadline": self.deadline}, load, count, self.options.replicas)
         first = int(WARM_UP * len(served))
         served, rights = served[first:], self.rights[first : len(served)]
         right = fmean(one.answer == answer for one, answer in zip(served, rights, strict=True))
@@ -89,19 +89,19 @@ class Trial:
         singles = fmean(one.tokens for one in served) / self.typical
         return Score(right, float(np.percentile(seconds, 95)), singles)
 
-    def carried(self, steering, limit, low, high):
+    def carried(self, options, limit, low, high):
         """The load, between two others, at which p95 latency passes a limit."""
         for _ in range(4):
             middle = (low * high) ** 0.5
             low, high = (
-                (middle, high) if self.run(steering, middle, LATENCY_QUERIES).p95 <= limit else (low, middle)
+                (middle, high) if self.run(options, middle, LATENCY_QUERIES).p95 <= limit else (low, middle)
             )
         return low, high
 
 
 def accuracy_table(trial, loads):
     table = Table("Load", "thinkrate", "Tokens", "p95 s", "Best fixed", "Right", "Lead", "Single")
-    needs = {name: trial.run(steering, LIGHT, 300).singles for name, steering in FIXED.items()}
+    needs = {name: trial.run(options, LIGHT, 300).singles for name, options in FIXED.items()}
     for load in loads:
         ours = trial.run(OURS, load)
         rivals = [name for name in FIXED if name == "single" or needs[name] * load < HOPELESS]
@@ -133,9 +133,9 @@ def spend_lines(trial):
 
 def latency_lines(trial):
     edges = {}
-    for name, steering, low, high in (("thinkrate", OURS, 0.5, 1.5), ("A vote of 8", VOTE, 0.08, 0.24)):
-        light = trial.run(steering, LIGHT, 500).p95
-        low, high = edges[name] = trial.carried(steering, min(2 * light, 0.999 * trial.deadline), low, high)
+    for name, options, low, high in (("thinkrate", OURS, 0.5, 1.5), ("A vote of 8", VOTE, 0.08, 0.24)):
+        light = trial.run(options, LIGHT, 500).p95
+        low, high = edges[name] = trial.carried(options, min(2 * light, 0.999 * trial.deadline), low, high)
         yield (
             f"{name}: p95 is {light:.0f} s at a light load. It has doubled, or is at the deadline, "
             f"from a load between {low:.2f} and {high:.2f}."

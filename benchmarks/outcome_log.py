@@ -26,7 +26,7 @@ from thinkrate.router.learning.bandits import Bandits
 from thinkrate.router.learning.feedback import Rating
 from thinkrate.router.learning.service import open_learning
 from thinkrate.router.learning.settings import LearningSettings
-from thinkrate.router.learning.teaching import request_sums, teach
+from thinkrate.router.learning.updates import request_sums, update_for
 from thinkrate.router.outcomes.entries import Feedback, Logged
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import Batch, Filter, Store
@@ -45,7 +45,7 @@ async def engine(request: web.Request) -> web.Response:
 
 
 async def logging_cost(
-    redis: str | None, policy: Path | None, steering: dict[str, object], text: bool
+    redis: str | None, policy: Path | None, options: dict[str, object], text: bool
 ) -> float:
     """One real request's result is shown to learning again and again, with every background chore running."""
     runner = web.ServerRunner(web.Server(engine))
@@ -53,7 +53,7 @@ async def logging_cost(
     await web.TCPSite(runner, "127.0.0.1", 0).start()
     upstream = EngineSettings(upstream=[f"http://127.0.0.1:{runner.addresses[0][1]}"])
     messages = [{"role": "user", "content": "How many apples are in 6 rows of 7?"}]
-    query = Query.parse({"model": "model", "messages": messages, "thinkrate": steering})
+    query = Query.parse({"model": "model", "messages": messages, "thinkrate": options})
     with tempfile.TemporaryDirectory() as state:
         settings = LearningSettings(redis=redis, keep_text=text)
         async with (
@@ -82,7 +82,7 @@ def fill(store: Store, requests: int) -> None:
     """Generated traffic over the last days, with feedback on one request in a hundred."""
     policy, rng, bandits, now = load_policy(None), Random(0), Bandits(store, []), time.time()
     releases.begin(store, policy, policy, named=False)
-    bandit, knob = bandits.current(policy.version, {}), policy.efforts["medium"]
+    bandit, weights = bandits.current(policy.version, {}), policy.efforts["medium"]
     for first in range(0, requests, BATCH):
         episodes = []
         for number in range(first, first + BATCH):
@@ -105,14 +105,14 @@ def fill(store: Store, requests: int) -> None:
                 all_prompt_tokens=80 * len(samples),
                 chosen=0,
                 notes=[Note(0, "Generated for a benchmark.")],
-                draw=bandit.choose(model, difficulty, knob, rng),
+                draw=bandit.choose(model, difficulty, weights, rng),
                 typical=1100,
             )
             episodes.append(logged)
         store.append(Batch(episodes, sums=request_sums(bandits.find, episodes)))
         for logged in episodes[::100]:
             store.rate(Feedback(logged.record.id, logged.time, float(rng.random() > logged.difficulty)))
-        store.learn(partial(teach, bandits.find))
+        store.learn(partial(update_for, bandits.find))
 
 
 def operations(store: Store) -> dict[str, Callable[[], object]]:
@@ -165,8 +165,8 @@ def main() -> None:
     if given.measure == "size":
         return size(given.state, given.redis, given.requests)
     vote = {"strategy": "vote", "samples": 8, "wait": True}
-    for (name, steering), text in itertools.product({"auto": {}, "vote of 8": vote}.items(), (False, True)):
-        cost = asyncio.run(logging_cost(given.redis, given.policy, steering, text))
+    for (name, options), text in itertools.product({"auto": {}, "vote of 8": vote}.items(), (False, True)):
+        cost = asyncio.run(logging_cost(given.redis, given.policy, options, text))
         print(f"{name:10}{'with text' if text else 'hashes':10}{1000 * cost:6.3f} ms of CPU a request")
     return None
 

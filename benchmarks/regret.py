@@ -19,20 +19,27 @@ import numpy as np
 from msgspec.structs import replace
 from stock_bandits import STOCK, Start, play
 
-from thinkrate.policies.arms import arms_from
-from thinkrate.policies.bandit import Bandit
-from thinkrate.policies.knob import EFFORTS, Knob
+from thinkrate.policies.bandit.arms import arms_from
+from thinkrate.policies.bandit.selection import Bandit
+from thinkrate.policies.cost_weights import EFFORTS, CostWeights
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.simulation.arm_table import ArmTable
-from thinkrate.router.simulation.run import MODEL, Conditions, mean_and_margin, regrets, simulate, stream
-from thinkrate.router.training.run import train
-from thinkrate.router.workload import Question, folds, questions_from, typical_lengths, with_typical
+from thinkrate.router.offline.simulation.arm_table import ArmTable
+from thinkrate.router.offline.simulation.run import (
+    MODEL,
+    Conditions,
+    mean_and_margin,
+    regrets,
+    simulate,
+    stream,
+)
+from thinkrate.router.offline.training.run import train
+from thinkrate.router.replay.datasets import Question, folds, questions_from, typical_lengths, with_typical
 
 UNSEEN = "gpt-4o-mini"
 """Like the policy that ships, the starting policies are trained without this model."""
 WORKLOADS = ("gpt-oss-20b", UNSEEN, "nemotron-nano-9b-v2", "phi-4-reasoning")
 SUBJECTS = ("aime", "gpqa")
-KNOBS = (Knob(0.005), Knob(0.01), Knob(0.02))
+KNOBS = (CostWeights(0.005), CostWeights(0.01), CostWeights(0.02))
 REPEATS = 16
 ARMS = arms_from()
 FEEDBACK = Conditions()
@@ -60,16 +67,20 @@ def tables_from(questions: Sequence[Question]) -> Tables:
     return halves
 
 
-def regret(tables: Sequence[ArmTable], knob: Knob, luck: int, everyone: bool) -> dict[str, np.ndarray]:
+def regret(
+    tables: Sequence[ArmTable], weights: CostWeights, luck: int, everyone: bool
+) -> dict[str, np.ndarray]:
     """Each learner's regret on one stream, by request, in points."""
     found, phases = {}, stream(tables, FEEDBACK, luck)
-    lost = 100 * regrets(phases, ARMS, knob)
+    lost = 100 * regrets(phases, ARMS, weights)
     for name in OURS if everyone else ["thinkrate"]:
-        run = simulate(stream(tables, OURS[name], luck), ARMS, knob, OURS[name], luck)
+        run = simulate(stream(tables, OURS[name], luck), ARMS, weights, OURS[name], luck)
         found[name] = (run.shares * lost).sum(axis=1) + 100 * run.audit_cost
     found[FROZEN] = lost[:, 0]
     for informed, name in itertools.product((False, True), STOCK if everyone else ()):
-        shares = play(STOCK[name](Start(phases[0], ARMS, knob, informed), luck), phases[0], ARMS, knob, luck)
+        shares = play(
+            STOCK[name](Start(phases[0], ARMS, weights, informed), luck), phases[0], ARMS, weights, luck
+        )
         found[name + ", from our prior" * informed] = (shares * lost).sum(axis=1)
     return found
 
@@ -77,18 +88,18 @@ def regret(tables: Sequence[ArmTable], knob: Knob, luck: int, everyone: bool) ->
 def measured(
     tables: Tables,
     streams: Sequence[Sequence[str]],
-    knobs: Sequence[Knob],
+    sweep: Sequence[CostWeights],
     seeds: range,
     part: slice = slice(None),
     everyone: bool = False,
 ) -> dict[str, np.ndarray]:
     """Each learner's mean regret by stream, knob and seed."""
     found = defaultdict(list)
-    for names, knob, seed in itertools.product(streams, knobs, seeds):
-        luck = zlib.crc32(repr((names, knob.price, seed)).encode()) // 2
-        for name, each in regret([tables[seed % 2][name] for name in names], knob, luck, everyone).items():
+    for names, weights, seed in itertools.product(streams, sweep, seeds):
+        luck = zlib.crc32(repr((names, weights.price, seed)).encode()) // 2
+        for name, each in regret([tables[seed % 2][name] for name in names], weights, luck, everyone).items():
             found[name].append(each[part].mean())
-    return {name: np.reshape(each, (len(streams), len(knobs), -1)) for name, each in found.items()}
+    return {name: np.reshape(each, (len(streams), len(sweep), -1)) for name, each in found.items()}
 
 
 def shown(values: np.ndarray) -> str:
@@ -149,14 +160,14 @@ def drifting(tables: Tables, seeds: range) -> None:
 
 
 def costs(traffic: ArmTable) -> None:
-    knob, rng, conditions = KNOBS[1], Random(0), replace(FEEDBACK, audits=0.005)
-    learned, rows = simulate(stream([traffic], conditions, 0), ARMS, knob, conditions, 0).state, []
+    weights, rng, conditions = KNOBS[1], Random(0), replace(FEEDBACK, audits=0.005)
+    learned, rows = simulate(stream([traffic], conditions, 0), ARMS, weights, conditions, 0).state, []
     for count in (1, 10):
         state = {f"{key}{model}": value for key, value in learned.items() for model in range(count)}
         bandit = Bandit(traffic.policy, ARMS, state)
         for model in bandit.models:
-            bandit.choose(model, 0.1, knob, rng, 40)
-        draw = cpu_seconds(lambda b=bandit: b.choose(f"{MODEL}0", 0.1, knob, rng, 40), 10_000)
+            bandit.choose(model, 0.1, weights, rng, 40)
+        draw = cpu_seconds(lambda b=bandit: b.choose(f"{MODEL}0", 0.1, weights, rng, 40), 10_000)
         rebuild = cpu_seconds(lambda b=bandit, s=state: b.updated(s), 10)
         rows.append([str(count), f"{len(state):,}", f"{1e6 * draw:.0f} µs", f"{1e3 * rebuild:.0f} ms"])
     table(["Models", "Numbers in the state", "A draw", "A rebuild"], rows)

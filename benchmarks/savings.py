@@ -17,12 +17,12 @@ from statistics import geometric_mean
 import numpy as np
 
 from thinkrate.policies.policy import DEPTH, Policy
-from thinkrate.router.evaluation.run import Protocol, evaluate
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.training.run import train
-from thinkrate.router.training.scores import ACCURACY, TOKENS, WAIT, Bench
-from thinkrate.router.workload import Question, folds, questions_from
+from thinkrate.router.offline.evaluation.run import Protocol, evaluate
+from thinkrate.router.offline.training.run import train
+from thinkrate.router.offline.training.scores import ACCURACY, TOKENS, WAIT, Bench
+from thinkrate.router.replay.datasets import Question, folds, questions_from
 from training.shipped import licensed
 
 SIZES = (1, 2, 3, 4, 6, 8, 12, 16, 24, DEPTH)
@@ -52,7 +52,7 @@ def tokens_for(points: np.ndarray, accuracy: float, wait: float = np.inf) -> flo
 
 
 def savings(auto: np.ndarray, questions: list[Question], repeats: int) -> dict[str, float]:
-    bench, scale = Bench(questions, repeats), (1, *[questions[0].facts.typical] * 2)
+    bench, scale = Bench(questions, repeats), (1, *[questions[0].context.typical] * 2)
 
     def point(*shape: int, wait: bool = False) -> np.ndarray:
         return bench.race(*shape, wait=wait).mean(axis=0)[[ACCURACY, TOKENS, WAIT]] * scale

@@ -10,12 +10,12 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
-from thinkrate.policies.arms import Arm
-from thinkrate.policies.beliefs import REWARD_NOISE, Beliefs
-from thinkrate.policies.evidence import CELLS, cell_of
-from thinkrate.policies.knob import Knob
-from thinkrate.policies.memory import Memory
-from thinkrate.router.simulation.run import REFRESH, Phase
+from thinkrate.policies.bandit.arms import Arm
+from thinkrate.policies.bandit.history import Memory
+from thinkrate.policies.bandit.posterior import REWARD_NOISE, Posterior
+from thinkrate.policies.bandit.state import CELLS, cell_of
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.offline.simulation.run import REFRESH, Phase
 
 CONTEXTS = np.column_stack([np.ones(CELLS), np.eye(CELLS) / 2])
 """A shared term, so that contexts learn from each other, and one for each."""
@@ -24,12 +24,12 @@ CONTEXTS = np.column_stack([np.ones(CELLS), np.eye(CELLS) / 2])
 class Start:
     """Each arm's expected utility over `auto`'s, and how many rewards that belief is worth."""
 
-    def __init__(self, phase: Phase, arms: Sequence[Arm], knob: Knob, informed: bool) -> None:
-        beliefs = Beliefs(Memory({0: {}}), phase.table.policy, arms, knob)
-        covariance = beliefs.covariance[0, :, 0]
+    def __init__(self, phase: Phase, arms: Sequence[Arm], weights: CostWeights, informed: bool) -> None:
+        posterior = Posterior(Memory({0: {}}), phase.table.policy, arms, weights)
+        covariance = posterior.covariance[0, :, 0]
         variance = np.mean(covariance.diagonal() + covariance[0, 0] - 2 * covariance[0])
         self.informed = informed
-        self.means = (beliefs.utility[0] - beliefs.utility[0, 0]) * informed
+        self.means = (posterior.utility[0] - posterior.utility[0, 0]) * informed
         self.weight = REWARD_NOISE / variance if informed else 1.0
 
 
@@ -109,14 +109,16 @@ STOCK = {
 }
 
 
-def play(learner, phase: Phase, arms: Sequence[Arm], knob: Knob, seed: int):
+def play(learner, phase: Phase, arms: Sequence[Arm], weights: CostWeights, seed: int):
     """Each arm's probability, by request."""
     rng, table = np.random.default_rng(seed), phase.table
-    runs = [table.runs(arm, knob) for arm in arms]
-    right = np.column_stack([each.right[phase.deals] for each in runs])
-    cost = np.column_stack([knob.price * (each.tokens / table.typical)[phase.deals] for each in runs])
+    runs = [table.runs(arm, weights) for arm in arms]
+    right = np.column_stack([each.right[phase.permutations] for each in runs])
+    cost = np.column_stack(
+        [weights.price * (each.tokens / table.typical)[phase.permutations] for each in runs]
+    )
     contexts = np.array([cell_of(difficulty) for difficulty in table.difficulty])[
-        phase.deals // table.repeats
+        phase.permutations // table.repeats
     ]
     (seen, total), played = np.zeros((2, CELLS)), []
     for first in range(0, len(contexts), REFRESH):

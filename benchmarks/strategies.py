@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from thinkrate.router.core import open_router
-from thinkrate.router.engine import EngineError
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.query import Query
 from thinkrate.router.settings import EngineSettings
 
@@ -34,31 +34,31 @@ SETTINGS = [
 ]
 
 
-async def answer(router, problem, steering, arguments):
+async def answer(router, problem, options, arguments):
     """Whether it was right, and its receipt. A request that fails is wrong."""
     body = {
         "model": router.fleet.models()[0]["id"],
         "messages": [{"role": "user", "content": problem["prompt"]}],
     }
-    body |= {"temperature": 0.7, "max_tokens": arguments.max_tokens, "thinkrate": steering}
+    body |= {"temperature": 0.7, "max_tokens": arguments.max_tokens, "thinkrate": options}
     try:
         result = await router.route(Query.parse(body))
     except EngineError as error:
         print(f"{problem['id']} failed: {error}")
         return False, None
-    receipt, groups = result.receipt(), result.live.sampler.groups
+    receipt, groups = result.receipt(), result.driver.sampler.groups
     given = receipt["answer"]
     return given is not None and await groups.add(given) == await groups.add(problem["answer"]), receipt
 
 
-def row(steering, outcomes):
+def row(options, outcomes):
     receipts = [receipt for _, receipt in outcomes if receipt]
     accuracy = fmean(right for right, _ in outcomes)
     error = math.sqrt(accuracy * (1 - accuracy) / len(outcomes))
-    options = ", ".join(f"{key} {json.dumps(value)}" for key, value in steering.items() if key != "strategy")
+    listed = ", ".join(f"{key} {json.dumps(value)}" for key, value in options.items() if key != "strategy")
     cells = [
-        f"`{steering['strategy']}`",
-        options.replace('"', ""),
+        f"`{options['strategy']}`",
+        listed.replace('"', ""),
         f"{100 * accuracy:.0f} ± {100 * error:.0f}",
         *(
             f"{fmean(receipt[key] for receipt in receipts):.0f}"
@@ -72,8 +72,8 @@ def row(steering, outcomes):
 async def control(router, problems, targets, arguments):
     print("\n| Target | Control % | Mean deviation % | Accuracy % | Waits |\n|---|---|---|---|---|")
     for target in targets:
-        steering = {"strategy": "budget_forcing", "min_thinking": target, "max_thinking": target}
-        outcomes = await asyncio.gather(*(answer(router, p, steering, arguments) for p in problems))
+        options = {"strategy": "budget_forcing", "min_thinking": target, "max_thinking": target}
+        outcomes = await asyncio.gather(*(answer(router, p, options, arguments) for p in problems))
         lengths = [receipt["thinking_tokens"] if receipt else 0 for _, receipt in outcomes]
         within = 100 * fmean(length == target for length in lengths)
         deviation = 100 * fmean(abs(length - target) / target for length in lengths)
@@ -87,10 +87,10 @@ async def main(arguments, problems):
         print(
             "| Strategy | Options | Accuracy % | Tokens | Sequential | Warned % |\n|---|---|---|---|---|---|"
         )
-        for steering in SETTINGS:
-            if not arguments.only or steering["strategy"] in arguments.only:
-                outcomes = await asyncio.gather(*(answer(router, p, steering, arguments) for p in problems))
-                print(row(steering, outcomes), flush=True)
+        for options in SETTINGS:
+            if not arguments.only or options["strategy"] in arguments.only:
+                outcomes = await asyncio.gather(*(answer(router, p, options, arguments) for p in problems))
+                print(row(options, outcomes), flush=True)
         await control(router, problems, arguments.targets, arguments)
 
 

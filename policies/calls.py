@@ -41,7 +41,7 @@ class Score(Struct, frozen=True):
     partial: bool = False
 
 
-class Probe(Struct, frozen=True):
+class PluginCheck(Struct, frozen=True):
     """Scores 1 if the engine has the plugin that can time a penalty."""
 
 
@@ -59,7 +59,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     max_tokens: int | None = None
     params: dict[str, Any] | None = None
     """Fields that replace the caller's in the request to the engine."""
-    task: Continue | Ask | Score | Probe | None = None
+    task: Continue | Ask | Score | PluginCheck | None = None
     parent: "Call | None" = None
     """The call that this one continues, scores or criticises."""
     penalty: Penalty | None = None
@@ -86,7 +86,7 @@ class Spec(Struct, frozen=True, kw_only=True):
     @property
     def opens(self) -> bool:
         """Whether it begins a solution, and so counts as a sample."""
-        return self.parent is None and not isinstance(self.task, Score | Probe)
+        return self.parent is None and not isinstance(self.task, Score | PluginCheck)
 
 
 SAMPLE = Spec()

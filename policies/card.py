@@ -2,14 +2,14 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from thinkrate.policies.knob import Knob, Yield
+from thinkrate.policies.cost_weights import CostWeights, Metrics
 
 
 class Position(Struct, frozen=True):
-    knob: Knob
-    result: Yield
+    weights: CostWeights = field(name="knob")
+    result: Metrics
 
 
 class Card(Struct, frozen=True, kw_only=True):
@@ -28,7 +28,7 @@ class Card(Struct, frozen=True, kw_only=True):
     """Held-out scores by name."""
     curve: list[Position]
     """What each position of the knob gave on held-out questions: against labels, or else the deep vote."""
-    fixed: dict[str, dict[str, Yield]] = {}
+    fixed: dict[str, dict[str, Metrics]] = {}
     """What fixed strategies gave on the same questions, by strategy and setting."""
     calibration: list[tuple[float, float, int]] = []
     """Bins of held-out difficulty before any token: the mean forecast, the share that differed, the count."""

@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.capabilities import BUILT_IN, LOGPROB, Capabilities
 from thinkrate.policies.episode import Strategy
-from thinkrate.policies.offer import BUILT_IN, LOGPROB, Offer
 from thinkrate.policies.strategies.beam import Beam
 from thinkrate.policies.strategies.best_of_n import BestOfN
 from thinkrate.policies.strategies.budget_forcing import BudgetForcing
@@ -64,21 +64,21 @@ def strategy_from(options: Mapping[str, Any], runs: int = 1) -> Strategy:
     return strategy
 
 
-def lacking(strategy: Strategy, offer: Offer) -> str | None:
+def lacking(strategy: Strategy, capabilities: Capabilities) -> str | None:
     """What the strategy needs that is not on offer, in words that follow its name."""
     for part in _parts(strategy):
         needs, scorer = (
             list(part.needs() if isinstance(part, Parameters) else ()),
             getattr(part, "scorer", None),
         )
-        if scorer is not None and offer.rater(scorer) is None:
-            known = ", ".join([*BUILT_IN, *(offer.scorers or ())])
+        if scorer is not None and capabilities.scorer_info(scorer) is None:
+            known = ", ".join([*BUILT_IN, *(capabilities.scorers or ())])
             return f"needs the scorer {scorer!r}, which the operator has not configured. Choose from: {known}"
         if scorer == LOGPROB:
             needs.append("logprobs")
         for feature in needs:
-            if feature in offer.lacks:
-                return f"needs {offer.lacks[feature]}"
+            if feature in capabilities.lacks:
+                return f"needs {capabilities.lacks[feature]}"
     return None
 
 

@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from thinkrate.estimators.records import End, Note
 from thinkrate.policies.calls import SAMPLE, Call, Spec
+from thinkrate.policies.capabilities import Capabilities
 from thinkrate.policies.ledger import Ledger, Limits
-from thinkrate.policies.offer import Offer
 from thinkrate.policies.tally import Tally
 
 NEVER = 1 << 62
@@ -50,7 +50,7 @@ class Outcome(Struct):
     """More fields for the receipt."""
 
 
-class Facts(Struct, frozen=True):
+class QueryContext(Struct, frozen=True):
     """What is known of a query before any token."""
 
     features: Sequence[float] = ()
@@ -60,8 +60,8 @@ class Facts(Struct, frozen=True):
     """What starting a sample costs, in completion tokens, where each is billed for the prompt."""
     cancel_saves: bool = True
     messages: Sequence[Mapping[str, Any]] = ()
-    offer: Offer = Offer()
-    dissent: float | None = None
+    capabilities: Capabilities = Capabilities()
+    disagreement: float | None = None
     """The share of the model's tokens spent on queries whose first two samples do not agree."""
 
 
@@ -76,12 +76,14 @@ class Strategy(Protocol):
 
 class Episode:
     __slots__ = (
-        *("facts", "ledger", "notes", "outcome", "running", "settled", "started", "tally"),
+        *("context", "ledger", "notes", "outcome", "running", "settled", "started", "tally"),
         *("_children", "_flow", "_handle", "_ready", "_until"),
     )
 
-    def __init__(self, strategy: Strategy, facts: Facts, ledger: Ledger, notes: list[Note] | None) -> None:
-        self.facts, self.ledger, self.notes = facts, ledger, notes
+    def __init__(
+        self, strategy: Strategy, context: QueryContext, ledger: Ledger, notes: list[Note] | None
+    ) -> None:
+        self.context, self.ledger, self.notes = context, ledger, notes
         self.running: list[Call] = []
         """This strategy's open calls, oldest first."""
         self.settled: list[Call] = []
@@ -96,8 +98,10 @@ class Episode:
         self._handle: Call | None = None
 
     @classmethod
-    def begin(cls, strategy: Strategy, facts: Facts, limits: Limits, *, noted: bool = False) -> "Episode":
-        return cls(strategy, facts, Ledger(limits), [] if noted else None)
+    def begin(
+        cls, strategy: Strategy, context: QueryContext, limits: Limits, *, noted: bool = False
+    ) -> "Episode":
+        return cls(strategy, context, Ledger(limits), [] if noted else None)
 
     # What a strategy uses.
 
@@ -111,7 +115,7 @@ class Episode:
     def spawn(self, strategy: Strategy) -> Call:
         """Run a child strategy on this ledger. It stands here as one call, with the child's answer."""
         handle = Call(SPAWNED, self, self.ledger.clock, "running")
-        child = self._children[handle] = Episode(strategy, self.facts, self.ledger, self.notes)
+        child = self._children[handle] = Episode(strategy, self.context, self.ledger, self.notes)
         child._handle, child._ready = handle, self._ready
         self._ready.append(child)
         self.running.append(handle)
@@ -124,12 +128,12 @@ class Episode:
 
     def can_delegate(self, arm: str) -> bool:
         """False in a replay that has no run of the arm. Live, `catalog.lacking` has the last word."""
-        offer = self.facts.offer
-        return offer.scorers is not None or arm in offer.runs
+        capabilities = self.context.capabilities
+        return capabilities.scorers is not None or arm in capabilities.runs
 
     def delegate(self, arm: str, strategy: Strategy) -> Call:
         """Run one of the operator's arms, or in replay take a recorded run of it."""
-        if self.facts.offer.scorers is None:
+        if self.context.capabilities.scorers is None:
             return self.start(Spec(role="strategy", arm=arm))
         return self.spawn(strategy)
 

@@ -1,30 +1,28 @@
 """A trained policy: data from which `auto` is made at any position of the cost knob."""
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 
-from thinkrate.estimators.features import Probe
-from thinkrate.estimators.predictor import Predictor
-from thinkrate.estimators.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
-from thinkrate.policies.auto import Auto
-from thinkrate.policies.auto_arms import ArmOrPlain, RecordedArm
+from thinkrate.estimators.difficulty.features import FeatureState
+from thinkrate.estimators.difficulty.predictor import Predictor
+from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
+from thinkrate.policies.auto.fallback import Fallback, Measured
+from thinkrate.policies.auto.recorded_arms import ArmOrPlain, RecordedArm
+from thinkrate.policies.auto.strategy import Auto
 from thinkrate.policies.card import Card
-from thinkrate.policies.episode import Facts, Strategy
-from thinkrate.policies.fallback import Fallback, Measured
-from thinkrate.policies.knob import Knob
-
-__all__ = ["Knob", "Policy"]
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.policies.episode import QueryContext, Strategy
 
 DEPTH = 40
 """Samples in the deepest vote."""
-ONE_SAMPLE = Knob(0.25)
+ONE_SAMPLE = CostWeights(0.25)
 """A price at which a second sample is bought only if the first gave no answer."""
 
 
 class Policy(Struct, frozen=True, kw_only=True):
     version: str
-    efforts: dict[str, Knob]
-    knobs: list[Knob]
+    efforts: dict[str, CostWeights]
+    sweep: list[CostWeights] = field(name="knobs")
     """The positions that an evaluation sweeps."""
     predictor: Predictor | None = None
     """None where training could not show it to be better than the `races`."""
@@ -41,32 +39,32 @@ class Policy(Struct, frozen=True, kw_only=True):
         sources = {"text": TEXT_SIGNALS, "logprobs": LOGPROB_SIGNALS}
         return frozenset(source for source, names in sources.items() if read.intersection(names))
 
-    def auto(self, knob: Knob, samples: int = DEPTH) -> Strategy:
+    def auto(self, weights: CostWeights, samples: int = DEPTH) -> Strategy:
         plain: Strategy = (
-            Fallback(self.races, knob, samples, self.disagreement)
+            Fallback(self.races, weights, samples, self.disagreement)
             if self.predictor is None
-            else Auto(self.predictor, knob, samples)
+            else Auto(self.predictor, weights, samples)
         )
-        return ArmOrPlain(self.arms, plain, knob, samples) if self.arms else plain
+        return ArmOrPlain(self.arms, plain, weights, samples) if self.arms else plain
 
-    def difficulty(self, facts: Facts) -> float:
+    def difficulty(self, context: QueryContext) -> float:
         """The chance, before any token, that one sample differs from a deep vote."""
         if self.predictor is None:
             return self.disagreement
-        row = Probe(self.predictor.reading, facts.features, facts.typical).row(())
+        row = FeatureState(self.predictor.reading, context.features, context.typical).row(())
         return self.predictor.predict([row])[0].difficulty
 
-    def knob_for(self, samples: float) -> Knob:
+    def weights_for(self, samples: float) -> CostWeights:
         """The price that spends this many typical samples' tokens on the mean query, the wait unpriced."""
         curve = sorted(
-            (position.result.tokens, -position.knob.price)
+            (position.result.tokens, -position.weights.price)
             for position in self.card.curve
-            if position.knob == Knob(position.knob.price)
+            if position.weights == CostWeights(position.weights.price)
         )
         within = [-price for tokens, price in curve if tokens <= samples]
         if not within:
             return ONE_SAMPLE
         if self.predictor is None:  # Races spend in steps, so a price between two may buy the dearer.
-            return Knob(within[-1])
+            return CostWeights(within[-1])
         tokens, prices = np.array(curve).T
-        return Knob(float(np.exp(np.interp(samples, tokens, np.log(-prices)))))
+        return CostWeights(float(np.exp(np.interp(samples, tokens, np.log(-prices)))))

@@ -11,9 +11,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
-from thinkrate.estimators.equality import canonical
-from thinkrate.estimators.numeric import quick_verdict
-from thinkrate.estimators.units import unit_of
+from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers.numeric import quick_verdict
+from thinkrate.estimators.answers.units import unit_of
 
 CPU_SECONDS = 2.0
 WAIT_SECONDS = 20.0
@@ -30,7 +30,7 @@ class Comparer:
     """
 
     def __init__(self, cpu_seconds: float = CPU_SECONDS) -> None:
-        self._command = [sys.executable, "-P", "-m", "thinkrate.router.verifier", str(cpu_seconds)]
+        self._command = [sys.executable, "-P", "-m", "thinkrate.router.maths_worker", str(cpu_seconds)]
         self._threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="comparer")
         self._lock = threading.Lock()
         self._workers: set[subprocess.Popen[bytes]] = set()

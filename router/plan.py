@@ -6,10 +6,11 @@ from msgspec import Struct
 
 from thinkrate.estimators.comparable import THRESHOLD, comparable
 from thinkrate.estimators.errors import InputError
-from thinkrate.policies.bandit import Draw
+from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.catalog import lacking, strategy_from
-from thinkrate.policies.episode import Facts, Strategy
-from thinkrate.policies.policy import Knob, Policy
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.policies.episode import QueryContext, Strategy
+from thinkrate.policies.policy import Policy
 from thinkrate.policies.strategies.single import Single
 from thinkrate.router.query import Query
 from thinkrate.router.settings import Effort, RoutingSettings
@@ -24,9 +25,9 @@ class Plan(Struct, kw_only=True):
     """Advisers may change any of this before the request runs."""
 
     policy: Policy
-    facts: Facts
+    context: QueryContext
     effort: Effort
-    knob: Knob
+    weights: CostWeights
     samples: int
     """The most samples that `auto`, or an arm in its place, may start."""
     adaptive: bool = False
@@ -52,16 +53,18 @@ class Plan(Struct, kw_only=True):
         self.strategy, self.name, self.reason, self.adaptive = SINGLE, "single", reason, False
 
 
-def first_plan(query: Query, policy: Policy, facts: Facts, settings: RoutingSettings) -> Plan:
-    steering, most = query.steering, settings.max_samples
-    effort = steering.effort or settings.effort
-    samples = steering.samples or min(AUTO_SAMPLES, most)
-    plan = Plan(policy=policy, facts=facts, effort=effort, knob=policy.efforts[effort], samples=samples)
+def first_plan(query: Query, policy: Policy, context: QueryContext, settings: RoutingSettings) -> Plan:
+    options, most = query.options, settings.max_samples
+    effort = options.effort or settings.effort
+    samples = options.samples or min(AUTO_SAMPLES, most)
+    plan = Plan(
+        policy=policy, context=context, effort=effort, weights=policy.efforts[effort], samples=samples
+    )
     for field, count in (("thinkrate.samples", samples), ("n", query.request.n or 1)):
         if count > most:
             raise InputError(f"`{field}` is {count}, and this router allows at most {most}.", field)
-    if steering.strategy != "auto":
-        plan.strategy, plan.name = _named(query, facts), steering.strategy
+    if options.strategy != "auto":
+        plan.strategy, plan.name = _named(query, context), options.strategy
     elif query.parameters:
         field = f"thinkrate.{next(iter(query.parameters))}"
         raise InputError(f"`{field}` is not an option of strategy 'auto'.", field)
@@ -74,38 +77,38 @@ def first_plan(query: Query, policy: Policy, facts: Facts, settings: RoutingSett
     return plan
 
 
-def _named(query: Query, facts: Facts) -> Strategy:
-    steering = query.steering
-    samples = {} if steering.samples is None else {"samples": steering.samples}
+def _named(query: Query, context: QueryContext) -> Strategy:
+    options = query.options
+    samples = {} if options.samples is None else {"samples": options.samples}
     try:
         strategy = strategy_from(
-            query.parameters | samples | {"strategy": steering.strategy}, query.request.n or 1
+            query.parameters | samples | {"strategy": options.strategy}, query.request.n or 1
         )
-        if why := lacking(strategy, facts.offer):
-            raise InputError(f"The strategy {steering.strategy!r} {why}.", "strategy")
+        if why := lacking(strategy, context.capabilities):
+            raise InputError(f"The strategy {options.strategy!r} {why}.", "strategy")
         return strategy
     except InputError as error:
         raise InputError(str(error), f"thinkrate.{error.field}" if error.field else "thinkrate") from None
 
 
 def _why_one(query: Query, settings: RoutingSettings) -> str | None:
-    request, steering = query.request, query.steering
+    request, options = query.request, query.options
     if request.temperature == 0:
         return "temperature: 0"
     if request.top_k == 1:
         return "top_k: 1"
     if (request.n or 1) > 1:
         return f"n: {request.n}"
-    if steering.samples == 1:
+    if options.samples == 1:
         return "samples: 1"
-    if steering.comparable is not None:
-        return None if steering.comparable else "no comparable answer"
+    if options.comparable is not None:
+        return None if options.comparable else "no comparable answer"
     if (
         request.functions or query.turns[-1][0] == "function"
     ):  # The older form, whose calls we do not compare.
         return "tool turn"
     if (request.tools and request.tool_choice != "none") or query.turns[-1][0] == "tool":
-        return None if "tools" in settings.vote_on or steering.effort == "high" else "tool turn"
+        return None if "tools" in settings.vote_on or options.effort == "high" else "tool turn"
     if request.response_format is not None and query.wants_json:
         schema = (request.response_format.json_schema or {}).get("schema")
         return None if "json" in settings.vote_on or _closed(schema) else "free-text JSON"

@@ -7,11 +7,11 @@ from msgspec import Meta, Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.catalog import STRATEGIES
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.settings import Effort
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
-Penalty = Annotated[float, Meta(ge=-2, le=2)]
+RepetitionPenalty = Annotated[float, Meta(ge=-2, le=2)]
 
 UNSAFE_FIELDS = frozenset(
     {
@@ -49,7 +49,7 @@ class Caller(Struct, frozen=True):
 LOCAL = Caller()
 
 
-class Steering(Struct):
+class RequestOptions(Struct):
     """The request's `thinkrate` object, less the strategy's own parameters."""
 
     strategy: str = "auto"
@@ -66,14 +66,14 @@ class Steering(Struct):
     """Put every call and decision in the receipt."""
 
 
-class Part(Struct):
+class ContentPart(Struct):
     type: str
     text: str | None = None
 
 
 class Message(Struct):
     role: Annotated[str, Meta(min_length=1)]
-    content: str | list[Part] | None = None
+    content: str | list[ContentPart] | None = None
 
     @property
     def text(self) -> str:
@@ -96,7 +96,7 @@ class Request(Struct):
 
     model: Annotated[str, Meta(min_length=1, max_length=512)]
     messages: Annotated[list[Message], Meta(min_length=1)]
-    thinkrate: Steering | None = None
+    thinkrate: RequestOptions | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
     n: Count | None = None
@@ -106,8 +106,8 @@ class Request(Struct):
     temperature: Annotated[float, Meta(ge=0, le=2)] | None = None
     top_p: Annotated[float, Meta(ge=0, le=1)] | None = None
     top_k: int | None = None
-    presence_penalty: Penalty | None = None
-    frequency_penalty: Penalty | None = None
+    presence_penalty: RepetitionPenalty | None = None
+    frequency_penalty: RepetitionPenalty | None = None
     stop: str | list[str] | None = None
     logprobs: bool | None = None
     tools: list[Json] | None = None
@@ -119,7 +119,7 @@ class Request(Struct):
 
 class Query(Struct):
     request: Request
-    steering: Steering
+    options: RequestOptions
     parameters: Json
     """The rest of the `thinkrate` object, which the strategy checks."""
     body: Json
@@ -135,16 +135,18 @@ class Query(Struct):
         except msgspec.ValidationError as error:
             raise InputError.invalid(error, "request") from None
         refuse_unsafe(body)
-        steering = request.thinkrate or Steering()
+        options = request.thinkrate or RequestOptions()
         given = body.get("thinkrate") or {}
         request.model, named = split_name(request.model)
         for key in named.keys() - given.keys():
-            setattr(steering, key, named[key])
+            setattr(options, key, named[key])
         forwarded = {key: value for key, value in body.items() if key not in (*OWN_FIELDS, *LIMIT_FIELDS)}
         forwarded["model"] = request.model
-        parameters = {key: value for key, value in given.items() if key not in Steering.__struct_fields__}
+        parameters = {
+            key: value for key, value in given.items() if key not in RequestOptions.__struct_fields__
+        }
         turns = [(message.role, message.text) for message in request.messages]
-        return cls(request, steering, parameters, forwarded, turns, caller)
+        return cls(request, options, parameters, forwarded, turns, caller)
 
     @property
     def model(self) -> str:

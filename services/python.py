@@ -11,26 +11,26 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.thinking import split_thinking
 from thinkrate.policies.policy import Policy
 from thinkrate.router.core import Router, open_router
-from thinkrate.router.engine import EngineError
-from thinkrate.router.evaluation import judging
-from thinkrate.router.evaluation import run as evaluation
-from thinkrate.router.evaluation.run import Progress, Protocol
-from thinkrate.router.evaluation.scorecard import Evaluation, encode_evaluation, load_evaluation
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.files.policies import check_folder, load_policy, save_policy
-from thinkrate.router.files.prompts import Columns, read_prompts
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import check_trace_name, read_traces, trace_files
+from thinkrate.router.offline.evaluation import judging
+from thinkrate.router.offline.evaluation import run as evaluation
+from thinkrate.router.offline.evaluation.run import Progress, Protocol
+from thinkrate.router.offline.evaluation.scorecard import Evaluation, encode_evaluation, load_evaluation
+from thinkrate.router.offline.prompts.reading import Columns, read_prompts
+from thinkrate.router.offline.recording import run as recording
+from thinkrate.router.offline.recording.grading import Grader
+from thinkrate.router.offline.recording.patience import served_model
+from thinkrate.router.offline.recording.run import RecordingJob, Status
 from thinkrate.router.query import Query
-from thinkrate.router.recording import run as recording
-from thinkrate.router.recording.grading import Grader
-from thinkrate.router.recording.patience import served_model
-from thinkrate.router.recording.run import Order, Status
+from thinkrate.router.replay.datasets import questions_from
 from thinkrate.router.settings import EngineSettings, RoutingSettings
-from thinkrate.router.workload import questions_from
 
 __all__ = [
     "Answer",
@@ -74,11 +74,11 @@ class Client:
         self._router, self._model = router, served_model(router, model)
 
     async def ask(
-        self, prompt: Conversation, *, fields: Mapping[str, Any] | None = None, **steering: Any
+        self, prompt: Conversation, *, fields: Mapping[str, Any] | None = None, **options: Any
     ) -> Answer:
         """`steering` is a request's `thinkrate` object, and `fields` the rest, such as `temperature`."""
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else list(prompt)
-        body = {"model": self._model, "messages": messages, **(fields or {}), "thinkrate": steering}
+        body = {"model": self._model, "messages": messages, **(fields or {}), "thinkrate": options}
         result = await self._router.route(Query.parse(body))
         reply = result.chosen[0]
         return Answer(
@@ -126,8 +126,8 @@ def record(
     progress: Callable[[Status], None] = lambda _: None,
     **options: Any,
 ) -> Status:
-    """Sample a file's prompts into traces, or resume doing so. `options` are the fields of `Order`."""
-    order, source = Order(**_listed(options)), Path(prompts)
+    """Sample a file's prompts into traces, or resume doing so. `options` are the fields of `RecordingJob`."""
+    order, source = RecordingJob(**_listed(options)), Path(prompts)
     _refuse_overwriting([Path(out)], [source])
     check_trace_name(Path(out))
     if limit is not None and limit < 1:
@@ -149,7 +149,7 @@ def train(
     traces: File | Sequence[File], out: File | None = None, *, progress: Progress = lambda *_: None
 ) -> Policy:
     """Learn a policy, and write it to the folder `out` if one is given."""
-    from thinkrate.router.training import run as training
+    from thinkrate.router.offline.training import run as training
 
     if out is not None:
         check_folder(Path(out))

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.commands import PROGRAMS
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, boxed, eventually
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 ROOT = Path(__file__).parents[1]
 COMPOSE, DOCKERFILE = ((ROOT / name).read_text() for name in ("compose.yaml", "Dockerfile"))
@@ -136,7 +136,7 @@ def test_every_metric_and_label_that_the_examples_name_is_served(wire, serve):
     }
     panels = json.loads((ROOT / "deploy/grafana.json").read_text())["panels"]
     triggers = yaml.safe_load((ROOT / "deploy/keda.yaml").read_text())["spec"]["triggers"]
-    queries = [target["expr"] for panel in panels for target in panel["targets"]]
+    queries = [target["expr"] for scorers in panels for target in scorers["targets"]]
     for query in [*queries, triggers[0]["metadata"]["query"]]:
         names = re.findall(r"thinkrate_\w+", query)
         assert set() < set(names) <= labels.keys(), query

@@ -8,13 +8,13 @@ FOLDER holds traces named like `aime.gpt-oss-20b.jsonl.gz`. Only the MIT-license
 import argparse
 from pathlib import Path
 
-from thinkrate.router.evaluation.run import Protocol, evaluate
-from thinkrate.router.evaluation.scorecard import encode_evaluation
 from thinkrate.router.files.policies import save_policy
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.training.run import train
-from thinkrate.router.workload import questions_from
+from thinkrate.router.offline.evaluation.run import Protocol, evaluate
+from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
+from thinkrate.router.offline.training.run import train
+from thinkrate.router.replay.datasets import questions_from
 
 SHIPPED = Path(__file__).parent.parent / "router" / "shipped"
 SETS = ("aime", "gpqa", "math500")

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from benchmarks.overhead import measure, proxies
 from tests.support.commands import PROGRAMS
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 
 class Run(NamedTuple):

@@ -15,7 +15,7 @@ from urllib.request import urlopen
 from benchmarks.overhead.measure import KEY
 from tests.support.commands import PROGRAMS
 from tests.support.wire import MODEL
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 HERE = Path(__file__).parent
 PEERS = {"its-hub": "its-hub[iaas]==1.2.0", "litellm": "litellm[proxy]==1.108.22"}

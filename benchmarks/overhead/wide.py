@@ -16,7 +16,7 @@ from benchmarks.overhead import measure, proxies
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL
 from thinkrate.policies.catalog import STRATEGIES
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 CHAT = "/v1/chat/completions"
 SECONDS = 1.0
@@ -30,18 +30,18 @@ def padded(tokens: int) -> str:
 def cases() -> dict[str, tuple[str, dict]]:
     found = {}
     for name in ("auto", *STRATEGIES):
-        steering = {"strategy": name} | ({"scorer": "fake"} if name in SCORED else {})
+        options = {"strategy": name} | ({"scorer": "fake"} if name in SCORED else {})
         for size, prompt in (("small", PROBLEM), ("100,000-token prompt", padded(100_000))):
             messages = [{"role": "user", "content": prompt}]
-            found[f"{name}, {size}"] = CHAT, measure.request({"thinkrate": steering, "messages": messages})
+            found[f"{name}, {size}"] = CHAT, measure.request({"thinkrate": options, "messages": messages})
     for tokens in (3_000, 30_000):
         for name in ("auto", "vote", "single"):
             fields = {"tokens": tokens, "thinkrate": {"strategy": name}}
             found[f"{name}, {tokens:,}-token samples"] = CHAT, measure.request(fields)
         found[f"single, streamed, {tokens:,} tokens"] = CHAT, measure.request(fields | {"stream": True})
     for samples in (8, 64):
-        steering = {"strategy": "vote", "samples": samples}
-        found[f"vote of {samples}"] = CHAT, measure.request({"thinkrate": steering})
+        options = {"strategy": "vote", "samples": samples}
+        found[f"vote of {samples}"] = CHAT, measure.request({"thinkrate": options})
     for count in (200, 2_000):
         turns = [{"role": ("user", "assistant")[turn % 2], "content": PROBLEM} for turn in range(count + 1)]
         found[f"auto, {count:,} turns"] = CHAT, measure.request({"messages": turns})

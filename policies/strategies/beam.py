@@ -2,8 +2,8 @@ import math
 from itertools import cycle, islice
 
 from thinkrate.policies.calls import Call
+from thinkrate.policies.capabilities import LOGPROB
 from thinkrate.policies.episode import Episode, Flow, Outcome
-from thinkrate.policies.offer import LOGPROB
 from thinkrate.policies.strategies.parameters import Samples
 from thinkrate.policies.strategies.scores import rank, score
 from thinkrate.policies.strategies.steps import Stepwise
@@ -21,7 +21,7 @@ class Beam(Stepwise, frozen=True):
     width: Samples = 2
 
     def run(self, episode: Episode) -> Flow:
-        scorer = self.scorer or episode.facts.offer.scorer(stepwise=True)
+        scorer = self.scorer or episode.context.capabilities.scorer(stepwise=True)
         key, width = _cumulative if scorer == LOGPROB else rank, min(self.width, self.samples)
         beam: list[Call] = []
         finished: list[Call] = []

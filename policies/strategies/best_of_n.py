@@ -3,8 +3,8 @@ from collections.abc import Generator
 from typing import Any
 
 from thinkrate.policies.calls import Call, Spec
+from thinkrate.policies.capabilities import JUDGE, LOGPROB, ScorerInfo
 from thinkrate.policies.episode import Episode, Flow, Outcome, Strategy, Wait, finish
-from thinkrate.policies.offer import JUDGE, LOGPROB, Rater
 from thinkrate.policies.strategies.parameters import Parameters, Samples, Word
 from thinkrate.policies.strategies.scores import rank, score
 
@@ -24,7 +24,9 @@ class BestOfN(Parameters, frozen=True):
             raise ValueError("The field `scorer` cannot be logprob for the runs of another strategy")
 
     def run(self, episode: Episode) -> Flow:
-        scorer = self.scorer or episode.facts.offer.scorer(otherwise=LOGPROB if self.of is None else JUDGE)
+        scorer = self.scorer or episode.context.capabilities.scorer(
+            otherwise=LOGPROB if self.of is None else JUDGE
+        )
         finished = yield from self._sample(episode, scorer)
         if len(finished) < 2:
             return Outcome(episode.best(), episode.refused or "nothing to choose between")
@@ -48,7 +50,7 @@ class BestOfN(Parameters, frozen=True):
 
     def _sample(self, episode: Episode, scorer: str) -> Generator[Wait, Any, list[Call]]:
         first = later = Spec(logprobs=scorer == LOGPROB, together=True)
-        if (episode.facts.offer.rater(scorer) or Rater()).tokens:
+        if (episode.context.capabilities.scorer_info(scorer) or ScorerInfo()).tokens:
             later = Spec(together=True, keep=JUDGING)
         specs = [first, *[later] * (self.samples - 1)]
         calls = [episode.start(spec) if self.of is None else episode.spawn(self.of) for spec in specs]

@@ -3,8 +3,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from thinkrate.policies.calls import Call, Continue, Spec
+from thinkrate.policies.capabilities import Feature
 from thinkrate.policies.episode import Episode, Flow, Outcome
-from thinkrate.policies.offer import Feature
 from thinkrate.policies.strategies.parameters import Parameters, Tokens, Word
 from thinkrate.policies.strategies.writing import force_answer, paused, write
 

@@ -13,7 +13,7 @@ class Dvts(Stepwise, frozen=True):
     width: Samples = 4
 
     def run(self, episode: Episode) -> Flow:
-        scorer = self.scorer or episode.facts.offer.scorer(stepwise=True)
+        scorer = self.scorer or episode.context.capabilities.scorer(stepwise=True)
         width = min(self.width, self.samples)
         greedy = Beam(
             scorer=scorer,

@@ -5,8 +5,8 @@ from typing import Annotated
 from msgspec import Meta
 
 from thinkrate.policies.calls import Call
+from thinkrate.policies.capabilities import JUDGE
 from thinkrate.policies.episode import Episode, Flow, Outcome
-from thinkrate.policies.offer import JUDGE
 from thinkrate.policies.strategies.budget_forcing import BudgetForcing, Thinking
 from thinkrate.policies.strategies.parameters import Parameters, Samples, Share
 from thinkrate.policies.strategies.race import Race
@@ -52,7 +52,7 @@ class CheckedSteps(Stepwise, frozen=True):
     threshold: Share = 0.5
 
     def run(self, episode: Episode) -> Flow:
-        scorer = self.scorer or episode.facts.offer.scorer(stepwise=True, otherwise=JUDGE)
+        scorer = self.scorer or episode.context.capabilities.scorer(stepwise=True, otherwise=JUDGE)
         last: Call | None = None
         reason = "step limit"
         for step in range(self.steps):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from thinkrate.policies.offer import Feature
+from thinkrate.policies.capabilities import Feature
 
 MAX_SAMPLES = 256
 

@@ -1,8 +1,8 @@
 from typing import Any, Literal
 
 from thinkrate.policies.calls import Spec
+from thinkrate.policies.capabilities import Feature
 from thinkrate.policies.episode import Episode, Flow, Outcome, finish
-from thinkrate.policies.offer import Feature
 from thinkrate.policies.strategies.parameters import Parameters
 
 

@@ -4,10 +4,10 @@ import math
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from thinkrate.estimators.thinking import split_thinking
+from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.policies.calls import Call, Score, Spec
+from thinkrate.policies.capabilities import LOGPROB, ScorerInfo
 from thinkrate.policies.episode import Episode, Wait, finish
-from thinkrate.policies.offer import LOGPROB, Rater
 
 
 def score(
@@ -24,7 +24,7 @@ def score(
                 None if own.logprob is None else math.exp(own.logprob / max(1, own.length))
             )
         return
-    tokens = (episode.facts.offer.rater(scorer) or Rater()).tokens
+    tokens = (episode.context.capabilities.scorer_info(scorer) or ScorerInfo()).tokens
     tasks = [Score(scorer, text, partial=True) for text in texts] or [_task(scorer, call) for call in calls]
     asked: dict[Score, Call] = {}
     for call, task in zip(calls, tasks, strict=True):

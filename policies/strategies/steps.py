@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from thinkrate.policies.calls import Call, Continue, Spec
+from thinkrate.policies.capabilities import LOGPROB, Feature
 from thinkrate.policies.episode import Episode, Wait, finish
-from thinkrate.policies.offer import LOGPROB, Feature
 from thinkrate.policies.strategies.parameters import Parameters, Steps, Tokens, Word
 from thinkrate.policies.strategies.scores import score
 from thinkrate.policies.strategies.writing import paused

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from thinkrate.policies.calls import Call, Continue, Penalty, Probe, Spec
+from thinkrate.policies.calls import Call, Continue, Penalty, PluginCheck, Spec
+from thinkrate.policies.capabilities import Feature
 from thinkrate.policies.episode import Episode, Flow, Outcome
-from thinkrate.policies.offer import Feature
 from thinkrate.policies.strategies.parameters import Parameters, Tokens, Word
 from thinkrate.policies.strategies.writing import Writing, force_answer, paused, write
 
-PROBE = Spec(role="probe", max_tokens=0, task=Probe())
+PROBE = Spec(role="probe", max_tokens=0, task=PluginCheck())
 
 
 class ThoughtPenalty(Parameters, frozen=True):

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from thinkrate.policies.calls import Ask, Call, Spec
+from thinkrate.policies.capabilities import JUDGE, LOGPROB
 from thinkrate.policies.episode import Episode, Flow, Outcome, Wait, finish
-from thinkrate.policies.offer import JUDGE, LOGPROB
 from thinkrate.policies.strategies.parameters import Parameters, Samples, Share, Steps, Tokens, Word
 from thinkrate.policies.strategies.scores import rank, reply_of, score
 from thinkrate.policies.strategies.steps import CONCLUDING
@@ -20,7 +20,7 @@ CONCLUDE = "These steps have been worked out:\n{steps}\n\nUse them to give your 
 ANSWER = re.compile(r"^\W*(?:final )?answer\W*:|\\boxed", re.IGNORECASE | re.MULTILINE)
 
 
-class State(Struct, frozen=True):
+class Thought(Struct, frozen=True):
     thoughts: tuple[str, ...] = ()
     call: Call | None = None
     """The call that proposed the last thought, which holds the state's score."""
@@ -34,7 +34,7 @@ class State(Struct, frozen=True):
         return -1.0 if self.call is None else max(-1.0, rank(self.call))
 
 
-Search = Generator[Wait, Any, State | None]
+Search = Generator[Wait, Any, Thought | None]
 
 
 class TreeOfThoughts(Parameters, frozen=True):
@@ -54,11 +54,11 @@ class TreeOfThoughts(Parameters, frozen=True):
     scorer: Word | None = None
 
     def run(self, episode: Episode) -> Flow:
-        scorer = self.scorer or episode.facts.offer.scorer(stepwise=True, otherwise=JUDGE)
-        live: list[State] = []
-        goal = yield from self._search(episode, scorer, live)
+        scorer = self.scorer or episode.context.capabilities.scorer(stepwise=True, otherwise=JUDGE)
+        driver: list[Thought] = []
+        goal = yield from self._search(episode, scorer, driver)
         reason = "reached a solution" if goal else episode.ledger.refusal or "no state led to a solution"
-        best = goal or max(live, key=lambda state: (len(state.thoughts), state.value), default=None)
+        best = goal or max(driver, key=lambda state: (len(state.thoughts), state.value), default=None)
         first = next((call for call in episode.settled if call.tokens), None)
         spec = Spec(role="answer", parent=first)
         if best is not None:
@@ -68,9 +68,9 @@ class TreeOfThoughts(Parameters, frozen=True):
         details = {"scorer": scorer, "thoughts": len(best.thoughts) if best else 0}
         return Outcome(call if call.tokens and call.state != "failed" else None, reason, details=details)
 
-    def _search(self, episode: Episode, scorer: str, live: list[State]) -> Search:
+    def _search(self, episode: Episode, scorer: str, driver: list[Thought]) -> Search:
         """The stack holds each depth's untried states, best first. An empty depth is a dead end."""
-        stack, left = [[State()]], self.expansions
+        stack, left = [[Thought()]], self.expansions
         while stack and left and not episode.refused:
             if not stack[-1]:
                 stack.pop()
@@ -82,7 +82,7 @@ class TreeOfThoughts(Parameters, frozen=True):
             left -= len(states)
             children = yield from self._expand(episode, scorer, [s for s in states if not self._solves(s)])
             kept = [s for s in children if s.call and (s.call.score is None or s.value >= self.threshold)]
-            live += kept
+            driver += kept
             kept = sorted([*filter(self._solves, states), *kept], key=lambda state: -state.value)
             if kept and self._solves(kept[0]):
                 return kept[0]
@@ -94,9 +94,9 @@ class TreeOfThoughts(Parameters, frozen=True):
         return None
 
     def _expand(
-        self, episode: Episode, scorer: str, states: list[State]
-    ) -> Generator[Wait, Any, list[State]]:
-        proposals: list[tuple[State, Call]] = []
+        self, episode: Episode, scorer: str, states: list[Thought]
+    ) -> Generator[Wait, Any, list[Thought]]:
+        proposals: list[tuple[Thought, Call]] = []
         for state in states:
             spec = Spec(
                 role="thought",
@@ -114,9 +114,9 @@ class TreeOfThoughts(Parameters, frozen=True):
             for state, call in proposals
             if call.state in ("finished", "cut") and (thought := reply_of(call).strip())
         }
-        children = [State(thoughts, call) for thoughts, call in calls.items()]
+        children = [Thought(thoughts, call) for thoughts, call in calls.items()]
         yield from score(episode, scorer, list(calls.values()), [s.steps for s in children], CONCLUDING)
         return children
 
-    def _solves(self, state: State) -> bool:
+    def _solves(self, state: Thought) -> bool:
         return len(state.thoughts) == self.depth or bool(state.thoughts and ANSWER.search(state.thoughts[-1]))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import msgspec
 
+from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.prompts import FEATURE_VERSION
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.text import replacing
 

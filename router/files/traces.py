@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from thinkrate.estimators.difficulty.signals import signals
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import RECORD_FORMAT, Record
-from thinkrate.estimators.signals import signals
 from thinkrate.router.files.text import as_text, json_lines
 
 MAX_SAMPLE_TOKENS = 10**9

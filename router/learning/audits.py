@@ -10,23 +10,23 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from thinkrate.policies.calls import Call
-from thinkrate.policies.episode import Episode, Facts
+from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.vote import Vote
-from thinkrate.router.chunks import MOST
+from thinkrate.router.execution.chunks import MOST
+from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.learning.keys import Key
 from thinkrate.router.learning.naming import Names
+from thinkrate.router.learning.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.serving import unconstrained
 from thinkrate.router.learning.writer import Writer
-from thinkrate.router.lessons import AUDIT_SAMPLES
-from thinkrate.router.live import Live
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
-from thinkrate.router.reply import Reply
-from thinkrate.router.result import Result
-from thinkrate.router.sampler import Sampler
+from thinkrate.router.run import Run
 
 RUNNING = 4
 """The most audits that one process runs at a time."""
@@ -53,7 +53,7 @@ class Auditor:
     ) -> None:
         self._share, self._allowance, self._shared, self._writer = share, allowance, shared, writer
         self._key, self._done, self._spent = key, done, spent
-        self.observers: list[Callable[[Result, int], None]] = []
+        self.observers: list[Callable[[Run, int], None]] = []
         """Each is shown every audit as it ends, with the tokens that it added."""
         self._running: set[asyncio.Task[None]] = set()
         self._reserved = 0
@@ -61,16 +61,16 @@ class Auditor:
 
     def draw(self, query: Query, plan: Plan) -> None:
         """Before any token and whatever the arm, so that audits are a fair sample of requests."""
-        if self._random.random() >= self._share or not unconstrained(query, plan) or query.steering.samples:
+        if self._random.random() >= self._share or not unconstrained(query, plan) or query.options.samples:
             return
-        if len(self._running) < RUNNING and self._left() > AUDIT_SAMPLES * (plan.facts.typical or 0):
+        if len(self._running) < RUNNING and self._left() > AUDIT_SAMPLES * (plan.context.typical or 0):
             plan.audit = True
             plan.signals |= {"text"}
         else:
             self._done.labels("skipped").inc()
 
-    def start(self, result: Result, episode: Logged, names: Names) -> None:
-        task = asyncio.create_task(self._audit(result, episode, names, len(self._running) < RUNNING))
+    def start(self, run: Run, episode: Logged, names: Names) -> None:
+        task = asyncio.create_task(self._audit(run, episode, names, len(self._running) < RUNNING))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
 
@@ -79,49 +79,49 @@ class Auditor:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def _audit(self, result: Result, episode: Logged, names: Names, room: bool) -> None:
-        own, audit = result.live.sampler, Audit(id=result.id, tokens=0)
+    async def _audit(self, run: Run, episode: Logged, names: Names, room: bool) -> None:
+        own, audit = run.driver.sampler, Audit(id=run.id, tokens=0)
         try:
             async with asyncio.timeout(SECONDS):
-                replies = await self._deepen(result, audit) if room else []
+                replies = await self._deepen(run, audit) if room else []
             if len(replies) >= AUDIT_SAMPLES:
                 _fill(audit, replies, names, episode.answer)
-                asked = "\0".join(text for _, text in result.query.turns)
+                asked = "\0".join(text for _, text in run.query.turns)
                 audit.question = self._key.sign(b"question", asked.encode(), 8).hex()
         except TimeoutError:
             pass
         finally:
-            result.live.close()
+            run.driver.close()
             self._charge(
                 audit, sum(max(0, reply.tokens - call.tokens) for call, reply in own.replies.items())
             )
             self._done.labels("finished" if audit.samples else "broken off").inc()
             self._writer.add(audit)
             for observe in self.observers:
-                observe(result, audit.tokens)
+                observe(run, audit.tokens)
 
-    async def _deepen(self, result: Result, audit: Audit) -> list[Reply]:
-        own, limit = result.live.sampler, result.ledger.limits.sample
-        for call, task in result.live.tasks.items():
+    async def _deepen(self, run: Run, audit: Audit) -> list[Reply]:
+        own, limit = run.driver.sampler, run.ledger.limits.sample
+        for call, task in run.driver.tasks.items():
             if not call.spec.plain:
                 task.cancel()
-        await asyncio.gather(*(task for call, task in result.live.tasks.items() if call.spec.plain))
-        replies, started = _whole(own.replies, limit), len(result.ledger.calls)
-        ample = max(self._allowance // RUNNING, 2 * AUDIT_SAMPLES * result.ledger.spent)
+        await asyncio.gather(*(task for call, task in run.driver.tasks.items() if call.spec.plain))
+        replies, started = _whole(own.replies, limit), len(run.ledger.calls)
+        ample = max(self._allowance // RUNNING, 2 * AUDIT_SAMPLES * run.ledger.spent)
         while (missing := AUDIT_SAMPLES - len(replies)) > 0:
             engine = own.engine
-            if engine.can.low_priority is None:
+            if engine.provider.low_priority is None:
                 missing, patience = min(missing, POLITE_WAVE), time.monotonic() + IDLE_SECONDS
                 while engine.in_flight and time.monotonic() < patience:  # noqa: ASYNC110
                     await asyncio.sleep(IDLE_POLL)
             if (budget := min(self._left(), ample)) < 1:
                 break
-            manner = replace(own.manner, chunk=MOST, first_seed=started, background=True)
-            sampler = Sampler(result.query, own.fleet, engine, own.groups, manner)
-            wave = Episode.begin(Vote(samples=missing, wait=True), Facts(), Limits(budget, limit))
+            call_options = replace(own.call_options, chunk=MOST, first_seed=started, background=True)
+            sampler = Sampler(run.query, own.fleet, engine, own.groups, call_options)
+            wave = Episode.begin(Vote(samples=missing, wait=True), QueryContext(), Limits(budget, limit))
             self._reserved += budget
             try:
-                await Live(wave, sampler).run()
+                await LiveDriver(wave, sampler).run()
             finally:
                 self._reserved -= budget
                 self._charge(audit, wave.ledger.spent)

@@ -5,12 +5,12 @@ import threading
 from collections.abc import Mapping
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.policies.arms import DEFAULT_ARMS, arms_from
-from thinkrate.policies.bandit import EXPLORE, Bandit
-from thinkrate.policies.evidence import expired
+from thinkrate.policies.bandit.arms import DEFAULT_ARMS, arms_from
+from thinkrate.policies.bandit.selection import EXPLORE, Bandit
+from thinkrate.policies.bandit.state import expired
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning import releases
-from thinkrate.router.learning.teaching import stamp_field, state_name
+from thinkrate.router.learning.updates import stamp_field, state_name
 from thinkrate.router.outcomes.store import Store
 
 log = logging.getLogger(__name__)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from thinkrate.estimators.interval import Interval
-from thinkrate.policies.knob import Knob
+from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning.releases import Comparison, Evidence
-from thinkrate.router.replay import replay
-from thinkrate.router.workload import Question, deals, is_right
+from thinkrate.router.learning.releases import EffortComparison, Evidence
+from thinkrate.router.replay.datasets import Question, is_right, permutations
+from thinkrate.router.replay.driver import replay
 
 REPEATS = 8
 RESAMPLES = 2000
@@ -27,13 +27,13 @@ def compare(candidate: Policy, serving: Policy, questions: Sequence[Question]) -
     """Both replay the same deals at each effort, and the intervals resample questions."""
     picks = np.random.default_rng(0).integers(len(questions), size=(RESAMPLES, len(questions)))
     efforts = {}
-    for effort, knob in serving.efforts.items():
+    for effort, weights in serving.efforts.items():
         ours, theirs = (
             _results(candidate, candidate.efforts[effort], questions),
-            _results(serving, knob, questions),
+            _results(serving, weights, questions),
         )
         gain, spent = ours - theirs, theirs[:, 1]
-        efforts[effort] = Comparison(
+        efforts[effort] = EffortComparison(
             _difference(gain[:, 0].mean(), gain[picks, 0].mean(axis=1)),
             _difference(
                 gain[:, 1].mean() / spent.mean(), gain[picks, 1].mean(axis=1) / spent[picks].mean(axis=1)
@@ -53,10 +53,10 @@ def compare(candidate: Policy, serving: Policy, questions: Sequence[Question]) -
     return Evidence(serving.version, len(questions), efforts, not doubts, verdict)
 
 
-def _results(policy: Policy, knob: Knob, questions: Sequence[Question]) -> Floats:
+def _results(policy: Policy, weights: CostWeights, questions: Sequence[Question]) -> Floats:
     """Each question's mean accuracy and tokens."""
-    dealt, rows = list(deals(questions, REPEATS)), []
-    for place, (episode, deal) in enumerate(zip(replay(policy.auto(knob), dealt), dealt, strict=True)):
+    dealt, rows = list(permutations(questions, REPEATS)), []
+    for place, (episode, deal) in enumerate(zip(replay(policy.auto(weights), dealt), dealt, strict=True)):
         call = episode.outcome.call if episode.outcome else None
         right = is_right(questions[place // REPEATS], deal, place % REPEATS, call)
         rows.append((right, max(episode.ledger.spent, 1)))
@@ -68,7 +68,7 @@ def _difference(value: float, resampled: Floats) -> Interval:
     return Interval(*(round(float(each), 5) for each in (value, *np.quantile(resampled, [0.05, 0.95]))))
 
 
-def _doubts(effort: str, comparison: Comparison) -> list[str]:
+def _doubts(effort: str, comparison: EffortComparison) -> list[str]:
     accuracy, spend, doubts = comparison.accuracy, comparison.spend, []
     if accuracy.low < -ACCURACY_MARGIN or accuracy.high < 0:
         doubts.append(f"at effort {effort} it may lose {-100 * accuracy.low:.1f} points")

@@ -6,15 +6,15 @@ from statistics import fmean
 
 from msgspec import Struct
 
-from thinkrate.estimators.offpolicy import Estimate, Logged, UnsupportedError, estimate
-from thinkrate.policies.bandit import Draw
-from thinkrate.policies.evidence import cell_of
+from thinkrate.estimators.stats.offpolicy import Estimate, LoggedChoices, UnsupportedError, estimate
+from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.bandit.state import cell_of
 from thinkrate.router.outcomes.store import Store, scan
 
 Outcomes = list[tuple[Draw, float]]
 
 
-class Measure(Struct, frozen=True):
+class Quantity(Struct, frozen=True):
     """On the requests for which an arm could have been drawn."""
 
     served: float | None
@@ -28,8 +28,8 @@ class ArmEstimate(Struct, frozen=True):
     arm: str
     coverage: float
     """The share of requests for which it could have been drawn. The log says nothing of the others."""
-    reward: Measure
-    tokens: Measure
+    reward: Quantity
+    tokens: Quantity
 
 
 class ModelEstimates(Struct, frozen=True):
@@ -62,17 +62,17 @@ def _of_model(model: str, rewards: Outcomes, tokens: Outcomes) -> ModelEstimates
     return ModelEstimates(model, len(tokens), len(rewards), arms)
 
 
-def _measure(arm: str, outcomes: Outcomes) -> Measure:
+def _measure(arm: str, outcomes: Outcomes) -> Quantity:
     target = {arm: 1.0}
     log = [
-        Logged(d.arm, d.shares, target, each, cell_of(d.difficulty))
+        LoggedChoices(d.arm, d.shares, target, each, cell_of(d.difficulty))
         for d, each in outcomes
         if arm in d.shares
     ]
     if not log:
-        return Measure(None, None, "None of these requests has feedback.")
+        return Quantity(None, None, "None of these requests has feedback.")
     served = fmean(row.outcome for row in log)
     try:
-        return Measure(served, estimate(log))
+        return Quantity(served, estimate(log))
     except UnsupportedError as error:
-        return Measure(served, None, str(error))
+        return Quantity(served, None, str(error))

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from thinkrate.estimators.answers import extract
-from thinkrate.estimators.equality import json_answer
+from thinkrate.estimators.answers.equality import json_answer
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.ids import Claim, read_id
 from thinkrate.router.learning.keys import Keyring
@@ -53,7 +53,7 @@ class Rating(Struct, forbid_unknown_fields=True):
         return rating
 
 
-class Desk:
+class FeedbackHandler:
     """Takes feedback on the requests of any replica."""
 
     def __init__(

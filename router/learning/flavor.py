@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from thinkrate.estimators.prompts import prompt_features
-from thinkrate.policies.episode import Facts
+from thinkrate.estimators.difficulty.prompts import prompt_features
+from thinkrate.policies.episode import QueryContext
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import load_policy
 
@@ -18,7 +18,7 @@ class PolicyModel:
         """Takes a prompt, a list of prompts, or a table with a column `prompt`."""
         given = model_input["prompt"] if hasattr(model_input, "keys") else model_input
         prompts: Iterable[str] = [given] if isinstance(given, str) else given
-        return [float(self.policy.difficulty(Facts(prompt_features([("user", p)])))) for p in prompts]
+        return [float(self.policy.difficulty(QueryContext(prompt_features([("user", p)])))) for p in prompts]
 
     def get_raw_model(self) -> Policy:
         return self.policy

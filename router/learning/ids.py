@@ -16,8 +16,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from thinkrate.policies.bandit import Draw
-from thinkrate.policies.knob import Knob
+from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.keys import LABEL_BYTES, Key
 from thinkrate.router.outcomes.entries import Ticket
 from thinkrate.router.plan import Plan
@@ -43,7 +43,7 @@ class Claim(Struct, frozen=True):
     policy: bytes
     model: bytes
     arm: bytes
-    knob: Knob
+    weights: CostWeights
     difficulty: float
     samples: int
 
@@ -54,14 +54,14 @@ class Claim(Struct, frozen=True):
         """Give the marks their names again, from among these."""
         policy, model, arm = _named(self.policy, policies), _named(self.model, models), _named(self.arm, arms)
         drawn = self.samples and model and arm
-        draw = Draw(arm, {}, self.knob, self.difficulty, self.samples) if drawn and arm else None
+        draw = Draw(arm, {}, self.weights, self.difficulty, self.samples) if drawn and arm else None
         return Ticket(policy, model or "", draw) if policy else None
 
 
 def issue_id(key: Key, query: Query, plan: Plan) -> str:
     drawn = _NO_DRAW
     if (draw := plan.draw) is not None:
-        price, wait_price = min(draw.knob.price, _LARGEST), min(draw.knob.wait_price, _LARGEST)
+        price, wait_price = min(draw.weights.price, _LARGEST), min(draw.weights.wait_price, _LARGEST)
         drawn = (_mark(draw.arm), price, wait_price, draw.difficulty, min(plan.samples, _LARGEST))
     now = int(time.time() * 1000).to_bytes(6)
     body = _LAYOUT.pack(
@@ -75,8 +75,8 @@ def read_id(id: str) -> Claim | None:
         return None
     signed = base64.urlsafe_b64decode(match[1])
     label, began, _, policy, model, arm, price, wait_price, difficulty, samples = _LAYOUT.unpack_from(signed)
-    seconds, knob = int.from_bytes(began) / 1000, Knob(price, wait_price)
-    return Claim(id, signed, label, seconds, policy, model, arm, knob, difficulty, samples)
+    seconds, weights = int.from_bytes(began) / 1000, CostWeights(price, wait_price)
+    return Claim(id, signed, label, seconds, policy, model, arm, weights, difficulty, samples)
 
 
 def issued_at(id: str) -> float:

@@ -8,7 +8,6 @@ from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
 from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.chores import Chores
 from thinkrate.router.learning.jobs import (
     RETRAINED,
     Job,
@@ -19,9 +18,10 @@ from thinkrate.router.learning.jobs import (
 )
 from thinkrate.router.learning.leases import leased
 from thinkrate.router.learning.mirroring import behind
+from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.releases import RELEASES, decode_releases
 from thinkrate.router.learning.settings import LearnerSettings
-from thinkrate.router.learning.teaching import AUDITS, PROGRESS, teach
+from thinkrate.router.learning.updates import AUDITS, PROGRESS, update_for
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared
@@ -45,12 +45,12 @@ class Learner:
         self._settings, self._state = settings, state
         self._pauses: dict[str, float] = {}
 
-    def start(self, chores: Chores) -> None:
-        chores.every(LEARN_SECONDS, "learn", self._learn)
-        chores.every(TRIM_SECONDS, "trim the log", self._trim)
-        chores.every(JOB_SECONDS, "update MLflow", self._mirror)
+    def start(self, periodic: PeriodicJobs) -> None:
+        periodic.every(LEARN_SECONDS, "learn", self._learn)
+        periodic.every(TRIM_SECONDS, "trim the log", self._trim)
+        periodic.every(JOB_SECONDS, "update MLflow", self._mirror)
         if self._settings.retrain_after:
-            chores.every(JOB_SECONDS, "retrain", self._retrain)
+            periodic.every(JOB_SECONDS, "retrain", self._retrain)
 
     async def _learn(self) -> None:
         while await self._shared.call(self._store.learn, self._teach):
@@ -58,13 +58,13 @@ class Learner:
 
     def _teach(self, entry: Entry) -> Sums:
         try:
-            return teach(self._bandits.find, entry)
+            return update_for(self._bandits.find, entry)
         except StoreError:
             raise
         except Exception:
             # An operator's own strategy may be at fault. Raising would hold up every entry behind this one.
             log.exception("The bandit learns nothing from request %s", entry.id)
-            return teach(lambda _: None, entry)
+            return update_for(lambda _: None, entry)
 
     async def _trim(self) -> None:
         before, keep = time.time() - self._settings.keep_days * 86400, self._settings.keep_requests
@@ -101,10 +101,10 @@ class Learner:
 
 
 @asynccontextmanager
-async def open_learner(settings: LearnerSettings, state: Path) -> AsyncIterator[Chores]:
+async def open_learner(settings: LearnerSettings, state: Path) -> AsyncIterator[PeriodicJobs]:
     """A learner with no router beside it."""
     with closing(Shared(open_store(state, settings.redis))) as shared:
-        chores, bandits = Chores(), Bandits(shared.store, settings.arms)
+        periodic, bandits = PeriodicJobs(), Bandits(shared.store, settings.arms)
 
         async def follow() -> None:
             await shared.exchange()
@@ -113,9 +113,9 @@ async def open_learner(settings: LearnerSettings, state: Path) -> AsyncIterator[
             for version in filter(None, (releases.serving, releases.candidate)):
                 await shared.call(bandits.current, version, progress)
 
-        chores.every(JOB_SECONDS, "follow the store", follow)
-        Learner(shared, bandits, settings, state).start(chores)
+        periodic.every(JOB_SECONDS, "follow the store", follow)
+        Learner(shared, bandits, settings, state).start(periodic)
         try:
-            yield chores
+            yield periodic
         finally:
-            await chores.stop()
+            await periodic.stop()

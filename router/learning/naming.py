@@ -1,8 +1,8 @@
 """One name for each of a request's answers, which need not reveal it."""
 
-from thinkrate.estimators.equality import canonical
-from thinkrate.estimators.features import HASHED
-from thinkrate.estimators.numeric import value_key
+from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers.numeric import value_key
+from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.router.learning.keys import Key
 
 

@@ -155,7 +155,7 @@ def _parameters(policy: Policy, version: Version) -> list[Param]:
         "sampling": encode(card.sampling),
         "feature_version": card.feature_version,
         "thinkrate": installed("thinkrate"),
-        **{f"price/{effort}": knob.price for effort, knob in policy.efforts.items()},
+        **{f"price/{effort}": weights.price for effort, weights in policy.efforts.items()},
         **({"against": version.evidence.against} if version.evidence else {}),
     }
     return [Param(name, str(value)[:LONGEST_PARAMETER]) for name, value in named.items()]
@@ -168,7 +168,7 @@ def _metrics(policy: Policy, version: Version) -> list[Metric]:
     values += [(f"importance/{name}", value, 0) for name, value in card.importances.items()]
     for step, position in enumerate(card.curve):
         result = position.result
-        curve = {"price": position.knob.price, "accuracy": result.accuracy, "tokens": result.tokens}
+        curve = {"price": position.weights.price, "accuracy": result.accuracy, "tokens": result.tokens}
         values += [(f"curve/{name}", value, step) for name, value in (curve | {"wait": result.wait}).items()]
     for effort, comparison in version.evidence.efforts.items() if version.evidence else ():
         for name, gap in (("accuracy", comparison.accuracy), ("spend", comparison.spend)):

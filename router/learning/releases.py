@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.interval import Interval
+from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
-from thinkrate.router.learning.teaching import PROGRESS, learned_field, stamp_field, state_name
+from thinkrate.router.learning.updates import PROGRESS, learned_field, stamp_field, state_name
 from thinkrate.router.outcomes.store import Store, encode
 
 RELEASES = "releases"
@@ -26,10 +26,10 @@ HISTORY = 20
 """How many promotions can be rolled back."""
 
 Source = Literal["serve", "train", "learner", "mlflow"]
-State = Literal["serving", "candidate", "previous", "rolled back", "available"]
+VersionState = Literal["serving", "candidate", "previous", "rolled back", "available"]
 
 
-class Comparison(Struct, frozen=True):
+class EffortComparison(Struct, frozen=True):
     """A candidate's means less the serving policy's, with 90% intervals."""
 
     accuracy: Interval
@@ -42,7 +42,7 @@ class Evidence(Struct, frozen=True):
 
     against: str
     questions: int
-    efforts: dict[str, Comparison]
+    efforts: dict[str, EffortComparison]
     no_worse: bool
     verdict: str
 
@@ -83,7 +83,7 @@ class Releases(Struct):
         by_number = {str(version.number): version for version in self.versions if version.number}
         return ({version.name: version for version in self.versions}).get(wanted) or by_number.get(wanted)
 
-    def state(self, version: Version) -> State:
+    def state(self, version: Version) -> VersionState:
         if version.name in (self.serving, self.candidate):
             return "serving" if version.name == self.serving else "candidate"
         if version.rolled_back:

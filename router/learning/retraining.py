@@ -10,10 +10,10 @@ from thinkrate.router.learning.comparison import compare
 from thinkrate.router.learning.episodes import strip_text
 from thinkrate.router.learning.jobs import RETRAINED
 from thinkrate.router.learning.releases import Releases, Version
-from thinkrate.router.learning.teaching import AUDITS, PROGRESS
+from thinkrate.router.learning.updates import AUDITS, PROGRESS
+from thinkrate.router.offline.training.run import train
 from thinkrate.router.outcomes.store import Filter, Store, scan
-from thinkrate.router.training.run import train
-from thinkrate.router.workload import questions_from
+from thinkrate.router.replay.datasets import questions_from
 
 NEWEST = 6000
 """The most audits that are read."""

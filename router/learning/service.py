@@ -9,24 +9,24 @@ from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
-from thinkrate.policies.bandit import Bandit
+from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.card import Card
 from thinkrate.router.core import Router
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.audits import Auditor
 from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.chores import Chores
 from thinkrate.router.learning.episodes import logged
-from thinkrate.router.learning.feedback import Desk, Rating
+from thinkrate.router.learning.feedback import FeedbackHandler, Rating
 from thinkrate.router.learning.ids import Claim, issue_id
 from thinkrate.router.learning.keys import Keyring
 from thinkrate.router.learning.learner import Learner
 from thinkrate.router.learning.meters import Meters
 from thinkrate.router.learning.naming import Names
+from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.releases import Releases
 from thinkrate.router.learning.serving import Serving
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
-from thinkrate.router.learning.teaching import request_sums
+from thinkrate.router.learning.updates import request_sums
 from thinkrate.router.learning.writer import Writer
 from thinkrate.router.outcomes.entries import Ticket
 from thinkrate.router.outcomes.opening import open_store, private_folder
@@ -34,7 +34,7 @@ from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Store, StoreError
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class Learning:
         local: bool,
         meters: Meters,
     ) -> None:
-        self.shared, self.chores = shared, Chores()
+        self.shared, self.periodic = shared, PeriodicJobs()
         self.keeps_text = local if settings.keep_text is None else settings.keep_text
         self._router, self._settings, self._state, self._meters = router, settings, state, meters
         self._keys = Keyring(shared, settings, state)
@@ -73,7 +73,9 @@ class Learning:
         )
         self.audit_observers = self._auditor.observers
         kept = settings.keep_days * 86400
-        self._desk = Desk(shared, self._keys, self._writer, self._ticket, kept, self.keeps_text)
+        self._feedback = FeedbackHandler(
+            shared, self._keys, self._writer, self._ticket, kept, self.keeps_text
+        )
         self._following, self._checked = asyncio.Lock(), False
 
     @property
@@ -99,7 +101,7 @@ class Learning:
         await self._release(releases.resume)
 
     async def rate(self, rating: Rating, caller: str) -> None:
-        await self._desk.rate(rating, caller)
+        await self._feedback.rate(rating, caller)
         self._meters.feedback.inc()
 
     async def flush(self) -> None:
@@ -108,24 +110,24 @@ class Learning:
         await self._writer.flush()
 
     async def start(self) -> None:
-        router, chores = self._router, self.chores
+        router, periodic = self._router, self.periodic
         router.choose_policy, router.choose_arm = self._serving.choose_policy, self._choose_arm
         router.issue_id = partial(issue_id, self._keys.own)
         router.observers.append(self._log_after_reply)
         self._meters.learned.set_function(lambda: self._serving.learned)
-        self._meters.failing.set_function(lambda: len(chores.failing))
+        self._meters.failing.set_function(lambda: len(periodic.failing))
         first = [
-            chores.every(FOLLOW_SECONDS, "share this replica's key", self._keys.publish),
-            chores.every(FOLLOW_SECONDS, "follow the store", self._follow),
+            periodic.every(FOLLOW_SECONDS, "share this replica's key", self._keys.publish),
+            periodic.every(FOLLOW_SECONDS, "follow the store", self._follow),
         ]
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(tried.wait() for tried in first)), START_SECONDS)
-        chores.every(FLUSH_SECONDS, "log requests", self._writer.flush)
+        periodic.every(FLUSH_SECONDS, "log requests", self._writer.flush)
         if self._settings.learner:
-            Learner(self.shared, self._bandits, self._settings, self._state).start(chores)
+            Learner(self.shared, self._bandits, self._settings, self._state).start(periodic)
 
     async def stop(self) -> None:
-        await self.chores.stop()
+        await self.periodic.stop()
         await self._auditor.stop()
         try:
             await self.flush()
@@ -138,15 +140,15 @@ class Learning:
             self._serving.choose_arm(query, plan)
         self._auditor.draw(query, plan)
 
-    def _log_after_reply(self, result: Result) -> None:
-        asyncio.get_running_loop().call_soon(self._log, result)
+    def _log_after_reply(self, run: Run) -> None:
+        asyncio.get_running_loop().call_soon(self._log, run)
 
-    def _log(self, result: Result) -> None:
-        names = Names(self._keys.own, result.id, text=self.keeps_text)
-        episode = logged(result, names)
+    def _log(self, run: Run) -> None:
+        names = Names(self._keys.own, run.id, text=self.keeps_text)
+        episode = logged(run, names)
         self._writer.add(episode)
-        if result.plan.audit:
-            self._auditor.start(result, episode, names)
+        if run.plan.audit:
+            self._auditor.start(run, episode, names)
 
     def _ticket(self, claim: Claim) -> Ticket | None:
         policies = [self.bandit.policy.version, *(version.name for version in self.releases.versions[::-1])]

@@ -9,15 +9,15 @@ from random import Random
 from prometheus_client import Counter
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.policies.arms import AUTO
-from thinkrate.policies.bandit import Bandit
+from thinkrate.policies.bandit.arms import AUTO
+from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.catalog import lacking
 from thinkrate.router.core import Router
 from thinkrate.router.files.policies import load_policy, save_policy
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandits import Bandits
 from thinkrate.router.learning.releases import RELEASES, Releases, decode_releases
-from thinkrate.router.learning.teaching import PROGRESS, learned_field
+from thinkrate.router.learning.updates import PROGRESS, learned_field
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
@@ -51,20 +51,22 @@ class Serving:
     def choose_policy(self, query: Query, plan: Plan) -> None:
         if self.trial is not None and self._random.random() < self.releases.share:
             plan.policy = self.trial.policy
-            plan.knob = plan.policy.efforts[plan.effort]
+            plan.weights = plan.policy.efforts[plan.effort]
 
     def choose_arm(self, query: Query, plan: Plan) -> None:
         """A request held back by load or by its own limits would misjudge any arm, and gets `auto`."""
-        if not (unconstrained(query, plan) and plan.facts.typical):
+        if not (unconstrained(query, plan) and plan.context.typical):
             return
         bandit = self.trial if self.trial is not None and plan.policy is self.trial.policy else self.bandit
-        difficulty = float(plan.policy.difficulty(plan.facts))
-        barred = frozenset(name for name, strategy in self._demanding if lacking(strategy, plan.facts.offer))
+        difficulty = float(plan.policy.difficulty(plan.context))
+        barred = frozenset(
+            name for name, strategy in self._demanding if lacking(strategy, plan.context.capabilities)
+        )
         draw = plan.draw = bandit.choose(
-            query.model, difficulty, plan.knob, self._random, plan.samples, barred
+            query.model, difficulty, plan.weights, self._random, plan.samples, barred
         )
         if draw.arm != AUTO:
-            plan.strategy = bandit.arms[draw.arm].strategy(plan.policy, plan.knob, plan.samples)
+            plan.strategy = bandit.arms[draw.arm].strategy(plan.policy, plan.weights, plan.samples)
             plan.name = draw.arm.partition(":")[0]
 
     async def refresh(self) -> None:
@@ -113,5 +115,5 @@ class Serving:
 
 def unconstrained(query: Query, plan: Plan) -> bool:
     """Whether the router is free to experiment on a request."""
-    steering = query.steering
-    return plan.adaptive and not (plan.control or plan.pressure or steering.budget or steering.deadline)
+    options = query.options
+    return plan.adaptive and not (plan.control or plan.pressure or options.budget or options.deadline)

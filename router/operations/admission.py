@@ -4,8 +4,8 @@ import asyncio
 import math
 from collections import Counter, OrderedDict, defaultdict
 
-from thinkrate.router.engine import EngineError
-from thinkrate.router.fleet import Fleet
+from thinkrate.router.engines.client import EngineError
+from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.settings import ScalingSettings
 
 DEADLINE_SHARE = 0.25

@@ -7,21 +7,21 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from thinkrate.router.core import Router
-from thinkrate.router.engine import Engine
-from thinkrate.router.fleet import TICK
+from thinkrate.router.engines.client import Engine
+from thinkrate.router.engines.fleet import TICK
+from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN
 from thinkrate.router.operations.admission import Admission, Refusal
 from thinkrate.router.operations.demand import Demand
 from thinkrate.router.operations.governor import FIRST_GUESS
 from thinkrate.router.operations.peers import Peers
-from thinkrate.router.operations.pricing import OPENING, Pricing, knob_at
+from thinkrate.router.operations.pricing import OPENING, Pricing, weights_at
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.router.operations.settings import ScalingSettings
 from thinkrate.router.operations.snapshot import EngineState, Snapshot
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Caller, Query
-from thinkrate.router.reply import CHARACTERS_A_TOKEN
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 
 PASS_THROUGH, ROLLOUT = "pass_through", "rollout"
 PROMPT_SPEEDUP = 20
@@ -76,7 +76,7 @@ class Operations:
         async with self._admitted(caller, model, None, lambda: size // CHARACTERS_A_TOKEN + int(FIRST_GUESS)):
             yield charge
 
-    def audited(self, _: Result, tokens: int) -> None:
+    def audited(self, _: Run, tokens: int) -> None:
         """An audit counts as the operator's spend, but not as demand or against a key's quota."""
         self.pricing.charge(tokens)
 
@@ -88,8 +88,8 @@ class Operations:
         model = max((listed["id"] for listed in self._fleet.models()), key=self.pressure, default="other")
         base, pressure = self.router.policy.efforts[effort], self.pressure(model)
         return Snapshot(
-            knob=knob_at(base, self.pricing.level(model, effort, pressure)),
-            base_knob=base,
+            weights=weights_at(base, self.pricing.level(model, effort, pressure)),
+            base_weights=base,
             pressure=pressure,
             running=self.admission.running + round(self._peers.others("running")),
             queued=self.admission.queued + round(self._peers.others("queued")),
@@ -123,10 +123,10 @@ class Operations:
         running = self.router.running
         overloaded = {
             model: self.admission.waiting(self._fleet.known(model)) or self._fleet.use(model) > 1
-            for model in {result.query.model for result in running}
+            for model in {run.query.model for run in running}
         }
-        for result in running:
-            self.pricing.review(result, overloaded=overloaded[result.query.model])
+        for run in running:
+            self.pricing.review(run, overloaded=overloaded[run.query.model])
         if self.pricing.rate:
             self.pricing.rate.wait()
 
@@ -134,10 +134,10 @@ class Operations:
     async def _admit(self, query: Query) -> AsyncIterator[None]:
         def expected() -> int:
             typical = self.router.lengths.typical(query.model) or FIRST_GUESS
-            samples = max(query.steering.samples or OPENING, query.request.n or 1)
+            samples = max(query.options.samples or OPENING, query.request.n or 1)
             return int(_prompt_size(query) + samples * min(typical, query.max_tokens or typical))
 
-        async with self._admitted(query.caller, query.model, query.steering.deadline, expected):
+        async with self._admitted(query.caller, query.model, query.options.deadline, expected):
             try:
                 yield
             finally:
@@ -181,16 +181,16 @@ class Operations:
             plan.control = True
         self.pricing.start(query, plan, queued=self.admission.waiting(self._fleet.known(query.model)))
 
-    def _observe(self, result: Result) -> None:
-        query, engine, spent = result.query, result.live.sampler.engine, result.ledger.spent
+    def _observe(self, run: Run) -> None:
+        query, engine, spent = run.query, run.driver.sampler.engine, run.ledger.spent
         # A caller that hangs up before the engine has counted its prompt still pays for it.
-        prompt = result.prompt_tokens or (_prompt_size(query) if result.abandoned or spent else 0)
-        self.pricing.observe(result)
-        self.demand[self._fleet.known(query.model)].observe(result)
+        prompt = run.prompt_tokens or (_prompt_size(query) if run.abandoned or spent else 0)
+        self.pricing.observe(run)
+        self.demand[self._fleet.known(query.model)].observe(run)
         self._quotas.charge(query.caller.name, prompt + spent)
         if engine.load.reading is None:
             reading = prompt / PROMPT_SPEEDUP
-            ended = [reply for reply in result.replies.values() if reply.end == "finished" and reply.tokens]
+            ended = [reply for reply in run.replies.values() if reply.end == "finished" and reply.tokens]
             for reply in ended:
                 engine.load.paced(
                     reply.seconds, reply.tokens + reading, (spent + reading) / len(ended), engine.calls

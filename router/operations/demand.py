@@ -9,7 +9,7 @@ from collections import defaultdict
 
 from thinkrate.router.operations.governor import FIRST_GUESS, PRIOR, Ratio
 from thinkrate.router.plan import Plan
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 
 SECONDS = 60
 """The time over which demand is smoothed."""
@@ -31,13 +31,13 @@ class Demand:
         """A query got no engine."""
         self._add(self._query.value(FIRST_GUESS))
 
-    def observe(self, result: Result) -> None:
-        plan, tokens = result.plan, float(result.ledger.spent)
+    def observe(self, run: Run) -> None:
+        plan, tokens = run.plan, float(run.ledger.spent)
         if not tokens:
-            if not any(reply.error and reply.error.refused for reply in result.replies.values()):
+            if not any(reply.error and reply.error.refused for reply in run.replies.values()):
                 self.missed()
             return
-        single = result.ledger.calls[0].tokens
+        single = run.ledger.calls[0].tokens
         self._single.add(single, 1)
         multiple = self._multiples[plan.effort]
         if plan.pressure:
@@ -58,10 +58,10 @@ class Demand:
 
 def _trained_multiple(plan: Plan) -> float:
     """The single samples that the plan's effort spent in training."""
-    knob = plan.policy.efforts[plan.effort]
+    weights = plan.policy.efforts[plan.effort]
     nearest = min(
         plan.policy.card.curve,
-        key=lambda p: abs(p.knob.price - knob.price) + abs(p.knob.wait_price - knob.wait_price),
+        key=lambda p: abs(p.weights.price - weights.price) + abs(p.weights.wait_price - weights.wait_price),
         default=None,
     )
     return 1.0 if nearest is None else nearest.result.tokens

@@ -8,18 +8,18 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.policies.knob import CEILING, Knob
-from thinkrate.router.fleet import Fleet
+from thinkrate.policies.cost_weights import CEILING, CostWeights
+from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.governor import MeanSpend, TokenRate
 from thinkrate.router.operations.settings import ScalingSettings
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 
 CALM, STEADY = 0.35, 0.8
 """Of the calls at which requests are queued: the share below which there is no pressure, and the aim."""
-LEAN = Knob(0.008, 0.009, 2.7)
+LEAN = CostWeights(0.008, 0.009, 2.7)
 """The cheapest vote that still pays: two samples at once, and enough more to settle a split.
 
 To spend less, it is better to give some queries this and the rest one sample than to raise the price further,
@@ -33,7 +33,7 @@ OPENING = 3
 """Calls that `auto` is expected to start at once."""
 
 
-def knob_at(base: Knob, level: float) -> Knob:
+def weights_at(base: CostWeights, level: float) -> CostWeights:
     """Move the knob geometrically: up to `LEAN`, or below 0 down to a hundredth of its price."""
     if not (level := round(level * STEPS) / STEPS):
         return base
@@ -42,14 +42,14 @@ def knob_at(base: Knob, level: float) -> Knob:
         return replace(base, price=price * 100**level)
     wait_price = max(base.wait_price, 1e-5)
     assert LEAN.ceiling is not None
-    return Knob(
+    return CostWeights(
         price * max(1, LEAN.price / price) ** share,
         wait_price * max(1, LEAN.wait_price / wait_price) ** share,
         min(base.ceiling or math.inf, LEAN.ceiling / share**2) if share > 1 / 2 else base.ceiling,
     )
 
 
-class Ticket(Struct):
+class Reservation(Struct):
     """What a running query was expected to cost."""
 
     level: float
@@ -69,7 +69,7 @@ class Pricing:
         self._mean = MeanSpend(least=-1)
         self._ceilings: dict[tuple[str, str], MeanSpend] = defaultdict(lambda: MeanSpend(least=0))
         self.rate = TokenRate(settings.tokens_per_minute, shared) if settings.tokens_per_minute else None
-        self._tickets: dict[int, Ticket] = {}
+        self._tickets: dict[int, Reservation] = {}
         self._settled: dict[str, float] = defaultdict(float)
         self._opening = 0.0
 
@@ -101,11 +101,15 @@ class Pricing:
         level = self.level(query.model, plan.effort, pressure)
         if free:
             plan.pressure = pressure
-            plan.knob = knob_at(replace(plan.knob, ceiling=None) if self._target else plan.knob, level)
+            plan.weights = weights_at(
+                replace(plan.weights, ceiling=None) if self._target else plan.weights, level
+            )
             if level > THINNING and random.random() * (1 - THINNING) < level - THINNING:
                 plan.take_one("load" if load and load == pressure else "spend limit")
         mean = self._governor(query.model, plan.effort) if free or self._target else None
-        ticket = self._tickets[id(query)] = Ticket(level, mean, rate.expected(level) if rate else 0, free)
+        ticket = self._tickets[id(query)] = Reservation(
+            level, mean, rate.expected(level) if rate else 0, free
+        )
         if mean is not None:
             mean.start(level)
         if rate:
@@ -115,14 +119,14 @@ class Pricing:
             asyncio.get_running_loop().call_soon(self._opened)
         self._opening += OPENING if plan.strategy is None else 1
 
-    def review(self, result: Result, *, overloaded: bool) -> None:
+    def review(self, run: Run, *, overloaded: bool) -> None:
         """Look at a running query. The dearest end last, which would be too late to act on."""
-        if (ticket := self._tickets.get(id(result.query))) is None:
+        if (ticket := self._tickets.get(id(run.query))) is None:
             return
-        ledger = result.ledger
-        if overloaded and ticket.free and not ticket.halted and not result.plan.audit:
+        ledger = run.ledger
+        if overloaded and ticket.free and not ticket.halted and not run.plan.audit:
             ticket.halted, ledger.limits = True, replace(ledger.limits, samples=max(ledger.samples, 1))
-        typical = result.plan.facts.typical or 0
+        typical = run.plan.context.typical or 0
         committed = ledger.spent + sum(max(call.tokens, typical) for call in ledger.calls if call.open)
         if self.rate and committed > ticket.advance:
             self.rate.charge(committed - ticket.advance)
@@ -132,17 +136,17 @@ class Pricing:
             ticket.mean.charge(overrun - ticket.overrun)
             ticket.overrun = overrun
 
-    def observe(self, result: Result) -> None:
-        ticket, spent = self._tickets[id(result.query)], result.ledger.spent
-        if ticket.halted and result.ledger.refusal == "sample limit":
-            result.plan.pressure, result.plan.reason = 1.0, "load"
+    def observe(self, run: Run) -> None:
+        ticket, spent = self._tickets[id(run.query)], run.ledger.spent
+        if ticket.halted and run.ledger.refusal == "sample limit":
+            run.plan.pressure, run.plan.reason = 1.0, "load"
         if not spent:
             return
         if self.rate:
-            self.rate.observe(ticket.level, spent, result.seconds)
+            self.rate.observe(ticket.level, spent, run.seconds)
         if ticket.mean is not None:
             # The first sample is what a single one would have cost, or less if it was cancelled.
-            ticket.mean.observe(ticket.level, spent, self._target or CEILING * result.ledger.calls[0].tokens)
+            ticket.mean.observe(ticket.level, spent, self._target or CEILING * run.ledger.calls[0].tokens)
 
     def end(self, query: Query) -> None:
         if (ticket := self._tickets.pop(id(query), None)) is None:

@@ -1,8 +1,8 @@
 """How the router stands now, as the dashboard and `/admin/status` show it."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from thinkrate.policies.knob import Knob
+from thinkrate.policies.cost_weights import CostWeights
 
 
 class EngineState(Struct, frozen=True):
@@ -17,9 +17,9 @@ class EngineState(Struct, frozen=True):
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):
-    knob: Knob
+    weights: CostWeights = field(name="knob")
     """What a query at the default effort gets now, on the model under most pressure."""
-    base_knob: Knob
+    base_weights: CostWeights = field(name="base_knob")
     pressure: float
     running: int
     """Requests, over all replicas."""

@@ -6,11 +6,11 @@ written, where text is kept, and otherwise its keyed hash.
 
 from collections import Counter
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample
-from thinkrate.policies.bandit import Draw
+from thinkrate.policies.bandit.selection import Draw
 
 OUTCOME_FORMAT = 1
 
@@ -42,8 +42,8 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """None where the bandit did not choose."""
     typical: float | None = None
     """The model's mean sample length at the time."""
-    dissent: float | None = None
-    """How often its samples disagreed at the time, as in `Facts`."""
+    disagreement: float | None = field(default=None, name="dissent")
+    """How often its samples disagreed at the time, as in `QueryContext`."""
 
     @property
     def answer(self) -> str | None:

@@ -13,16 +13,16 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
 from thinkrate.router.outcomes.store import (
     ANY,
-    LESSONS,
     TIMEOUT_SECONDS,
     TRIMMED,
+    UPDATES,
     WRITER_SECONDS,
     Batch,
     Counts,
     Filter,
     Page,
+    RewardFunction,
     StoreError,
-    Teacher,
     decode_entry,
     encode,
     newer_format,
@@ -58,16 +58,16 @@ class RedisStore:
     def rate(self, feedback: Feedback) -> bool:
         return bool(self._run("rate", feedback.id, feedback.time, encode(feedback)))
 
-    def learn(self, teach: Teacher) -> int:
-        messages = dict(self._run("claim", LESSONS, ABANDONED_MILLISECONDS))
+    def learn(self, update_for: RewardFunction) -> int:
+        messages = dict(self._run("claim", UPDATES, ABANDONED_MILLISECONDS))
         while messages:
             due = self._run("due", list(set(messages.values())))
-            taught, change = relearn([(teach(decode_entry(*row[:4])), row[4]) for row in due])
-            lessons = [
-                {"id": row[0], "revision": row[5], "learned": row[6] or "", "taught": lesson}
-                for row, lesson in zip(due, taught, strict=True)
+            taught, change = relearn([(update_for(decode_entry(*row[:4])), row[4]) for row in due])
+            updates = [
+                {"id": row[0], "revision": row[5], "learned": row[6] or "", "taught": update}
+                for row, update in zip(due, taught, strict=True)
             ]
-            if self._run("learn", list(messages), lessons, change):
+            if self._run("learn", list(messages), updates, change):
                 break
         return len(set(messages.values()))
 

@@ -17,16 +17,16 @@ import msgspec
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
 from thinkrate.router.outcomes.store import (
     ANY,
-    LESSONS,
     TIMEOUT_SECONDS,
     TRIMMED,
+    UPDATES,
     WRITER_SECONDS,
     Batch,
     Counts,
     Filter,
     Page,
+    RewardFunction,
     StoreError,
-    Teacher,
     decode_entry,
     encode,
     newer_format,
@@ -127,20 +127,20 @@ class SqliteStore:
             _touch(db, [feedback.id])
             return True
 
-    def learn(self, teach: Teacher) -> int:
+    def learn(self, update_for: RewardFunction) -> int:
         # Teaching can take seconds, so it holds no lock, and counts only for entries that stay the same.
-        due = self._rows(f"{_DUE} LIMIT ?", LESSONS)
+        due = self._rows(f"{_DUE} LIMIT ?", UPDATES)
         if not due:
             return 0
-        lessons = {row: teach(decode_entry(*row[:4])) for row in due}
+        updates = {row: update_for(decode_entry(*row[:4])) for row in due}
         with self._writing() as db:
             still = db.execute(f"{_DUE} AND id IN {_IDS}", [encode([row[0] for row in due])]).fetchall()
-            same = [row for row in still if row in lessons]
-            taught, change = relearn([(lessons[row], row[4]) for row in same])
+            same = [row for row in still if row in updates]
+            taught, change = relearn([(updates[row], row[4]) for row in same])
             db.execute(
                 "UPDATE marks SET due = 0, taught = new.value FROM json_each(?) AS new "
                 "WHERE marks.id = new.key",
-                [encode({row[0]: lesson for row, lesson in zip(same, taught, strict=True)})],
+                [encode({row[0]: update for row, update in zip(same, taught, strict=True)})],
             )
             _add(db, change)
         return len(due)

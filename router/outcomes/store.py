@@ -16,14 +16,14 @@ from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Audit, Entry, Feed
 from thinkrate.router.outcomes.totals import DIMENSIONS, Dimension, Span, Sums, Total
 
 TIMEOUT_SECONDS = 3.0
-LESSONS = 200
+UPDATES = 200
 """The most entries that one call to `learn` takes."""
 TRIMMED = 1000
 """The most episodes that one call to `trim` drops."""
 WRITER_SECONDS = 7 * 86400
 """How long a store remembers a writer's last batch."""
 
-Teacher = Callable[[Entry], Sums]
+RewardFunction = Callable[[Entry], Sums]
 
 
 class StoreError(Exception):
@@ -68,7 +68,7 @@ class Store(Protocol):
     def rate(self, feedback: Feedback) -> bool:
         """Make feedback durable, in place of any earlier. False if its episode has been trimmed."""
 
-    def learn(self, teach: Teacher) -> int:
+    def learn(self, update_for: RewardFunction) -> int:
         """Take some entries whose feedback or audit is new, and return how many.
 
         In one step, what each taught before is taken out of the sums and what it teaches now is put in.
@@ -139,12 +139,12 @@ def decode_entry(id: str, episode: str | None, audit: str | None, feedback: str 
 
 def relearn(due: Iterable[tuple[Sums, str | None]]) -> tuple[list[str], Sums]:
     """From what entries teach now and taught before: the lessons to keep, and the change to the sums."""
-    lessons, change = [], Sums()
-    for lesson, taught in due:
-        change.add(lesson)
+    updates, change = [], Sums()
+    for update, taught in due:
+        change.add(update)
         change.add(msgspec.json.decode(taught or "{}", type=Sums), -1)
-        lessons.append(encode(lesson))
-    return lessons, change
+        updates.append(encode(update))
+    return updates, change
 
 
 def newer_format(found: int, where: str) -> InputError:

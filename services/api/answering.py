@@ -7,47 +7,47 @@ import msgspec
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
-from thinkrate.router.engine import EngineError, Json
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.execution.sampler import Relay
 from thinkrate.router.query import Query
-from thinkrate.router.result import Result
-from thinkrate.router.sampler import Relay
+from thinkrate.router.run import Run
 from thinkrate.services.api.errors import describe, error_body
-from thinkrate.services.api.exchange import Exchange, Outlet
+from thinkrate.services.api.exchange import Exchange, ResponseWriter
 
 
 class Format(Protocol):
-    def whole(self, result: Result) -> Json: ...
+    def whole(self, run: Run) -> Json: ...
 
-    def delta(self, result: Result, index: int, choice: Json) -> bytes:
+    def delta(self, run: Run, index: int, choice: Json) -> bytes:
         """The events for more of one choice, given as a chat chunk's."""
 
-    def end(self, result: Result) -> bytes: ...
+    def end(self, run: Run) -> bytes: ...
 
     def failure(self, body: Json) -> bytes:
         """The events that end a stream with this error."""
 
 
 def answer(router: Router, query: Query, form: Format) -> Exchange:
-    async def plain(outlet: Outlet) -> None:
-        await outlet.whole(msgspec.json.encode(form.whole(await router.route(query))))
+    async def plain(writer: ResponseWriter) -> None:
+        await writer.whole(msgspec.json.encode(form.whole(await router.route(query))))
 
-    async def streamed(outlet: Outlet) -> None:
-        def watch(result: Result) -> Relay:
-            beating.append(asyncio.create_task(outlet.beat()))
-            return lambda index, choice: outlet.stream(form.delta(result, index, choice))
+    async def streamed(writer: ResponseWriter) -> None:
+        def watch(run: Run) -> Relay:
+            beating.append(asyncio.create_task(writer.beat()))
+            return lambda index, choice: writer.stream(form.delta(run, index, choice))
 
         beating: list[asyncio.Task[None]] = []
         try:
-            result = await router.route(query, watch)
-            events = _unsent(result, form) + form.end(result)
+            run = await router.route(query, watch)
+            events = _unsent(run, form) + form.end(run)
         except (EngineError, InputError) as error:
-            if not outlet.started:
+            if not writer.started:
                 raise
             events = form.failure(error_body(*describe(error)[:3]))
         finally:
             for task in beating:
                 task.cancel()
-        await outlet.stream(events, last=True)
+        await writer.stream(events, last=True)
 
     return Exchange(streamed if query.request.stream else plain)
 
@@ -60,6 +60,6 @@ def as_delta(choice: Json) -> Json:
     return {"delta": message, "logprobs": choice["logprobs"]}
 
 
-def _unsent(result: Result, form: Format) -> bytes:
-    pairs = zip(result.chosen, result.choices(), strict=True)
-    return b"".join(form.delta(result, c["index"], as_delta(c)) for reply, c in pairs if not reply.relayed)
+def _unsent(run: Run, form: Format) -> bytes:
+    pairs = zip(run.chosen, run.choices(), strict=True)
+    return b"".join(form.delta(run, c["index"], as_delta(c)) for reply, c in pairs if not reply.relayed)

@@ -3,10 +3,10 @@
 import msgspec
 from fastapi import APIRouter, Request, Response
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.query import Query
 from thinkrate.router.query import Request as ChatRequest
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer
 from thinkrate.services.api.incoming import caller_of, read_object, router_of
 from thinkrate.services.api.schema import json_body
@@ -26,42 +26,40 @@ class ChatFormat:
     def __init__(self) -> None:
         self._begun = False
 
-    def whole(self, result: Result) -> Json:
-        body = result.chosen[0].head | _head(result, "chat.completion")
-        return body | {"choices": result.choices(), "usage": result.usage(), "thinkrate": result.receipt()}
+    def whole(self, run: Run) -> Json:
+        body = run.chosen[0].head | _head(run, "chat.completion")
+        return body | {"choices": run.choices(), "usage": run.usage(), "thinkrate": run.receipt()}
 
-    def delta(self, result: Result, index: int, choice: Json) -> bytes:
+    def delta(self, run: Run, index: int, choice: Json) -> bytes:
         delta, opening = choice.get("delta") or {}, b""
         delta.pop("role", None)
         if not self._begun:  # The SDK's stream helper needs the choices to first appear in order.
             self._begun, role = True, {"role": "assistant", "content": ""}
-            opening = b"".join(_chunk(result, [_choice(i, role)]) for i in range(result.query.request.n or 1))
-        return opening + _chunk(result, [_choice(index, delta, choice.get("logprobs"))])
+            opening = b"".join(_chunk(run, [_choice(i, role)]) for i in range(run.query.request.n or 1))
+        return opening + _chunk(run, [_choice(index, delta, choice.get("logprobs"))])
 
-    def end(self, result: Result) -> bytes:
-        ends = [[_choice(c["index"], {}) | {"finish_reason": c["finish_reason"]}] for c in result.choices()]
-        options = result.query.request.stream_options
-        last: Json = {"thinkrate": result.receipt()}
+    def end(self, run: Run) -> bytes:
+        ends = [[_choice(c["index"], {}) | {"finish_reason": c["finish_reason"]}] for c in run.choices()]
+        options = run.query.request.stream_options
+        last: Json = {"thinkrate": run.receipt()}
         if options is not None and options.include_usage:
             ends.append([])
-            last["usage"] = result.usage()
-        return b"".join(
-            [*(_chunk(result, choices) for choices in ends[:-1]), _chunk(result, ends[-1], last), DONE]
-        )
+            last["usage"] = run.usage()
+        return b"".join([*(_chunk(run, choices) for choices in ends[:-1]), _chunk(run, ends[-1], last), DONE])
 
     def failure(self, body: Json) -> bytes:
         return b"data: %b\n\n%b" % (_encode(body), DONE)
 
 
-def _head(result: Result, kind: str) -> Json:
-    return {"id": result.id, "object": kind, "created": int(result.created), "model": result.query.model}
+def _head(run: Run, kind: str) -> Json:
+    return {"id": run.id, "object": kind, "created": int(run.created), "model": run.query.model}
 
 
 def _choice(index: int, delta: Json, logprobs: Json | None = None) -> Json:
     return {"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": None}
 
 
-def _chunk(result: Result, choices: list[Json], more: Json | None = None) -> bytes:
-    chunk = _head(result, "chat.completion.chunk")
+def _chunk(run: Run, choices: list[Json], more: Json | None = None) -> bytes:
+    chunk = _head(run, "chat.completion.chunk")
     chunk["choices"] = choices
     return b"data: %b\n\n" % _encode(chunk | more if more else chunk)

@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.engine import EngineError, Json
+from thinkrate.router.engines.client import EngineError, Json
 
 TYPES = {
     401: "authentication_error",

@@ -15,7 +15,7 @@ STREAM_HEADERS = [
 ]
 
 
-class Outlet:
+class ResponseWriter:
     """Sends no headers before it must, so that an early failure still gets its own status."""
 
     def __init__(self, send: Send) -> None:
@@ -43,7 +43,7 @@ class Outlet:
 
 
 class Exchange(Response):
-    def __init__(self, work: Callable[[Outlet], Awaitable[None]]) -> None:
+    def __init__(self, work: Callable[[ResponseWriter], Awaitable[None]]) -> None:
         self._work, self.background = work, None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -56,7 +56,7 @@ class Exchange(Response):
         watching = asyncio.create_task(watch())
         try:
             async with patience:
-                await self._work(Outlet(send))
+                await self._work(ResponseWriter(send))
         except TimeoutError:
             if not patience.expired():
                 raise

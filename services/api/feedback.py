@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, HTTPException, Request
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.feedback import Rating, UnknownRequestError
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.outcomes.store import StoreError

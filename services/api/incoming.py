@@ -9,7 +9,7 @@ from fastapi import HTTPException, Request
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.query import LOCAL, Caller
 
 MAX_BODY = 32 * 2**20

@@ -9,14 +9,14 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Meta, Struct
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.engine import Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN, events
+from thinkrate.router.execution.sampler import WHOLE_TIMEOUT
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
-from thinkrate.router.reply import CHARACTERS_A_TOKEN, events
-from thinkrate.router.sampler import WHOLE_TIMEOUT
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat
 from thinkrate.services.api.errors import describe, error_body
-from thinkrate.services.api.exchange import Exchange, Outlet
+from thinkrate.services.api.exchange import Exchange, ResponseWriter
 from thinkrate.services.api.incoming import caller_of, read_object, router_of
 from thinkrate.services.api.schema import json_body
 
@@ -56,7 +56,7 @@ class Choice(Struct):
     finish_reason: str | None = None
 
 
-class Answer(Struct):
+class PassedReply(Struct):
     """What the router reads of a response or a chunk."""
 
     choices: list[Choice] | None = None
@@ -65,7 +65,7 @@ class Answer(Struct):
 
 
 F = TypeVar("F", bound=Fields)
-_decode_answer = msgspec.json.Decoder(Answer).decode
+_decode_answer = msgspec.json.Decoder(PassedReply).decode
 
 
 @routes.post("/v1/completions", openapi_extra=json_body(Completion))
@@ -132,57 +132,57 @@ class Passage:
         self.completion_tokens = 0
         """Both are estimates until the engine reports its own counts, which a cancelled call never does."""
 
-    async def run(self, outlet: Outlet) -> None:
+    async def run(self, writer: ResponseWriter) -> None:
         size = self.prompt_tokens * CHARACTERS_A_TOKEN
         async with self.operations.passing(self.caller, self.fields.model, size) as charge:
             try:
-                await self._fail_over(outlet)
+                await self._fail_over(writer)
             except EngineError as error:
-                if not outlet.started:
+                if not writer.started:
                     self.prompt_tokens = 0
                     raise
-                await outlet.stream(ChatFormat().failure(error_body(*describe(error)[:3])), last=True)
+                await writer.stream(ChatFormat().failure(error_body(*describe(error)[:3])), last=True)
             finally:
                 charge(self.prompt_tokens, self.completion_tokens)
 
-    async def _fail_over(self, outlet: Outlet) -> None:
+    async def _fail_over(self, writer: ResponseWriter) -> None:
         tried: list[Engine] = []
         failure = EngineError(f"No engine is available for the model {self.fields.model!r}.", 503)
         while (engine := self.fleet.pick(self.fields.model, tried)) is not None:
             try:
-                return await self._send(engine, outlet)
+                return await self._send(engine, writer)
             except EngineError as error:
-                if error.refused or outlet.started:
+                if error.refused or writer.started:
                     raise
                 self.fleet.failed(engine, error)
                 tried.append(engine)
                 failure = error
         raise failure
 
-    async def _send(self, engine: Engine, outlet: Outlet) -> None:
+    async def _send(self, engine: Engine, writer: ResponseWriter) -> None:
         body, streamed = self.body, self.body.get("stream")
-        if engine.can.cache_salt and self.caller.cache_salt:
+        if engine.provider.cache_salt and self.caller.cache_salt:
             body = body | {"cache_salt": self.caller.cache_salt + (self.fields.cache_salt or "")}
         async with engine.request(self.path, body, None if streamed else WHOLE_TIMEOUT) as response:
             if streamed:
-                await self._relay(engine, response, outlet)
+                await self._relay(engine, response, writer)
             else:
                 self._count(engine, data := await response.read())
-                await outlet.whole(data)
+                await writer.whole(data)
 
-    async def _relay(self, engine: Engine, response: aiohttp.ClientResponse, outlet: Outlet) -> None:
+    async def _relay(self, engine: Engine, response: aiohttp.ClientResponse, writer: ResponseWriter) -> None:
         ended = False
         async with aclosing(events(response.content)) as stream:
             async for data in stream:
                 answer = self._count(engine, data)
                 ended |= any(choice.finish_reason for choice in answer.choices or ())
                 if answer.choices or self.usage_wanted:
-                    await outlet.stream(b"data: %b\n\n" % data)
+                    await writer.stream(b"data: %b\n\n" % data)
         if not ended:
             raise EngineError("The engine stopped before the completion ended.")
-        await outlet.stream(DONE, last=True)
+        await writer.stream(DONE, last=True)
 
-    def _count(self, engine: Engine, data: bytes) -> Answer:
+    def _count(self, engine: Engine, data: bytes) -> PassedReply:
         try:
             answer = _decode_answer(data)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -4,13 +4,12 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.query import Query
-from thinkrate.router.result import Result
+from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer, as_delta
 from thinkrate.services.api.incoming import caller_of, read_object, router_of
-from thinkrate.services.api.responses_request import Request as ResponsesRequest
-from thinkrate.services.api.responses_request import as_chat
+from thinkrate.services.api.responses_request import ResponsesRequest, as_chat
 from thinkrate.services.api.schema import json_body
 
 routes = APIRouter()
@@ -56,14 +55,14 @@ class ResponsesFormat:
         self._events: list[bytes] = []
         self._sequence = 0
 
-    def whole(self, result: Result) -> Json:
-        self.delta(result, 0, as_delta(result.choices()[0]))
-        self.end(result)
+    def whole(self, run: Run) -> Json:
+        self.delta(run, 0, as_delta(run.choices()[0]))
+        self.end(run)
         return self._response
 
-    def delta(self, result: Result, index: int, choice: Json) -> bytes:
+    def delta(self, run: Run, index: int, choice: Json) -> bytes:
         if not self._sequence:
-            self._begin(result)
+            self._begin(run)
         delta = choice.get("delta") or {}
         # Some engines send the same reasoning in both fields.
         for kind, text in {kind: delta[field] for field, kind in PARTS.items() if delta.get(field)}.items():
@@ -72,8 +71,8 @@ class ResponsesFormat:
             self._call(call)
         return self._flush()
 
-    def end(self, result: Result) -> bytes:
-        reason = INCOMPLETE.get(result.choices()[0]["finish_reason"])
+    def end(self, run: Run) -> bytes:
+        reason = INCOMPLETE.get(run.choices()[0]["finish_reason"])
         status = "incomplete" if reason else "completed"
         self._end_text(status)
         for call in self._calls.values():
@@ -86,7 +85,7 @@ class ResponsesFormat:
             )
             self._emit("output_item.done", call.place, item=call.item)
         self._response |= {"status": status, "incomplete_details": {"reason": reason} if reason else None}
-        self._response |= {"usage": _usage(result.usage()), "thinkrate": result.receipt()}
+        self._response |= {"usage": _usage(run.usage()), "thinkrate": run.receipt()}
         self._emit(status, {}, response=self._response)
         return self._flush()
 
@@ -100,9 +99,9 @@ class ResponsesFormat:
             self._emit("failed", {}, response=self._response | {"status": "failed", "error": error})
         return self._flush()
 
-    def _begin(self, result: Result) -> None:
-        self._response |= {"id": result.id, "object": "response", "created_at": int(result.created)}
-        self._response |= {"model": result.query.model, "status": "in_progress", "output": self._output}
+    def _begin(self, run: Run) -> None:
+        self._response |= {"id": run.id, "object": "response", "created_at": int(run.created)}
+        self._response |= {"model": run.query.model, "status": "in_progress", "output": self._output}
         self._response |= {"store": False, "error": None, "incomplete_details": None}
         self._emit("created", {}, response=self._response)
         self._emit("in_progress", {}, response=self._response)

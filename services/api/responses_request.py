@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.query import Count
 
 STATEFUL = ("previous_response_id", "conversation", "background", "prompt", "context_management")
@@ -14,7 +14,7 @@ NOT_IN_CHAT = ("store", "include", "metadata", "truncation", "max_tool_calls", "
 LOGPROBS = "message.output_text.logprobs"
 
 
-class Part(Struct):
+class InputPart(Struct):
     type: Literal["input_text", "output_text", "reasoning_text", "refusal", "input_image"]
     text: str = ""
     refusal: str = ""
@@ -22,17 +22,17 @@ class Part(Struct):
     detail: str | None = None
 
 
-class Item(Struct):
+class InputItem(Struct):
     type: Literal["message", "function_call", "function_call_output", "reasoning"] = "message"
     role: Literal["user", "assistant", "system", "developer"] = "user"
-    content: str | list[Part] | None = None
-    output: str | list[Part] = ""
+    content: str | list[InputPart] | None = None
+    output: str | list[InputPart] = ""
     call_id: str = ""
     name: str = ""
     arguments: str = ""
 
 
-class Reasoning(Struct):
+class ReasoningOptions(Struct):
     effort: str | None = None
 
 
@@ -41,11 +41,11 @@ class Text(Struct):
     verbosity: str | None = None
 
 
-class Request(Struct):
-    input: str | Annotated[list[Item], Meta(min_length=1)]
+class ResponsesRequest(Struct):
+    input: str | Annotated[list[InputItem], Meta(min_length=1)]
     instructions: str | None = None
     max_output_tokens: Count | None = None
-    reasoning: Reasoning | None = None
+    reasoning: ReasoningOptions | None = None
     text: Text | None = None
     tools: list[Json] | None = None
     tool_choice: str | Json | None = None
@@ -56,7 +56,7 @@ def as_chat(body: Json) -> Json:
         if body.get(field):
             raise InputError(f"`{field}` needs stored state, which this router does not keep.", field)
     try:
-        request = msgspec.convert(body, Request, strict=False)
+        request = msgspec.convert(body, ResponsesRequest, strict=False)
     except msgspec.ValidationError as error:
         raise InputError.invalid(error, "request") from None
     text, choice, included = request.text or Text(), request.tool_choice, body.get("include")
@@ -71,7 +71,7 @@ def as_chat(body: Json) -> Json:
         "logprobs": bool(body.get("top_logprobs") or (isinstance(included, list) and LOGPROBS in included))
         or None,
     }
-    own = (*STATEFUL, *NOT_IN_CHAT, *Request.__struct_fields__)
+    own = (*STATEFUL, *NOT_IN_CHAT, *ResponsesRequest.__struct_fields__)
     shared = {field: value for field, value in body.items() if field not in own}
     return shared | {field: value for field, value in translated.items() if value is not None}
 
@@ -91,11 +91,11 @@ def _function(tool: Json, field: str) -> Json:
     return _nest(tool, "function")
 
 
-def _messages(request: Request) -> list[Json]:
+def _messages(request: ResponsesRequest) -> list[Json]:
     messages: list[Json] = (
         [{"role": "system", "content": request.instructions}] if request.instructions else []
     )
-    for item in [Item(content=request.input)] if isinstance(request.input, str) else request.input:
+    for item in [InputItem(content=request.input)] if isinstance(request.input, str) else request.input:
         if item.type == "function_call_output":
             messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _content(item.output)})
         elif item.type == "message" and item.role != "assistant":
@@ -108,7 +108,7 @@ def _messages(request: Request) -> list[Json]:
     return messages
 
 
-def _add_to_turn(turn: Json, item: Item) -> None:
+def _add_to_turn(turn: Json, item: InputItem) -> None:
     """An assistant's reasoning, text and calls are several items here, and one message in chat."""
     if item.type == "function_call":
         function = {"name": item.name, "arguments": item.arguments}
@@ -120,7 +120,7 @@ def _add_to_turn(turn: Json, item: Item) -> None:
         turn[field] = turn.get(field, "") + text
 
 
-def _text(content: str | list[Part] | None) -> str:
+def _text(content: str | list[InputPart] | None) -> str:
     return (
         "\n".join(part.text or part.refusal for part in content)
         if isinstance(content, list)
@@ -128,7 +128,7 @@ def _text(content: str | list[Part] | None) -> str:
     )
 
 
-def _content(content: str | list[Part] | None) -> Any:
+def _content(content: str | list[InputPart] | None) -> Any:
     if isinstance(content, list) and any(part.type == "input_image" for part in content):
         return [
             _image(part) if part.type == "input_image" else {"type": "text", "text": part.text}
@@ -137,7 +137,7 @@ def _content(content: str | list[Part] | None) -> Any:
     return _text(content)
 
 
-def _image(part: Part) -> Json:
+def _image(part: InputPart) -> Json:
     if part.image_url is None:
         raise InputError("An image needs an `image_url`: this router keeps no files.", "input")
     return {"type": "image_url", "image_url": {"url": part.image_url, "detail": part.detail or "auto"}}

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 
 
 def json_body(kind: type) -> Json:

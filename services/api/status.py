@@ -3,11 +3,11 @@
 from fastapi import APIRouter, HTTPException, Request, Response
 from prometheus_client import generate_latest
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.query import split_name
 from thinkrate.services.api.admin import operations_of
 from thinkrate.services.api.incoming import router_of
-from thinkrate.services.metrics_workers import gather_metrics
+from thinkrate.services.server.metrics_workers import gather_metrics
 
 routes = APIRouter()
 

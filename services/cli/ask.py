@@ -2,11 +2,11 @@ from dataclasses import asdict, dataclass
 from typing import Annotated
 
 from thinkrate.router.settings import Effort
-from thinkrate.services.settings import DEFAULT_PORT, section
+from thinkrate.services.server.settings import DEFAULT_PORT, section
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steering:
+class AskOptions:
     strategy: str | None = None
     """A strategy in place of `auto`."""
     samples: int | None = None
@@ -21,7 +21,7 @@ def ask(
     question: str,
     /,
     *,
-    steering: Annotated[Steering | None, section("Steering")] = None,
+    options: Annotated[AskOptions | None, section("Steering")] = None,
     port: int = DEFAULT_PORT,
     url: str | None = None,
     model: str | None = None,
@@ -44,7 +44,7 @@ def ask(
     """
     import asyncio
 
-    from thinkrate.services.asking import fetch, show
+    from thinkrate.services.cli.asking import fetch, show
 
-    given = {name: value for name, value in asdict(steering or Steering()).items() if value is not None}
+    given = {name: value for name, value in asdict(options or AskOptions()).items() if value is not None}
     show(asyncio.run(fetch(url or f"http://127.0.0.1:{port}", key, model, question, given)))

@@ -2,7 +2,7 @@ import sys
 from typing import Annotated
 
 from thinkrate.router.settings import EngineSettings
-from thinkrate.services.settings import section
+from thinkrate.services.server.settings import section
 
 STYLES = {"yes": "green", "no": "yellow", "unknown": "dim", "fault": "bold red"}
 
@@ -29,9 +29,9 @@ async def _report(engines: EngineSettings, model: str | None) -> list[str]:
     from rich.table import Column, Table
     from rich.text import Text
 
-    from thinkrate.router.check import Examination
     from thinkrate.router.core import open_router
-    from thinkrate.services.asking import plain
+    from thinkrate.router.operations.engine_check import Examination
+    from thinkrate.services.cli.asking import plain
 
     console, faults = Console(), []
     async with open_router(engines) as router:

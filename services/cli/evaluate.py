@@ -4,7 +4,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from thinkrate.router.settings import Effort, EngineSettings
-from thinkrate.services.settings import section
+from thinkrate.services.server.settings import section
 
 
 def evaluate(

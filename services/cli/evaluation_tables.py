@@ -6,8 +6,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from thinkrate.estimators.interval import Interval
-from thinkrate.router.evaluation.scorecard import Evaluation, Point, Slice
+from thinkrate.estimators.stats.interval import Interval
+from thinkrate.router.offline.evaluation.scorecard import Evaluation, Point, Slice
 
 WIDTH = 160
 MEASURES = {"accuracy": "Accuracy", "agreement": "Agreement", "mixed": "Accuracy or agreement"}

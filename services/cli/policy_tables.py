@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from thinkrate.router.learning.estimates import Measure, ModelEstimates
+from thinkrate.router.learning.estimates import ModelEstimates, Quantity
 from thinkrate.router.learning.releases import Releases
 
 WIDE = 200
@@ -39,7 +39,7 @@ def show_estimates(models: Sequence[ModelEstimates]) -> None:
     console.print("Each arm is judged on the traffic for which it could have been drawn.")
 
 
-def _cells(measure: Measure, form: str) -> list[str]:
+def _cells(measure: Quantity, form: str) -> list[str]:
     served = "" if measure.served is None else format(measure.served, form)
     if (found := measure.estimate) is None:
         return [served, "refused", "refused", measure.refusal or ""]

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TaskID
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.engine import EngineError
+from thinkrate.router.engines.client import EngineError
 
 LOGGED_STEPS = 10
 

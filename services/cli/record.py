@@ -9,10 +9,10 @@ from cyclopts import Parameter
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.settings import EngineSettings
-from thinkrate.services.settings import section
+from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:
-    from thinkrate.router.recording.run import Status
+    from thinkrate.router.offline.recording.run import Status
 
 REFUSALS_SHOWN = 5
 
@@ -105,7 +105,7 @@ def record(
     grader_timeout
         Seconds after which the grader is stopped, and the sample is wrong.
     """
-    from thinkrate.router.recording.grading import command_grader
+    from thinkrate.router.offline.recording.grading import command_grader
     from thinkrate.services import python
     from thinkrate.services.cli.progress import engine_errors_plainly, stages
 

@@ -2,13 +2,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from thinkrate.services.settings import Settings
+from thinkrate.services.server.settings import Settings
 
 
 def serve(*, settings: Annotated[Settings | None, Parameter(name="*")] = None) -> None:
     """Route OpenAI requests to engines, buying each query the compute that it needs."""
     import uvloop
 
-    from thinkrate.services.server import run
+    from thinkrate.services.server.serve import run
 
     uvloop.run(run(settings or Settings()))

@@ -7,10 +7,10 @@ from cyclopts import Parameter
 from cyclopts.validators import Number
 
 if TYPE_CHECKING:
-    from thinkrate.policies.bandit import Report
-    from thinkrate.router.simulation.run import Summary
+    from thinkrate.policies.bandit.selection import Report
+    from thinkrate.router.offline.simulation.run import Summary
 
-Share = Annotated[float, Parameter(validator=Number(gte=0, lte=1))]
+ShareOption = Annotated[float, Parameter(validator=Number(gte=0, lte=1))]
 Paths = Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")]
 
 
@@ -24,12 +24,12 @@ def simulate(
     price: Annotated[float, Parameter(validator=Number(gt=0, lte=1))] | None = None,
     arms: Annotated[list[str] | None, Parameter(name="--arm", negative="")] = None,
     requests: Annotated[int, Parameter(validator=Number(gte=100, lte=1_000_000))] = 10_000,
-    feedback: Share = 0.2,
+    feedback: ShareOption = 0.2,
     delay: Annotated[int, Parameter(validator=Number(gte=0))] = 0,
-    noise: Share = 0.0,
+    noise: ShareOption = 0.0,
     right_answers: bool = False,
-    audit_share: Share = 0.0,
-    explore: Share = 0.2,
+    audit_share: ShareOption = 0.0,
+    explore: ShareOption = 0.2,
     seeds: Annotated[int, Parameter(validator=Number(gte=1, lte=100))] = 5,
     repeats: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 16,
 ) -> None:
@@ -70,16 +70,16 @@ def simulate(
     """
     from rich.console import Console
 
-    from thinkrate.policies.arms import DEFAULT_ARMS, arms_from
-    from thinkrate.policies.knob import Knob
+    from thinkrate.policies.bandit.arms import DEFAULT_ARMS, arms_from
+    from thinkrate.policies.cost_weights import CostWeights
     from thinkrate.router.files.policies import load_policy
     from thinkrate.router.files.traces import read_traces
-    from thinkrate.router.simulation.arm_table import ArmTable
-    from thinkrate.router.simulation.run import Conditions, summarise
-    from thinkrate.router.workload import questions_from
+    from thinkrate.router.offline.simulation.arm_table import ArmTable
+    from thinkrate.router.offline.simulation.run import Conditions, summarise
+    from thinkrate.router.replay.datasets import questions_from
 
     starting, played = load_policy(policy), arms_from(arms or DEFAULT_ARMS)
-    knob = starting.efforts[effort] if price is None else Knob(price)
+    weights = starting.efforts[effort] if price is None else CostWeights(price)
     conditions = Conditions(
         requests=requests,
         feedback=feedback,
@@ -92,8 +92,8 @@ def simulate(
     with Console(stderr=True).status("Replaying every arm, then serving the streams"):
         workloads = [questions_from(read_traces(paths)) for paths in (traces, then) if paths]
         tables = [ArmTable(questions, starting, repeats) for questions in workloads]
-        summary = summarise(tables, played, knob, conditions, seeds)
-    print(f"{seeds} x {requests:,} requests at price {knob.price:g}, from policy {starting.version}.")
+        summary = summarise(tables, played, weights, conditions, seeds)
+    print(f"{seeds} x {requests:,} requests at price {weights.price:g}, from policy {starting.version}.")
     if unlabelled := sum(not question.labelled for questions in workloads for question in questions):
         print(f"{unlabelled} questions have no right answer, so their majority answer stands in for it.")
     _plot(summary)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.settings import Whereabouts
-from thinkrate.services.settings import section
+from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:
     from thinkrate.router.outcomes.store import Store

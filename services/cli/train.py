@@ -2,7 +2,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from thinkrate.router.learning.settings import Whereabouts
-from thinkrate.services.settings import section
+from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:
     from thinkrate.policies.policy import Policy
@@ -23,8 +23,8 @@ def train(
     from thinkrate.router.files.policies import check_folder, save_policy
     from thinkrate.router.files.traces import read_traces, trace_files
     from thinkrate.router.learning.publishing import publish
-    from thinkrate.router.training import run as training
-    from thinkrate.router.workload import questions_from
+    from thinkrate.router.offline.training import run as training
+    from thinkrate.router.replay.datasets import questions_from
     from thinkrate.services.cli.progress import stages
 
     check_folder(out)
@@ -41,11 +41,11 @@ def train(
 
 def _summary(policy: "Policy") -> str:
     card = policy.card
-    results = {position.knob: position.result for position in card.curve}
+    results = {position.weights: position.result for position in card.curve}
     votes = [*card.fixed["vote"].items()]
     rows = {
         "single": card.fixed["single"]["samples 1"],
-        **{f"auto, effort {effort}": results[knob] for effort, knob in policy.efforts.items()},
+        **{f"auto, effort {effort}": results[weights] for effort, weights in policy.efforts.items()},
         **{f"vote, {name}": own for name, own in votes if name in ("samples 8", votes[-1][0])},
     }
     measure = "accuracy" if card.labelled else "agreement"

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from thinkrate.estimators import metrics
-from thinkrate.estimators.frontier import accuracy_at, tokens_for
-from thinkrate.estimators.interval import Interval
-from thinkrate.policies.knob import Knob, Yield
+from thinkrate.estimators.stats import metrics
+from thinkrate.estimators.stats.frontier import accuracy_at, tokens_for
+from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.policies.policy import Policy
-from thinkrate.router.evaluation.scorecard import (
+from thinkrate.router.offline.evaluation.scorecard import (
     Bin,
     Calibration,
     Comparison,
@@ -27,13 +27,13 @@ UNKNOWN = math.nan
 
 def evaluation_from_card(policy: Policy) -> Evaluation:
     card = policy.card
-    efforts = {knob: effort for effort, knob in policy.efforts.items()}
+    efforts = {weights: effort for effort, weights in policy.efforts.items()}
 
-    def point(setting: str, parameters: dict[str, str | int | float | bool], result: Yield) -> Point:
+    def point(setting: str, parameters: dict[str, str | int | float | bool], result: Metrics) -> Point:
         tokens, wait = _exactly(result.tokens * card.typical), _exactly(result.wait * card.typical)
         return Point(setting, parameters, _exactly(result.accuracy), tokens, wait, *[UNKNOWN] * 5)
 
-    ours = [point(*_named(each.knob, efforts.get(each.knob)), each.result) for each in card.curve]
+    ours = [point(*_named(each.weights, efforts.get(each.weights)), each.result) for each in card.curve]
     fixed = {
         strategy: [point(setting, {}, result) for setting, result in results.items()]
         for strategy, results in card.fixed.items()
@@ -62,12 +62,12 @@ def _exactly(value: float) -> Interval:
     return Interval(value, value, value)
 
 
-def _named(knob: Knob, effort: str | None) -> tuple[str, dict[str, str | int | float | bool]]:
-    prices: dict[str, str | int | float | bool] = {"price": knob.price, "wait_price": knob.wait_price}
+def _named(weights: CostWeights, effort: str | None) -> tuple[str, dict[str, str | int | float | bool]]:
+    prices: dict[str, str | int | float | bool] = {"price": weights.price, "wait_price": weights.wait_price}
     if effort is not None:
         return f"effort {effort}", prices | {"effort": effort}
-    return f"price {knob.price:.3g}" + (
-        f", wait price {knob.wait_price:.3g}" if knob.wait_price else ""
+    return f"price {weights.price:.3g}" + (
+        f", wait price {weights.wait_price:.3g}" if weights.wait_price else ""
     ), prices
 
 

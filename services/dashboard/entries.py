@@ -3,9 +3,9 @@
 from fastapi import HTTPException
 from msgspec.structs import replace
 
-from thinkrate.estimators.features import HASHED
+from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.records import Sample
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.store import Filter, Store
 

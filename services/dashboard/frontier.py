@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
-from thinkrate.router.evaluation.scorecard import Evaluation, load_evaluation
 from thinkrate.router.files.policies import load_policy
+from thinkrate.router.offline.evaluation.scorecard import Evaluation, load_evaluation
 from thinkrate.services.dashboard.card_curves import evaluation_from_card
 
 log = logging.getLogger(__name__)

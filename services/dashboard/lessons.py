@@ -2,14 +2,14 @@
 
 import msgspec
 
-from thinkrate.policies.knob import Knob
-from thinkrate.policies.memory import CHANGE
-from thinkrate.router.engine import Json
+from thinkrate.policies.bandit.history import CHANGE
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.service import Learning
 from thinkrate.services.dashboard.frontier import Curves
 
 
-def lessons(learning: Learning, curves: Curves, model: str | None, knob: Knob) -> Json:
+def updates(learning: Learning, curves: Curves, model: str | None, weights: CostWeights) -> Json:
     bandit, releases = learning.bandit, learning.releases
     card, models = bandit.policy.card, bandit.models
     model = model if model in models else next(iter(models), None)
@@ -21,7 +21,7 @@ def lessons(learning: Learning, curves: Curves, model: str | None, knob: Knob) -
         "calibration": curves.evaluations[0].slices[0].calibration,
         "models": models,
         "model": model,
-        "report": None if model is None else bandit.report(model, knob),
+        "report": None if model is None else bandit.report(model, weights),
         "change": CHANGE,
         "versions": [
             msgspec.structs.asdict(version) | {"state": releases.state(version)}

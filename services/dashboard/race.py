@@ -7,25 +7,25 @@ import msgspec
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
-from thinkrate.router.engine import EngineError, Json
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.execution.sampler import Relay
 from thinkrate.router.query import Query
-from thinkrate.router.result import Result
-from thinkrate.router.sampler import Relay
+from thinkrate.router.run import Run
 from thinkrate.services.api.errors import describe, error_body
-from thinkrate.services.api.exchange import Exchange, Outlet
+from thinkrate.services.api.exchange import Exchange, ResponseWriter
 
 FRAME_SECONDS = 0.2
 
 
 def race(router: Router, query: Query) -> Exchange:
-    async def work(outlet: Outlet) -> None:
-        async def follow(result: Result) -> None:
+    async def work(writer: ResponseWriter) -> None:
+        async def follow(run: Run) -> None:
             while True:
-                await outlet.stream(_event(result.trace() | {"seconds": time.time() - result.created}))
+                await writer.stream(_event(run.trace() | {"seconds": time.time() - run.created}))
                 await asyncio.sleep(FRAME_SECONDS)
 
-        def watch(result: Result) -> Relay:
-            following.append(asyncio.create_task(follow(result)))
+        def watch(run: Run) -> Relay:
+            following.append(asyncio.create_task(follow(run)))
             return _drop
 
         following: list[asyncio.Task[None]] = []
@@ -38,7 +38,7 @@ def race(router: Router, query: Query) -> Exchange:
         finally:
             for task in following:
                 task.cancel()
-        await outlet.stream(_event(last), last=True)
+        await writer.stream(_event(last), last=True)
 
     return Exchange(work)
 
@@ -47,12 +47,12 @@ async def _drop(index: int, choice: Json) -> None:
     """A lone sample is streamed from the engine only to a relay, and frames need its running count."""
 
 
-def _ending(result: Result) -> Json:
-    reply = result.chosen[0]
-    return result.trace() | {
-        "id": result.id,
-        "seconds": result.seconds,
-        "receipt": result.receipt(),
+def _ending(run: Run) -> Json:
+    reply = run.chosen[0]
+    return run.trace() | {
+        "id": run.id,
+        "seconds": run.seconds,
+        "receipt": run.receipt(),
         "content": reply.text() or reply.full_text,
     }
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from thinkrate.router.evaluation.scorecard import Evaluation
+from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.services.dashboard import assets
 
 ENTRY = 'import "report.js";'

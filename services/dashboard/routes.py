@@ -10,7 +10,7 @@ from fastapi import Query as Parameter
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.catalog import STRATEGIES
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.outcomes.store import Filter, Store, StoreError
 from thinkrate.router.query import Query
@@ -19,10 +19,10 @@ from thinkrate.services.api.admin import operations_of, require_admin
 from thinkrate.services.api.incoming import caller_of, read_object, router_of
 from thinkrate.services.dashboard import entries, pages, traffic
 from thinkrate.services.dashboard.frontier import Curves, curves_of
-from thinkrate.services.dashboard.lessons import lessons
+from thinkrate.services.dashboard.lessons import updates
 from thinkrate.services.dashboard.race import race
 from thinkrate.services.dashboard.reader import Reader
-from thinkrate.services.welcome import EXAMPLE
+from thinkrate.services.server.welcome import EXAMPLE
 
 api = APIRouter(prefix="/dashboard/api")
 
@@ -42,7 +42,7 @@ async def show_now(request: Request) -> Response:
     now: Json = msgspec.to_builtins(operations_of(request).snapshot())
     now |= {"policy": learning.bandit.policy.version, "models": models, "typical": typical}
     if caller_of(request).admin:
-        return _json(now | {"failing": learning.chores.failing})
+        return _json(now | {"failing": learning.periodic.failing})
     return _json(now | {"failing": {}, "engines": []})
 
 
@@ -81,8 +81,8 @@ async def show_request(request: Request, id: Annotated[str, Parameter(max_length
 
 @api.get("/learning")
 async def show_learning(request: Request, model: Name = None) -> Response:
-    curves, knob = await _curves(request), operations_of(request).snapshot().base_knob
-    found = await asyncio.to_thread(lessons, _learning(request), curves, model, knob)
+    curves, weights = await _curves(request), operations_of(request).snapshot().base_weights
+    found = await asyncio.to_thread(updates, _learning(request), curves, model, weights)
     return _json(found | {"admin": caller_of(request).admin})
 
 

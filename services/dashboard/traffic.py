@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Literal
 
-from thinkrate.router.engine import Json
+from thinkrate.router.engines.client import Json
 from thinkrate.router.operations.snapshot import Snapshot
 from thinkrate.router.outcomes.store import Store
 from thinkrate.router.outcomes.totals import BANDS, LATENCY_BOUNDS, MEASURES, Dimension, Span, Total

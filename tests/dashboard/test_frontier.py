@@ -5,9 +5,9 @@ from playwright.sync_api import expect
 from tests.dashboard.hostile import MARKUP
 from tests.support.learning import policy_named
 from thinkrate.policies.card import Position
-from thinkrate.policies.knob import Knob, Yield
-from thinkrate.router.evaluation.scorecard import encode_evaluation
+from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.router.files.policies import load_policy, save_policy
+from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
 from thinkrate.services.dashboard.frontier import curves_of
 from thinkrate.services.dashboard.report import render
 
@@ -101,10 +101,10 @@ def test_a_card_stands_in_for_an_evaluation():
         policy.card,
         typical=100,
         curve=[
-            Position(policy.efforts["medium"], Yield(0.8, 2, 1.5)),
-            Position(Knob(1e-7), Yield(0.95, 6, 2)),
+            Position(policy.efforts["medium"], Metrics(0.8, 2, 1.5)),
+            Position(CostWeights(1e-7), Metrics(0.95, 6, 2)),
         ],
-        fixed={"single": {"samples 1": Yield(0.7, 1, 1)}, "vote": {"samples 9": Yield(0.9, 9, 2)}},
+        fixed={"single": {"samples 1": Metrics(0.7, 1, 1)}, "vote": {"samples 9": Metrics(0.9, 9, 2)}},
     )
     (shown,) = curves_of(msgspec.structs.replace(policy, card=card), None).evaluations
     medium, dearest = ({r.strategy: r for r in each.rivals} for each in shown.slices[0].comparisons)

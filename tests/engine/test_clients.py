@@ -48,10 +48,10 @@ def langchain(served, **options):
 
 
 @pytest.mark.engine
-@pytest.mark.parametrize("steering", [None, VOTE], ids=["auto", "vote"])
-def test_the_sdks_stream_helper_assembles_the_answer(routed, steering):
+@pytest.mark.parametrize("options", [None, VOTE], ids=["auto", "vote"])
+def test_the_sdks_stream_helper_assembles_the_answer(routed, options):
     with routed.client.chat.completions.stream(
-        model=routed.model, messages=QUESTION, max_tokens=12, extra_body=steering
+        model=routed.model, messages=QUESTION, max_tokens=12, extra_body=options
     ) as stream:
         pieces = [event.delta for event in stream if event.type == "content.delta"]
         message = stream.current_completion_snapshot.choices[0].message
@@ -75,12 +75,12 @@ def test_the_sdk_parses_a_vote_on_a_schema(routed):
     assert json.loads(reply.thinkrate["answer"]) == reply.choices[0].message.parsed.model_dump()
 
 
-@pytest.mark.parametrize("steering", [None, VOTE], ids=["auto", "vote"])
-def test_the_sdk_runs_a_streamed_tool_loop(wire, served, steering):
+@pytest.mark.parametrize("options", [None, VOTE], ids=["auto", "vote"])
+def test_the_sdk_runs_a_streamed_tool_loop(wire, served, options):
     wire.respond, messages = use_the_tool, list(QUESTION)
     for _ in range(2):
         with served.client.chat.completions.stream(
-            model=MODEL, messages=messages, tools=TOOLS, extra_body=steering
+            model=MODEL, messages=messages, tools=TOOLS, extra_body=options
         ) as stream:
             messages.append(message := stream.get_final_completion().choices[0].message)
         for call in message.tool_calls or ():

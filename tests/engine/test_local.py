@@ -15,7 +15,7 @@ from tests.support.commands import PROGRAMS, serve_command
 from tests.support.engines import SMALL_MODEL
 from tests.support.wire import eventually
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.local import local_engine
+from thinkrate.router.engines.local import local_engine
 
 pytestmark = pytest.mark.engine
 

@@ -45,8 +45,8 @@ def routed(routed):
 
 def test_every_strategy_answers_and_its_ledger_matches_the_engines_counter(vllm, routed):
     def ask(name):
-        steering = {"strategy": name, "samples": 2} | SMALL.get(name, {})
-        return routed.chat(thinkrate=steering, max_tokens=40)
+        options = {"strategy": name, "samples": 2} | SMALL.get(name, {})
+        return routed.chat(thinkrate=options, max_tokens=40)
 
     before = vllm.settled()
     replies = together(ask, list(STRATEGIES))
@@ -60,7 +60,7 @@ def test_every_strategy_answers_and_its_ledger_matches_the_engines_counter(vllm,
 
 def test_calls_that_share_a_request_are_counted_exactly_and_steps_hit_the_prefix_cache(vllm, routed):
     before, hits = vllm.settled(), vllm.counter("prefix_cache_hits_total")
-    steering = {
+    options = {
         "strategy": "beam",
         "samples": 4,
         "steps": 3,
@@ -68,7 +68,7 @@ def test_calls_that_share_a_request_are_counted_exactly_and_steps_hit_the_prefix
         "separator": "",
         "trace": True,
     }
-    reply = routed.chat("Tell a long story. " * 30, thinkrate=steering, max_tokens=40, seed=None)
+    reply = routed.chat("Tell a long story. " * 30, thinkrate=options, max_tokens=40, seed=None)
     assert reply.usage.completion_tokens == vllm.settled() - before
     continuations = sum("parent" in call for call in reply.thinkrate["trace"]["calls"])
     assert (
@@ -90,13 +90,13 @@ def test_a_sample_that_meets_the_cap_answers_within_it(vllm, routed):
 def test_budget_forcing_controls_the_length_of_thinking(vllm, routed):
     def ask(case):
         target, seed = case
-        steering = {
+        options = {
             "strategy": "budget_forcing",
             "min_thinking": target,
             "max_thinking": target,
             "answer_tokens": 6,
         }
-        return routed.chat("What is 2 + 3?", steering | {"trace": True}, seed=seed).thinkrate
+        return routed.chat("What is 2 + 3?", options | {"trace": True}, seed=seed).thinkrate
 
     cases, before = [(target, seed) for target in (16, 40, 80) for seed in range(3)], vllm.settled()
     receipts = together(ask, cases)
@@ -114,9 +114,9 @@ def test_budget_forcing_controls_the_length_of_thinking(vllm, routed):
 def test_logprobs_show_the_penalty_for_its_duration_and_no_longer(vllm, routed, plugin, way):
     """At each place, the word's logprob less another token's is compared with the unpenalised model's."""
     word, strength, duration, prompt = ",", 1.5, 4, "Describe the sea."
-    steering = {"strategy": "thought_penalty", "words": [word], "strength": strength, "duration": duration}
-    steering |= {"plugin": plugin, "answer_room": 0}
-    reply = routed.chat(prompt, steering, max_tokens=32, temperature=0, logprobs=True, top_logprobs=20)
+    options = {"strategy": "thought_penalty", "words": [word], "strength": strength, "duration": duration}
+    options |= {"plugin": plugin, "answer_room": 0}
+    reply = routed.chat(prompt, options, max_tokens=32, temperature=0, logprobs=True, top_logprobs=20)
     assert reply.thinkrate["penalty"] == way
     entries = reply.choices[0].logprobs.content
     tokens = [entry.token for entry in entries]
@@ -153,9 +153,9 @@ def test_a_process_reward_model_on_the_pooling_api_steers_the_search(vllm, serve
         served.client.timeout = 500
 
         def ask(name):
-            steering = {"strategy": name, "samples": 4, "trace": True} | SMALL.get(name, {})
+            options = {"strategy": name, "samples": 4, "trace": True} | SMALL.get(name, {})
             return served.chat(
-                "What is 2 + 3? Answer in a few words.", steering, max_tokens=48, seed=1
+                "What is 2 + 3? Answer in a few words.", options, max_tokens=48, seed=1
             ).thinkrate
 
         receipts = together(ask, ["best_of_n", "beam", "dvts"])

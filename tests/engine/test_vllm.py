@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.support.commands import PROGRAMS
-from thinkrate.router.chunks import GUESS
+from thinkrate.router.execution.chunks import GUESS
 
 pytestmark = pytest.mark.engine
 
@@ -45,8 +45,8 @@ def test_usage_equals_the_engines_counters(vllm, routed, strategy):
 def test_losers_are_aborted(vllm, routed):
     """A stop string ends the samples at very different lengths, so most are far from done when one wins."""
     tokens, ended = vllm.settled(), vllm.counter("request_success_total", finished_reason="stop")
-    steering = {"strategy": "first_finish", "samples": 6, "trace": True}
-    reply = routed.chat(STORY, steering, ENDLESS, seed=3, temperature=1, stop=[" sea"], max_tokens=1500)
+    options = {"strategy": "first_finish", "samples": 6, "trace": True}
+    reply = routed.chat(STORY, options, ENDLESS, seed=3, temperature=1, stop=[" sea"], max_tokens=1500)
     cancelled = sum(call["end"] == "cancelled" for call in reply.thinkrate["trace"]["calls"])
     made = vllm.settled() - tokens
     assert reply.choices[0].finish_reason == "stop"

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from thinkrate.estimators.answers import extract
-from thinkrate.estimators.equality import canonical
+from thinkrate.estimators.answers.equality import canonical
 
 APPLES = "Tom has 24 apples and eats 2 a day. How many are left after 3 days?"
 PLANETS = "Which planet is largest?\nA) Mars\nB) Venus\nC) Jupiter\nD) Earth"

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thinkrate.estimators.equality import canonical, json_answer, tool_answer
-from thinkrate.estimators.numeric import quick_verdict
+from thinkrate.estimators.answers.equality import canonical, json_answer, tool_answer
+from thinkrate.estimators.answers.numeric import quick_verdict
 
 # Logs hold hashes of these keys, so they are spelled out.
 KEYS = {

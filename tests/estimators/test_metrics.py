@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from thinkrate.estimators import metrics
-from thinkrate.estimators.frontier import accuracy_at, bootstrap, tokens_for, tokens_no_slower
+from thinkrate.estimators.stats import metrics
+from thinkrate.estimators.stats.frontier import accuracy_at, bootstrap, tokens_for, tokens_no_slower
 
 GENERATED = [50, 100, 100, 200]
 

@@ -3,9 +3,9 @@ import pytest
 
 from tests.support.traffic import traffic_table
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.offpolicy import Logged, UnsupportedError, estimate
-from thinkrate.policies.arms import arms_from
-from thinkrate.policies.knob import Knob
+from thinkrate.estimators.stats.offpolicy import LoggedChoices, UnsupportedError, estimate
+from thinkrate.policies.bandit.arms import arms_from
+from thinkrate.policies.cost_weights import CostWeights
 
 ARMS = arms_from(["single", "race:lead=2,samples=8", "vote:samples=8"])[1:]
 NAMES = [arm.name for arm in ARMS]
@@ -16,7 +16,7 @@ EVEN = {"a": 0.5, "b": 0.5}
 def replayed(measure):
     """The outcome by context, arm and deal."""
     return np.array(
-        [[getattr(traffic_table(k).runs(arm, Knob(0)), measure) for arm in ARMS] for k in KINDS], float
+        [[getattr(traffic_table(k).runs(arm, CostWeights(0)), measure) for arm in ARMS] for k in KINDS], float
     )
 
 
@@ -31,7 +31,8 @@ def log_of(outcomes, target, rng, size=800):
         seen = outcomes[contexts, arms, rng.integers(outcomes.shape[2], size=size // 2)]
         rows = zip(contexts.tolist(), arms.tolist(), seen.tolist(), strict=True)
         log += [
-            Logged(NAMES[arm], named[context], target, outcome, context) for context, arm, outcome in rows
+            LoggedChoices(NAMES[arm], named[context], target, outcome, context)
+            for context, arm, outcome in rows
         ]
         favoured = int(np.argmax([seen[arms == arm].mean() for arm in range(3)]))
     return log
@@ -55,15 +56,15 @@ def test_intervals_cover_the_replayed_value_at_about_their_stated_rate(measure, 
 
 
 def test_the_logging_policy_itself_gets_the_plain_mean_and_wilsons_interval():
-    found = estimate([Logged("a", EVEN, EVEN, float(n < 90)) for n in range(100)])
+    found = estimate([LoggedChoices("a", EVEN, EVEN, float(n < 90)) for n in range(100)])
     interval = found.self_normalised
     assert (found.effective, interval.value) == pytest.approx((100, 0.9))
     assert (interval.low, interval.high) == pytest.approx((0.826, 0.945), abs=0.003)
 
 
 def test_an_arm_that_happened_never_to_fail_is_not_called_certain():
-    log = [Logged("a", EVEN, {"a": 1}, 1.0)] * 60 + [
-        Logged("b", EVEN, {"a": 1}, float(n > 5)) for n in range(60)
+    log = [LoggedChoices("a", EVEN, {"a": 1}, 1.0)] * 60 + [
+        LoggedChoices("b", EVEN, {"a": 1}, float(n > 5)) for n in range(60)
     ]
     found = estimate(log)
     assert max(found.self_normalised.low, found.doubly_robust.low) < 0.99
@@ -74,14 +75,14 @@ def test_an_arm_that_happened_never_to_fail_is_not_called_certain():
     [
         ([], "equivalent of 0"),
         (
-            [Logged("a", {"a": 1}, {"b": 1}, n % 2) for n in range(500)],
+            [LoggedChoices("a", {"a": 1}, {"b": 1}, n % 2) for n in range(500)],
             "no chance of being drawn, such as 'b'",
         ),
         (
-            [Logged("ab"[n < 10], {"a": 0.99, "b": 0.01}, {"b": 1}, n % 2) for n in range(1000)],
+            [LoggedChoices("ab"[n < 10], {"a": 0.99, "b": 0.01}, {"b": 1}, n % 2) for n in range(1000)],
             "equivalent of 10",
         ),
-        ([Logged("a", EVEN, EVEN, 1)] * 500, "the same"),
+        ([LoggedChoices("a", EVEN, EVEN, 1)] * 500, "the same"),
     ],
     ids=["empty", "unexplored", "rare", "constant"],
 )
@@ -92,8 +93,12 @@ def test_a_log_that_cannot_support_an_estimate_is_refused(log, cause):
 
 @pytest.mark.parametrize(
     "row",
-    [Logged("c", EVEN, EVEN, 1), Logged("a", EVEN, EVEN, float("nan")), Logged("a", EVEN, {"a": 0.7}, 1)],
+    [
+        LoggedChoices("c", EVEN, EVEN, 1),
+        LoggedChoices("a", EVEN, EVEN, float("nan")),
+        LoggedChoices("a", EVEN, {"a": 0.7}, 1),
+    ],
 )
 def test_a_malformed_request_is_named(row):
     with pytest.raises(InputError, match="request 1 "):
-        estimate([Logged("a", EVEN, EVEN, 0), row])
+        estimate([LoggedChoices("a", EVEN, EVEN, 0), row])

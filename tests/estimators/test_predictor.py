@@ -6,18 +6,26 @@ import lightgbm
 import numpy as np
 import pytest
 
-from thinkrate.estimators.features import FEATURES, HASHED, MISSING, Linear, Probe, Reading, Signal
-from thinkrate.estimators.forest import Forest
-from thinkrate.estimators.prompts import PROMPT_FEATURES, placeholders, prompt_features
-from thinkrate.estimators.signals import signals
+from thinkrate.estimators.difficulty.features import (
+    FEATURES,
+    HASHED,
+    MISSING,
+    FeatureModel,
+    FeatureState,
+    Linear,
+    Signal,
+)
+from thinkrate.estimators.difficulty.forest import Forest
+from thinkrate.estimators.difficulty.prompts import PROMPT_FEATURES, placeholders, prompt_features
+from thinkrate.estimators.difficulty.signals import signals
 
 
-def state(*samples, reading=Reading(), typical=100, ages=(), features=()):  # noqa: B008
-    probe = Probe(reading, features, typical)
+def state(*samples, reading=FeatureModel(), typical=100, ages=(), features=()):  # noqa: B008
+    state = FeatureState(reading, features, typical)
     for tokens, answer, *own in samples:
-        probe.add(tokens, None if answer is None else hash(answer), answer, own[0] if own else None)
+        state.add(tokens, None if answer is None else hash(answer), answer, own[0] if own else None)
     names = [*FEATURES, *(signal.name for signal in reading.signals)]
-    return probe, dict(zip(names, probe.row(ages), strict=True))
+    return state, dict(zip(names, state.row(ages), strict=True))
 
 
 def test_the_forest_gives_what_lightgbm_gives(shipped):
@@ -88,7 +96,7 @@ def test_the_state_of_a_vote_by_hand():
 
 
 def test_lengths_are_relative_to_the_model():
-    reading = Reading(trust=(-0.3, 0))
+    reading = FeatureModel(trust=(-0.3, 0))
     _, short = state((80, "1"), (130, "2"), ages=[150], reading=reading)
     _, long = state((8000, "1"), (13000, "2"), ages=[15000], typical=10000, reading=reading)
     assert long == pytest.approx(short)
@@ -102,8 +110,8 @@ def test_with_no_typical_length_a_query_is_its_own_measure():
     ("trust", "winner"), [((0, 0), "1.5"), ((0.5, 0), "4"), ((-0.5, -2), "4"), ((-0.5, 0), "1.5")]
 )
 def test_trust_in_length_and_form_settles_a_tie(trust, winner):
-    probe, _ = state((200, "4"), (100, "1.5"), reading=Reading(trust=trust))
-    assert probe.leader == hash(winner)
+    seen, _ = state((200, "4"), (100, "1.5"), reading=FeatureModel(trust=trust))
+    assert seen.leader == hash(winner)
 
 
 def test_a_hashed_answer_has_no_form():
@@ -112,19 +120,19 @@ def test_a_hashed_answer_has_no_form():
 
 @pytest.mark.parametrize("found", [None, {}, {"other": 1.0}, {"hedging": math.nan}])
 def test_a_missing_signal_is_marked_and_moves_no_vote(found):
-    reading = Reading(signals=(Signal("hedging", 2, 1),), trust=(0, 0, -5))
-    probe, row = state((200, "4", found), (100, "5", found), reading=reading)
-    assert (row["hedging"], probe.leader) == (MISSING, hash("5"))
+    reading = FeatureModel(signals=(Signal("hedging", 2, 1),), trust=(0, 0, -5))
+    seen, row = state((200, "4", found), (100, "5", found), reading=reading)
+    assert (row["hedging"], seen.leader) == (MISSING, hash("5"))
 
 
 def test_a_signal_is_standardised_and_can_outweigh_length():
-    reading = Reading(signals=(Signal("hedging", 2, 0.5),), trust=(0, 0, -0.2))
-    probe, row = state((200, "4", {"hedging": 1}), (100, "5", {"hedging": 99}), reading=reading)
-    assert (row["hedging"], probe.leader) == ((-2 + 4) / 2, hash("4"))
+    reading = FeatureModel(signals=(Signal("hedging", 2, 0.5),), trust=(0, 0, -0.2))
+    seen, row = state((200, "4", {"hedging": 1}), (100, "5", {"hedging": 99}), reading=reading)
+    assert (row["hedging"], seen.leader) == ((-2 + 4) / 2, hash("4"))
 
 
 def test_prompt_features_of_another_length_count_as_missing():
-    reading = Reading(Linear([[1, 1], [0, 1]], [0.5, 0]))
+    reading = FeatureModel(Linear([[1, 1], [0, 1]], [0.5, 0]))
     assert state(reading=reading, features=(1, 2))[1]["prompt_length"] == 3.5
     assert state(reading=reading, features=(1, 2, 3))[1]["prompt_length"] == MISSING
 

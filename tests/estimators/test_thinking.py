@@ -1,6 +1,6 @@
 import pytest
 
-from thinkrate.estimators.thinking import split_thinking
+from thinkrate.estimators.answers.thinking import split_thinking
 
 FINAL = "<|end|><|start|>assistant<|channel|>final<|message|>"
 

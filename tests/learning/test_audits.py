@@ -2,7 +2,7 @@ import threading
 
 from tests.support.learning import bandit_sum, entry_of, metric, settle, store_of
 from tests.support.wire import Say, boxed, eventually, running_wire
-from thinkrate.router.lessons import AUDIT_SAMPLES
+from thinkrate.router.learning.rewards import AUDIT_SAMPLES
 
 TOKENS = "thinkrate_audit_tokens_total"
 
@@ -87,8 +87,8 @@ def test_audits_are_off_unless_the_engine_is_local(wire, serve):
 def test_some_requests_are_never_audited(wire, serve):
     served, audits = serve(wire.url, audits=1), []
     served.router.observers.append(lambda result: audits.append((result.plan.audit, result.plan.draw)))
-    for steering in ({"budget": 5000}, {"deadline": 60}, {"strategy": "vote"}):
-        served.chat(thinkrate=steering)
+    for options in ({"budget": 5000}, {"deadline": 60}, {"strategy": "vote"}):
+        served.chat(thinkrate=options)
     served.chat("Write a poem.")
     served.chat(temperature=0)
     price = served.router.set_price

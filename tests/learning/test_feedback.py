@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.learning import bandit_sum, entry_of, metric, rate, settle, store_of
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
-from thinkrate.router.learning import teaching
+from thinkrate.router.learning import updates as teaching
 from thinkrate.router.learning.ids import PREFIX, read_id
 from thinkrate.router.learning.keys import Key
 
@@ -142,7 +142,7 @@ def test_an_id_from_a_replica_that_started_without_redis_is_never_called_unknown
     other = serve(wire.url, redis=redis_server.url)
     redis_server.kill()
     id = serve(wire.url, redis=redis_server.url).chat().id
-    eventually(lambda: "share this replica's key" in other.app.state.learning.chores.failing)
+    eventually(lambda: "share this replica's key" in other.app.state.learning.periodic.failing)
     redis_server.start()
     assert eventually(lambda: (status := rate(other, id, reward=1).status_code) != 503 and status) == 200
 
@@ -169,8 +169,8 @@ def test_a_right_answer_is_acknowledged_only_once_the_samples_that_it_grades_are
 
 def test_an_entry_that_cannot_be_learned_holds_up_no_other(served, monkeypatch, caplog):
     ids = [drawn(served), drawn(served)]
-    lesson = teaching.feedback_lesson
-    monkeypatch.setattr(teaching, "feedback_lesson", lambda played, reward: lesson(played, reward / reward))
+    update = teaching.feedback_update
+    monkeypatch.setattr(teaching, "feedback_lesson", lambda played, reward: update(played, reward / reward))
     for id, reward in zip(ids, (0, 1), strict=True):
         rate(served, id, reward=reward)
     settle(store_of(served), 4)

@@ -15,9 +15,9 @@ from tests.support.engines import answers_ok
 from tests.support.learning import bandit_sum, metric, policy_command, rate
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, boxed, eventually
+from thinkrate.router.engines.local import free_port
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.ids import read_id
-from thinkrate.router.local import free_port
 from thinkrate.router.outcomes.opening import open_store
 
 LEARNED = "thinkrate_outcomes_learned"
@@ -68,7 +68,7 @@ def test_from_traffic_to_feedback_retraining_promotion_and_rollback(
     wire, redis_server, serve, tmp_path, capsys
 ):
     rng, numbers, versions, rated = Random(0), itertools.count(10), [], []
-    steering = {}
+    options = {}
 
     def respond(body, _):
         right = 7 * int(re.search(r"\d+", body["messages"][0]["content"])[0])
@@ -78,7 +78,7 @@ def test_from_traffic_to_feedback_retraining_promotion_and_rollback(
         number = next(numbers)
         here, there = replicas[number % 2], replicas[1 - number % 2]
         reply = here.chat(
-            f"A crate from {SECRET} holds {number} rows of 7 apples. How many apples are in it?", steering
+            f"A crate from {SECRET} holds {number} rows of 7 apples. How many apples are in it?", options
         )
         versions.append(reply.thinkrate["policy"])
         assert rate(there, reply.id, answer=7 * number).status_code == 200
@@ -98,7 +98,7 @@ def test_from_traffic_to_feedback_retraining_promotion_and_rollback(
                 lambda: sum(metric(r.http, "thinkrate_audits_total", end="finished") for r in replicas) >= 48,
                 120,
             )
-        steering["samples"] = 32  # Such requests are not audited, which saves the test's time.
+        options["samples"] = 32  # Such requests are not audited, which saves the test's time.
         candidate = eventually(
             lambda: next((v for v in releases.read(store).versions[1:] if v.number), None), 400
         )

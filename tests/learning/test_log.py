@@ -16,10 +16,10 @@ from tests.support.learning import entry_of, rate, settle, store_of
 from tests.support.outcomes import episode
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
+from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.features import HASHED
 from thinkrate.estimators.records import Sample
-from thinkrate.policies.bandit import EXPLORE
+from thinkrate.policies.bandit.selection import EXPLORE
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.files.traces import read_traces
 from thinkrate.router.learning import writer
@@ -27,7 +27,7 @@ from thinkrate.router.learning.export import export
 from thinkrate.router.learning.meters import Meters
 from thinkrate.router.learning.releases import decode_releases
 from thinkrate.router.learning.settings import LearningSettings
-from thinkrate.router.learning.teaching import request_sums
+from thinkrate.router.learning.updates import request_sums
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared

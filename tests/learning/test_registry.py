@@ -15,15 +15,15 @@ from tests.support.engines import answers_ok
 from tests.support.learning import add_version, policy_command, policy_named, store_of
 from tests.support.serving import PROBLEM
 from tests.support.wire import eventually
+from thinkrate.estimators.difficulty.prompts import prompt_features
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.prompts import prompt_features
-from thinkrate.policies.episode import Facts
+from thinkrate.policies.episode import QueryContext
+from thinkrate.router.engines.local import free_port
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.mirroring import mark_name
 from thinkrate.router.learning.publishing import publish
 from thinkrate.router.learning.settings import Whereabouts
-from thinkrate.router.local import free_port
 from thinkrate.router.outcomes.opening import open_store
 
 SHIPPED, NEW, NEWER = load_policy(None), policy_named("new"), policy_named("newer")
@@ -81,7 +81,7 @@ def test_versions_on_a_real_server(mlflow_server, mlflow, wire, serve, tmp_path,
     eventually(lambda: served.chat().thinkrate["policy"] == NEW.version)
     assert aliases(client) == {"serving": 1}
     model = mlflow.pyfunc.load_model("models:/thinkrate@serving")
-    difficulty = NEW.difficulty(Facts(prompt_features([("user", PROBLEM)])))
+    difficulty = NEW.difficulty(QueryContext(prompt_features([("user", PROBLEM)])))
     assert model.predict([PROBLEM]) == model.predict({"prompt": [PROBLEM]}) == [difficulty]
     assert model.get_raw_model().version == NEW.version
 
@@ -135,7 +135,7 @@ def test_mlflow_accepts_connections_and_never_replies(wire, serve, tmp_path, mon
         assert served.chat().thinkrate["policy"] == NEWER.version
         policy_command("rollback", "--state", tmp_path, "--mlflow", uri)
         eventually(lambda: served.chat().thinkrate["policy"] == NEW.version)
-        failure = eventually(lambda: served.app.state.learning.chores.failing.get("update MLflow"), 300)
+        failure = eventually(lambda: served.app.state.learning.periodic.failing.get("update MLflow"), 300)
     said = capsys.readouterr()
     assert "MLflow is behind" in said.err
     assert "hunter2" not in said.err + failure

@@ -12,29 +12,29 @@ from tests.support.learning import add_version, policy_command, policy_named
 from tests.support.outcomes import batch_of, episode, learn_all
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.policies.bandit import Draw
-from thinkrate.policies.knob import Knob
+from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning import releases, retraining
 from thinkrate.router.learning.comparison import compare
 from thinkrate.router.learning.estimates import estimates
 from thinkrate.router.learning.retraining import retrain
-from thinkrate.router.learning.teaching import teach
+from thinkrate.router.learning.updates import update_for
 from thinkrate.router.outcomes.entries import Audit, Feedback
 from thinkrate.router.outcomes.opening import open_store
-from thinkrate.router.workload import questions_from
+from thinkrate.router.replay.datasets import questions_from
 
 
 def at_price(name, price):
     policy = policy_named(name)
-    return replace(policy, efforts=dict.fromkeys(policy.efforts, Knob(price)))
+    return replace(policy, efforts=dict.fromkeys(policy.efforts, CostWeights(price)))
 
 
 WASTEFUL, THRIFTY = at_price("wasteful", 1e-6), at_price("thrifty", 0.5)
 
 
-def samples(rng, dissent):
+def samples(rng, disagreement):
     return [
-        Sample(rng.randrange(80, 120), f"hash#{rng.randrange(2, 99) * (rng.random() < dissent)}")
+        Sample(rng.randrange(80, 120), f"hash#{rng.randrange(2, 99) * (rng.random() < disagreement)}")
         for _ in range(16)
     ]
 
@@ -48,7 +48,7 @@ def audit(store, count, question=str):
         for number, each in enumerate(logged)
     ]
     store.append(batch_of(*logged, audits=audits))
-    learn_all(store, lambda entry: teach(lambda _: None, entry))
+    learn_all(store, lambda entry: update_for(lambda _: None, entry))
 
 
 @pytest.fixture
@@ -139,7 +139,7 @@ def test_estimates_from_the_log_find_each_arm_s_value_or_refuse(store, tmp_path,
             str(number),
             samples=[Sample(spend.get(arm, 800) + rng.randrange(-20, 21))],
             policy="wasteful",
-            draw=Draw(arm, shares if number < 600 else {"auto": 1}, Knob(0.01), rng.random()),
+            draw=Draw(arm, shares if number < 600 else {"auto": 1}, CostWeights(0.01), rng.random()),
         )
         for number, arm in enumerate(arms)
     ]

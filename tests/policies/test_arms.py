@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.policies.arms import MAX_ARMS, arms_from
-from thinkrate.policies.knob import Knob
+from thinkrate.policies.bandit.arms import MAX_ARMS, arms_from
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.files.policies import load_policy
@@ -18,7 +18,9 @@ def test_a_name_describes_its_strategy_and_auto_comes_first():
 def test_auto_runs_at_a_multiple_of_both_prices_under_the_same_ceiling():
     policy = load_policy(None)
     arm = arms_from(["auto:times=4"])[1]
-    assert arm.strategy(policy, Knob(0.002, 0.001, 3), 7) == policy.auto(Knob(0.008, 0.004, 3), 7)
+    assert arm.strategy(policy, CostWeights(0.002, 0.001, 3), 7) == policy.auto(
+        CostWeights(0.008, 0.004, 3), 7
+    )
 
 
 def test_nested_samples_count_against_a_cap():

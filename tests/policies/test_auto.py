@@ -11,14 +11,14 @@ from msgspec.structs import replace
 
 from tests.support.questions import accuracy, made_up_records, played, spend
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.policies.episode import Episode, Facts
-from thinkrate.policies.knob import EFFORTS, POSITIONS, Knob
+from thinkrate.policies.cost_weights import EFFORTS, POSITIONS, CostWeights
+from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.single import Single
-from thinkrate.router.replay import Deal, play, play_together
-from thinkrate.router.workload import questions_from
+from thinkrate.router.replay.datasets import questions_from
+from thinkrate.router.replay.driver import Permutation, play, play_together
 
-KNOBS = [*EFFORTS.values(), *POSITIONS, Knob(0), Knob(0, 1), Knob(5)]
+KNOBS = [*EFFORTS.values(), *POSITIONS, CostWeights(0), CostWeights(0, 1), CostWeights(5)]
 SAMPLES = st.lists(
     st.builds(
         Sample,
@@ -30,11 +30,11 @@ SAMPLES = st.lists(
     max_size=12,
 )
 FACTS = st.builds(
-    Facts,
+    QueryContext,
     typical=st.sampled_from([None, 1.0, 100.0, 300.0]),
     start_cost=st.sampled_from([0.0, 80.0]),
     cancel_saves=st.booleans(),
-    dissent=st.sampled_from([None, 0.0, 0.3, 1.0]),
+    disagreement=st.sampled_from([None, 0.0, 0.3, 1.0]),
 )
 
 
@@ -43,10 +43,10 @@ def policy(request, shipped):
     return shipped if request.param == "predictor" else replace(shipped, predictor=None)
 
 
-def run(strategy, samples, facts=Facts(typical=100.0), **limits):  # noqa: B008
+def run(strategy, samples, context=QueryContext(typical=100.0), **limits):  # noqa: B008
     groups = [hash(s.answer) if s.answer and s.end == "finished" else None for s in samples]
-    episode = Episode.begin(strategy, facts, Limits(calls=len(samples), **limits), noted=True)
-    play_together([play(episode, Deal(samples, groups, range(len(samples)), facts))])
+    episode = Episode.begin(strategy, context, Limits(calls=len(samples), **limits), noted=True)
+    play_together([play(episode, Permutation(samples, groups, range(len(samples)), context))])
     return episode
 
 
@@ -55,14 +55,16 @@ def history(episode):
     return calls, episode.outcome.call and episode.outcome.call.index, episode.notes
 
 
-def with_facts(questions, **facts):
-    return [replace(question, facts=replace(question.facts, **facts)) for question in questions]
+def with_facts(questions, **context):
+    return [replace(question, context=replace(question.context, **context)) for question in questions]
 
 
 @settings(max_examples=150)
 @given(SAMPLES, SAMPLES, st.sampled_from(KNOBS), FACTS, st.floats(0, 1))
-def test_what_is_not_yet_generated_changes_no_earlier_decision(policy, samples, others, knob, facts, share):
-    first = run(policy.auto(knob), samples, facts)
+def test_what_is_not_yet_generated_changes_no_earlier_decision(
+    policy, samples, others, weights, context, share
+):
+    first = run(policy.auto(weights), samples, context)
     now = int(share * first.ledger.clock)
     changed = list(others)
     for call in first.ledger.calls:
@@ -71,7 +73,7 @@ def test_what_is_not_yet_generated_changes_no_earlier_decision(policy, samples, 
         elif call.start <= now:
             seen = min(call.tokens, now - call.start)
             changed[call.index] = replace(others[call.index], tokens=seen + others[call.index].tokens)
-    second = run(policy.auto(knob), changed, facts)
+    second = run(policy.auto(weights), changed, context)
 
     def so_far(episode):
         begun = [call for call in episode.ledger.calls if call.start <= now]
@@ -98,8 +100,8 @@ def test_labels_change_no_decision(policy, effort):
 
 @settings(max_examples=150)
 @given(SAMPLES, st.sampled_from(KNOBS), FACTS, st.none() | st.integers(1, 2500), st.integers(1, 12))
-def test_limits_hold_and_every_run_explains_itself(policy, samples, knob, facts, budget, most):
-    episode = run(policy.auto(knob, most), samples, facts, budget=budget)
+def test_limits_hold_and_every_run_explains_itself(policy, samples, weights, context, budget, most):
+    episode = run(policy.auto(weights, most), samples, context, budget=budget)
     calls, outcome = episode.ledger.calls, episode.outcome
     assert episode.ledger.spent <= (budget or 10**9)
     assert 1 <= len(calls) <= most
@@ -130,7 +132,7 @@ def test_the_default_effort_spends_three_samples_at_most_however_weak_the_model(
     records = [Record(str(n), [sample(50 + 40 * (n % 5)) for _ in range(12)]) for n in range(30)]
     questions = questions_from(records)
     mean = spend(
-        policy.auto(EFFORTS["medium"]), questions if known else with_facts(questions, dissent=None), 8
+        policy.auto(EFFORTS["medium"]), questions if known else with_facts(questions, disagreement=None), 8
     )
     assert mean <= (3 if known else 3.03)  # With dissent unknown it may take three each time, as dealt.
 
@@ -138,14 +140,20 @@ def test_the_default_effort_spends_three_samples_at_most_however_weak_the_model(
 def test_a_model_that_mostly_agrees_may_go_deeper_at_the_default_effort(shipped):
     samples = [Sample(100, str(answer)) for answer in (1, 2, 3, 1, 2, 1, 1, 1)]
     depths = [
-        len(run(shipped.auto(EFFORTS["medium"]), samples, Facts(typical=100.0, dissent=dissent)).ledger.calls)
-        for dissent in (0.95, None, 0.2)
+        len(
+            run(
+                shipped.auto(EFFORTS["medium"]),
+                samples,
+                QueryContext(typical=100.0, disagreement=disagreement),
+            ).ledger.calls
+        )
+        for disagreement in (0.95, None, 0.2)
     ]
     assert depths == [2, 3, 6]
 
 
 def test_a_lower_price_buys_more_tokens_and_more_accuracy(policy, unseen):
-    strategies = [policy.auto(Knob(price)) for price in (0.2, 0.008, 0.0005)]
+    strategies = [policy.auto(CostWeights(price)) for price in (0.2, 0.008, 0.0005)]
     one, some, many = (spend(strategy, unseen) for strategy in strategies)
     assert one == pytest.approx(1, abs=0.05)
     assert one < some < many
@@ -159,48 +167,51 @@ def test_it_spends_on_the_queries_whose_samples_disagree(shipped, unseen):
     ]
     assert counts[0] > 1.4 * counts[1]
     told = [
-        fmean(e.outcome.difficulty for e in played(shipped.auto(Knob(0.005)), own)) for own in (hard, easy)
+        fmean(e.outcome.difficulty for e in played(shipped.auto(CostWeights(0.005)), own))
+        for own in (hard, easy)
     ]
     assert told[0] > told[1] + 0.15
 
 
 def test_a_dear_wait_buys_first_finish_and_dear_accuracy_a_vote(policy):
     samples = [Sample(tokens, "1") for tokens in (390, 120, 300, 200, 250, 280, 310, 330)]
-    hurried = run(policy.auto(Knob(0.01, 0.2)), samples, Facts(typical=300.0))
+    hurried = run(policy.auto(CostWeights(0.01, 0.2)), samples, QueryContext(typical=300.0))
     assert (hurried.outcome.strategy, hurried.ledger.clock) == ("first_finish", 120)
-    assert run(policy.auto(Knob(0.001)), samples, Facts(typical=300.0)).outcome.strategy == "vote"
+    assert (
+        run(policy.auto(CostWeights(0.001)), samples, QueryContext(typical=300.0)).outcome.strategy == "vote"
+    )
 
 
 def test_it_decides_alike_for_a_model_a_hundred_times_as_long(policy):
     short, long = (questions_from(made_up_records(15, scale=scale)) for scale in (10, 1000))
-    for knob in EFFORTS.values():
-        depths = [[len(e.ledger.calls) for e in played(policy.auto(knob), own)] for own in (short, long)]
+    for weights in EFFORTS.values():
+        depths = [[len(e.ledger.calls) for e in played(policy.auto(weights), own)] for own in (short, long)]
         assert depths[0] == depths[1]
 
 
 @pytest.mark.parametrize("scale", [1, 100])
 def test_the_first_request_is_routed_well_before_the_model_is_known(policy, scale):
-    unknown = with_facts(questions_from(made_up_records(45, scale=scale)), typical=None, dissent=None)
+    unknown = with_facts(questions_from(made_up_records(45, scale=scale)), typical=None, disagreement=None)
     strategy = policy.auto(EFFORTS["medium"])
     assert max(len(episode.ledger.calls) for episode in played(strategy, unknown)) == 3
     assert accuracy(strategy, unknown) > accuracy(Single(), unknown) + 0.02
 
 
 def test_a_dear_prompt_buys_fewer_samples(policy, unseen):
-    strategy = policy.auto(Knob(0.003))
+    strategy = policy.auto(CostWeights(0.003))
     assert spend(strategy, with_facts(unseen, start_cost=2000.0)) < 0.6 * spend(strategy, unseen)
 
 
 def test_where_cancelling_saves_nothing_fewer_samples_are_cancelled(policy, unseen):
     def cancelled(questions):
-        episodes = played(policy.auto(Knob(0.002, 0.008)), questions)
+        episodes = played(policy.auto(CostWeights(0.002, 0.008)), questions)
         return sum(call.state == "cancelled" for episode in episodes for call in episode.ledger.calls)
 
     assert cancelled(with_facts(unseen, cancel_saves=False)) < 0.8 * cancelled(unseen)
 
 
 def test_it_gives_up_on_a_query_that_never_has_an_answer(shipped):
-    episode = run(shipped.auto(Knob(0.0001)), [Sample(100)] * 40)
+    episode = run(shipped.auto(CostWeights(0.0001)), [Sample(100)] * 40)
     assert (len(episode.ledger.calls), episode.outcome.reason) == (4, "no sample gave an answer")
     assert episode.outcome.call.index == 0
 
@@ -211,23 +222,23 @@ def test_failures_do_not_use_up_the_efforts_ceiling(shipped):
 
 
 def test_a_mean_spend_is_turned_into_a_price(trained, unseen):
-    assert spend(trained.auto(trained.knob_for(0.5), 12), unseen) == pytest.approx(1, abs=0.03)
-    assert spend(trained.auto(trained.knob_for(3), 12), unseen) == pytest.approx(3, rel=0.2)
+    assert spend(trained.auto(trained.weights_for(0.5), 12), unseen) == pytest.approx(1, abs=0.03)
+    assert spend(trained.auto(trained.weights_for(3), 12), unseen) == pytest.approx(3, rel=0.2)
 
 
 def test_a_mean_spend_between_two_positions_gets_a_price_between_theirs(shipped):
-    unhurried = [position for position in shipped.card.curve if not position.knob.wait_price]
+    unhurried = [position for position in shipped.card.curve if not position.weights.wait_price]
     for cheap, dear in itertools.pairwise(unhurried):
-        assert shipped.knob_for(dear.result.tokens).price == pytest.approx(dear.knob.price)
-        middle = shipped.knob_for((cheap.result.tokens + dear.result.tokens) / 2)
-        assert dear.knob.price < middle.price < cheap.knob.price
+        assert shipped.weights_for(dear.result.tokens).price == pytest.approx(dear.weights.price)
+        middle = shipped.weights_for((cheap.result.tokens + dear.result.tokens) / 2)
+        assert dear.weights.price < middle.price < cheap.weights.price
 
 
 def test_of_equal_answers_the_plainest_is_returned(policy):
     samples = [Sample(50, "\\text{(C)}\\;9.54"), *[Sample(100, "C")] * 7]
-    facts = Facts(typical=100.0)
-    episode = Episode.begin(policy.auto(Knob(0.002)), facts, Limits())
-    play_together([play(episode, Deal(samples, [0] * 8, range(8), facts))])
+    context = QueryContext(typical=100.0)
+    episode = Episode.begin(policy.auto(CostWeights(0.002)), context, Limits())
+    play_together([play(episode, Permutation(samples, [0] * 8, range(8), context))])
     assert episode.outcome.call.answer == "C"
 
 
@@ -237,7 +248,7 @@ def test_a_split_that_the_ceiling_ends_says_so(shipped):
 
 
 def test_a_sample_begun_again_ahead_of_the_clock_is_taken_as_new(shipped):
-    episode = Episode.begin(shipped.auto(EFFORTS["high"]), Facts(typical=100.0), Limits())
+    episode = Episode.begin(shipped.auto(EFFORTS["high"]), QueryContext(typical=100.0), Limits())
 
     def step():
         ask = episode.advance()

@@ -11,40 +11,42 @@ from msgspec.structs import replace
 from tests.support.traffic import POLICY
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.policies import evidence
-from thinkrate.policies.arms import Arm, arms_from
-from thinkrate.policies.bandit import EXPLORE, Bandit, Draw
-from thinkrate.policies.knob import Knob
-from thinkrate.router.lessons import Played, feedback_lesson, request_lesson
+from thinkrate.policies.bandit import state as evidence
+from thinkrate.policies.bandit.arms import Arm, arms_from
+from thinkrate.policies.bandit.selection import EXPLORE, Bandit, Draw
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.learning.rewards import ServedRequest, feedback_update, request_update
 
 ARMS = arms_from()
-KNOB = Knob(0.01)
+KNOB = CostWeights(0.01)
 
 
 class Reflect:
     """Stands for a strategy that needs more than plain samples."""
 
 
-def served(arm, count, reward=None, tokens=2, knob=KNOB, typical=1000):
+def served(arm, count, reward=None, tokens=2, weights=KNOB, typical=1000):
     """The lesson of `count` like requests, whose first sample was cancelled."""
     record = Record(
         "r", [Sample(typical * 2 // 3, end="cancelled"), Sample(typical, "a", start=1)], complete=False
     )
-    played = Played(record, Draw(arm, {arm: 1.0}, knob, 0.1), "a", int(tokens * typical), typical, typical)
-    lesson = request_lesson(played) | ({} if reward is None else feedback_lesson(played, reward))
-    return {key: value * count for key, value in lesson.items()}
+    played = ServedRequest(
+        record, Draw(arm, {arm: 1.0}, weights, 0.1), "a", int(tokens * typical), typical, typical
+    )
+    update = request_update(played) | ({} if reward is None else feedback_update(played, reward))
+    return {key: value * count for key, value in update.items()}
 
 
 def state_of(*epochs, model="m"):
     state = Counter()
-    for epoch, lessons in enumerate(epochs):
-        for lesson in lessons:
-            state.update(evidence.increments(model, epoch, lesson))
+    for epoch, updates in enumerate(epochs):
+        for update in updates:
+            state.update(evidence.increments(model, epoch, update))
     return state
 
 
-def shares(state, model="m", knob=KNOB, arms=ARMS, samples=None, explore=EXPLORE):
-    return Bandit(POLICY, arms, state, explore).choose(model, 0.1, knob, Random(0), samples).shares
+def shares(state, model="m", weights=KNOB, arms=ARMS, samples=None, explore=EXPLORE):
+    return Bandit(POLICY, arms, state, explore).choose(model, 0.1, weights, Random(0), samples).shares
 
 
 def favourite(*arguments, **options):
@@ -71,8 +73,8 @@ def test_rewards_overrule_the_prior_for_their_own_model_alone():
 def test_the_same_evidence_is_weighed_at_the_price_of_the_moment():
     state = state_of([served("auto", 10**7, 0.8), served("vote:samples=8", 10**7, 0.85, tokens=7)])
     arms = arms_from(["vote:samples=8"])
-    assert favourite(state, knob=Knob(0.0095), arms=arms) == "vote:samples=8"
-    assert favourite(state, knob=Knob(0.013), arms=arms) == "auto"
+    assert favourite(state, weights=CostWeights(0.0095), arms=arms) == "vote:samples=8"
+    assert favourite(state, weights=CostWeights(0.013), arms=arms) == "auto"
 
 
 def test_an_arm_that_cannot_be_replayed_is_explored_and_then_adopted():
@@ -99,15 +101,15 @@ def test_a_barred_arm_is_never_drawn():
     assert bandit.choose("m", 0.1, KNOB, Random(0), barred=barred).shares == {"auto": 1.0}
 
 
-def spend(state, arms, knob):
-    report = Bandit(POLICY, arms, state).report("m", knob)
+def spend(state, arms, weights):
+    report = Bandit(POLICY, arms, state).report("m", weights)
     return sum(arm.share * arm.tokens for arm in report.arms), report.arms[1].share
 
 
 def test_exploring_does_not_take_the_mean_request_past_the_ceiling():
     def explored(tokens):
         state = state_of([served("auto", 5000, 0.8, tokens)])
-        return spend(state, (ARMS[0], Arm("reflect", fixed=Reflect())), Knob(0.01, ceiling=3))
+        return spend(state, (ARMS[0], Arm("reflect", fixed=Reflect())), CostWeights(0.01, ceiling=3))
 
     assert explored(2.0)[1] > 0.01
     assert explored(2.99)[0] < 3.001
@@ -117,17 +119,17 @@ def test_exploring_does_not_take_the_mean_request_past_the_ceiling():
 def test_a_better_arm_does_not_take_it_past_the_ceiling_either():
     arms = arms_from(["vote:samples=8"])
     assert spend(state_of(VOTE_WINS), arms, KNOB)[0] > 6
-    assert spend(state_of(VOTE_WINS), arms, Knob(0.01, ceiling=3))[0] <= 3
+    assert spend(state_of(VOTE_WINS), arms, CostWeights(0.01, ceiling=3))[0] <= 3
 
 
 def test_a_rebuilt_snapshot_has_the_choices_in_use_ready(monkeypatch):
-    state, knob = state_of(VOTE_WINS), Knob(0.0123)
+    state, weights = state_of(VOTE_WINS), CostWeights(0.0123)
     first = Bandit(POLICY, ARMS, state)
-    expected = first.choose("m", 0.1, knob, Random(0), 40)
+    expected = first.choose("m", 0.1, weights, Random(0), 40)
     later = first.updated(state).updated(state)
-    monkeypatch.delattr("thinkrate.policies.bandit.Beliefs")
-    assert later.choose("m", 0.1, knob, Random(0), 40) == expected
-    assert later.choose("m", 0.1, Knob(0.0124), Random(0), 30).shares == expected.shares
+    monkeypatch.delattr("thinkrate.policies.bandit.selection.Beliefs")
+    assert later.choose("m", 0.1, weights, Random(0), 40) == expected
+    assert later.choose("m", 0.1, CostWeights(0.0124), Random(0), 30).shares == expected.shares
 
 
 def test_draws_follow_the_logged_probabilities():
@@ -140,7 +142,7 @@ def test_draws_follow_the_logged_probabilities():
     )
 
 
-LESSONS = st.builds(
+UPDATES = st.builds(
     served,
     st.sampled_from([arm.name for arm in ARMS] + ["retired"]),
     st.sampled_from([-3, 1, 40, 10**6]),
@@ -151,10 +153,10 @@ LESSONS = st.builds(
 
 @settings(max_examples=60)
 @given(
-    st.lists(st.lists(LESSONS, max_size=4), max_size=4), st.floats(0, 1), st.sampled_from([0, 1e-9, 0.01, 5])
+    st.lists(st.lists(UPDATES, max_size=4), max_size=4), st.floats(0, 1), st.sampled_from([0, 1e-9, 0.01, 5])
 )
 def test_whatever_the_state_shares_are_probabilities_within_the_bound(epochs, explore, price):
-    found = shares(state_of(*epochs), knob=Knob(price), explore=explore)
+    found = shares(state_of(*epochs), weights=CostWeights(price), explore=explore)
     assert sum(found.values()) == pytest.approx(1)
     assert min(found.values()) > 0
     assert max(found.values()) >= 1 - explore - 1e-9
@@ -172,8 +174,8 @@ def test_feedback_taken_back_leaves_no_trace():
 
 
 def test_an_epoch_waits_for_rare_feedback():
-    def next_epoch(*lessons):
-        return evidence.epoch(evidence.histories(state_of(lessons))["m"])
+    def next_epoch(*updates):
+        return evidence.epoch(evidence.histories(state_of(updates))["m"])
 
     assert next_epoch(served("auto", 100, 1.0)) == 0
     assert next_epoch(served("auto", 2000), served("auto", 5, 1.0)) == 0

@@ -9,7 +9,7 @@ from thinkrate.estimators.records import Sample
 from thinkrate.policies.catalog import strategy_from
 from thinkrate.policies.episode import Outcome, finish
 from thinkrate.policies.ledger import Limits
-from thinkrate.router.replay import Deal, replay
+from thinkrate.router.replay.driver import Permutation, replay
 
 SAMPLES = [("a", 50), ("b", 20), (None, 10), ("a", 40), ("b", 90), ("a", 70)]
 
@@ -17,7 +17,7 @@ SAMPLES = [("a", 50), ("b", 20), (None, 10), ("a", 40), ("b", 90), ("a", 70)]
 def play(samples, limits=None, /, **options):
     recorded = [Sample(tokens, answer) for answer, tokens in samples]
     groups = [answer and ord(answer) for answer, _ in samples]
-    (episode,) = replay(strategy_from(options), [Deal(recorded, groups, range(len(samples)))], limits)
+    (episode,) = replay(strategy_from(options), [Permutation(recorded, groups, range(len(samples)))], limits)
     return episode
 
 
@@ -59,7 +59,7 @@ def test_an_arm_is_replayed_from_its_recorded_run_and_never_from_plain_samples()
             yield from finish(episode.delegate("beam", strategy_from({"strategy": "beam"})))
             return Outcome(episode.best(), "the arm")
 
-    deal = Deal([Sample(5, "a")], [0], [0], runs={"beam": (Sample(900, "b", wait=120), 1)})
+    deal = Permutation([Sample(5, "a")], [0], [0], runs={"beam": (Sample(900, "b", wait=120), 1)})
     (episode,) = replay(Delegating(), [deal])
     assert (episode.outcome.call.answer, episode.ledger.spent, episode.ledger.clock) == ("b", 900, 120)
     assert (episode.can_delegate("beam"), episode.can_delegate("dvts")) == (True, False)

@@ -3,15 +3,15 @@ from hypothesis import strategies as st
 
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.catalog import strategy_from
-from thinkrate.router.evaluation.baselines import baselines, replay_baselines, result_of
-from thinkrate.router.replay import Deal, replay
+from thinkrate.router.replay.baselines import baselines, replay_baselines, result_of
+from thinkrate.router.replay.driver import Permutation, replay
 
 # Few lengths and answers, so that ties are common. A cut sample has no group.
 SAMPLES = st.tuples(st.sampled_from([0, 1, 2, 3, 50, 10**9]), st.sampled_from([0, 0, 1, 2, 7, None, "cut"]))
 
 
 def deal(samples):
-    return Deal(
+    return Permutation(
         [Sample(tokens, end="cut" if group == "cut" else "finished") for tokens, group in samples],
         [None if group == "cut" else group for _, group in samples],
         list(reversed(range(len(samples)))),

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.wire import MODEL, Say, boxed, running_wire
-from thinkrate.router.capabilities import identify
+from thinkrate.router.engines.providers import identify
 
 KEY = "ann-secret-0123456789"
 VOTE = {"strategy": "vote", "samples": 3}
@@ -79,8 +79,8 @@ def test_the_policy_is_told_what_a_hosted_api_charges_for(serve, owner, billed):
         served, results = serve(wire.url), []
         served.router.observers.append(results.append)
         served.chat()
-    facts = results[0].plan.facts
-    assert (facts.start_cost > 0, facts.cancel_saves) == (billed, not billed)
+    context = results[0].plan.context
+    assert (context.start_cost > 0, context.cancel_saves) == (billed, not billed)
 
 
 def test_an_unknown_engine_is_offered_extensions_until_it_refuses_them(serve):
@@ -99,6 +99,6 @@ def test_an_unknown_engine_is_offered_extensions_until_it_refuses_them(serve):
 
 
 def test_an_unknown_api_behind_https_is_priced_as_hosted_and_keeps_the_callers_limit_field():
-    can = identify([{"id": MODEL, "owned_by": ["somebody"]}], "https://api.example.com")
-    assert (can.kind, can.cancel_saves, can.limit_field) == ("hosted", False, None)
+    provider = identify([{"id": MODEL, "owned_by": ["somebody"]}], "https://api.example.com")
+    assert (provider.kind, provider.cancel_saves, provider.limit_field) == ("hosted", False, None)
     assert identify([{"id": MODEL, "owned_by": "vllm"}], "https://engine.example.com").kind == "vllm"

@@ -9,7 +9,7 @@ from pytest import approx
 from tests.support.traces import made_up_traces, read_lines, write_lines
 from tests.support.wire import MODEL, Say
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.training import run as training
+from thinkrate.router.offline.training import run as training
 from thinkrate.services.python import InputError, evaluate, load_evaluation
 
 ONE_SETTING = {"efforts": ["medium"], "repeats": 4, "workers": 1}
@@ -111,7 +111,7 @@ def test_each_model_and_data_set_has_a_slice_that_says_what_it_measures(tmp_path
 
 def test_workers_do_not_change_the_result(traces, monkeypatch):
     alone = evaluate(traces, **ONE_SETTING)
-    monkeypatch.setattr("thinkrate.router.evaluation.run.TRIAL_EPISODES", 64)
+    monkeypatch.setattr("thinkrate.router.offline.evaluation.run.TRIAL_EPISODES", 64)
     assert evaluate(traces, **ONE_SETTING | {"workers": 2}) == alone
 
 

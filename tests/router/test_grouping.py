@@ -14,7 +14,9 @@ BOMB = r"\lfloor 7^{7^{7^{7}}} \rfloor"
 
 
 def workers():
-    return {child for child in psutil.Process().children() if "thinkrate.router.verifier" in child.cmdline()}
+    return {
+        child for child in psutil.Process().children() if "thinkrate.router.maths_worker" in child.cmdline()
+    }
 
 
 @pytest.fixture(scope="module")

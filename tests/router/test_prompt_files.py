@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.files.prompts import Columns, read_prompts
+from thinkrate.router.offline.prompts.reading import Columns, read_prompts
 
 CSV = 'id,question,answer\nq1,"Halve 1, please.",0.5\nq2,"Two ""crêpes""\nand one?",3\n'
 CLEAN = [("q1", "Halve 1, please.", "0.5"), ("q2", 'Two "crêpes"\nand one?', "3")]

@@ -8,8 +8,8 @@ from tests.support.commands import PROGRAMS
 from tests.support.traces import read_lines, thinkrate, write_lines
 from tests.support.wire import MODEL, Say, boxed, eventually
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.recording.grading import command_grader
-from thinkrate.router.recording.journal import open_journal
+from thinkrate.router.offline.recording.grading import command_grader
+from thinkrate.router.offline.recording.journal import open_journal
 from thinkrate.services import python
 from thinkrate.services.python import EngineError, InputError
 
@@ -33,7 +33,7 @@ def out(tmp_path):
 
 @pytest.fixture
 def record(wire, prompts, out, monkeypatch):
-    monkeypatch.setattr("thinkrate.router.recording.patience.PAUSES", (0, 0))
+    monkeypatch.setattr("thinkrate.router.offline.recording.patience.PAUSES", (0, 0))
     wire.respond = numbered
     return lambda **options: python.record(prompts, wire.url, out, **{"samples": 4} | options)
 

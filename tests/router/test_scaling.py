@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.simulated import MODEL, SimulatedEngine, open_site, simulate
-from thinkrate.policies.knob import Knob
-from thinkrate.router.load import Reading, read_load
-from thinkrate.router.operations.pricing import knob_at
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.engines.load import LoadReading, read_load
+from thinkrate.router.operations.pricing import weights_at
 
 HIGH, SINGLE = {"effort": "high"}, {"strategy": "single"}
 TOKENS = 300
@@ -33,11 +33,11 @@ def queries(count, chances=(0.95, 0.95, 0.7, 0.4)):
     return [(samples(draws.choice(chances)), "How many apples are in 6 rows of 7?") for _ in range(count)]
 
 
-def offer(count, rate, steering, engine=None, chances=None, **options):
+def offer(count, rate, asked_for, engine=None, chances=None, **options):
     async def main():
         async with open_site(engine or SimulatedEngine(10**6), **options) as site:
             asked = queries(count, chances) if chances else queries(count)
-            return await site.offer(asked, rate, steering | {"comparable": True})
+            return await site.offer(asked, rate, asked_for | {"comparable": True})
 
     return simulate(main())
 
@@ -92,7 +92,7 @@ def test_a_queued_request_waits_only_a_part_of_its_deadline():
     async def main():
         async with open_site(SimulatedEngine(1), capacity=1, max_wait=50) as site:
             asked = (SINGLE, SINGLE | {"deadline": 40}, SINGLE)
-            return await asyncio.gather(*(site.ask([(0, 10_000)], steering) for steering in asked))
+            return await asyncio.gather(*(site.ask([(0, 10_000)], options) for options in asked))
 
     assert [(one.status, round(one.seconds)) for one in simulate(main())] == [
         (200, 100),
@@ -157,12 +157,12 @@ def test_demand_is_the_same_under_pressure_and_falls_with_traffic():
 
 @given(st.floats(0, 1), st.floats(-1, 1), st.floats(-1, 1))
 def test_more_restraint_never_lowers_the_price(price, one, other):
-    base = Knob(max(price, 1e-5), 0.002, 2.9)
-    low, high = (knob_at(base, level) for level in sorted((one, other)))
+    base = CostWeights(max(price, 1e-5), 0.002, 2.9)
+    low, high = (weights_at(base, level) for level in sorted((one, other)))
     assert (
         low.price <= high.price and low.wait_price <= high.wait_price and high.ceiling <= low.ceiling <= 2.9
     )
-    assert knob_at(base, 0) is base
+    assert weights_at(base, 0) is base
 
 
 @pytest.mark.parametrize(
@@ -172,10 +172,13 @@ def test_more_restraint_never_lowers_the_price(price, one, other):
             '# HELP vllm:num_requests_running 7\nvllm:num_requests_running{engine="0",model_name="a b"} 3.0\n'
             'vllm:num_requests_running{engine="1"} 4.0\nvllm:num_requests_waiting{engine="0"} 2.0\n'
             'vllm:num_requests_waiting_by_reason{reason="capacity"} 2.0\nvllm:kv_cache_usage_perc{} 5e-05\n',
-            Reading(7, 2, 0.00005),
+            LoadReading(7, 2, 0.00005),
         ),
-        ("llamacpp:requests_processing 4\r\nllamacpp:requests_deferred 9", Reading(4, 9)),
-        ("sglang:num_running_reqs 1\nsglang:num_queue_reqs 0\nsglang:token_usage 0.5\n", Reading(1, 0, 0.5)),
+        ("llamacpp:requests_processing 4\r\nllamacpp:requests_deferred 9", LoadReading(4, 9)),
+        (
+            "sglang:num_running_reqs 1\nsglang:num_queue_reqs 0\nsglang:token_usage 0.5\n",
+            LoadReading(1, 0, 0.5),
+        ),
         ("vllm:num_requests_running NaN\nvllm:num_requests_waiting 1\n", None),
         ("<html>Not found</html>", None),
     ],

@@ -5,23 +5,23 @@ from msgspec.structs import replace
 from tests.support.traffic import POLICY, traffic_records, traffic_table
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
-from thinkrate.policies import evidence
-from thinkrate.policies.arms import Arm, arms_from
-from thinkrate.policies.bandit import Bandit
-from thinkrate.policies.knob import Knob
-from thinkrate.router.simulation.arm_table import ArmTable
-from thinkrate.router.simulation.run import MODEL, Conditions, regrets, simulate, stream
-from thinkrate.router.workload import questions_from
+from thinkrate.policies.bandit import state as evidence
+from thinkrate.policies.bandit.arms import Arm, arms_from
+from thinkrate.policies.bandit.selection import Bandit
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.offline.simulation.arm_table import ArmTable
+from thinkrate.router.offline.simulation.run import MODEL, Conditions, regrets, simulate, stream
+from thinkrate.router.replay.datasets import questions_from
 
 ARMS = arms_from()
-KNOB = Knob(0.01)
+KNOB = CostWeights(0.01)
 
 
-def run(*kinds, knob=KNOB, **options):
+def run(*kinds, weights=KNOB, **options):
     """The bandit's regret and the frozen policy's, by request, and the run."""
     conditions = Conditions(**{"requests": 4000, **options})
     phases = stream([traffic_table(kind) for kind in kinds], conditions, 0)
-    regret, result = regrets(phases, ARMS, knob), simulate(phases, ARMS, knob, conditions, 0)
+    regret, result = regrets(phases, ARMS, weights), simulate(phases, ARMS, weights, conditions, 0)
     return (result.shares * regret).sum(axis=1), regret[:, 0], result
 
 
@@ -36,21 +36,21 @@ def test_with_nothing_to_learn_from_it_is_the_frozen_policy():
 
 @pytest.mark.parametrize("answers", [False, True])
 def test_feedback_teaches_that_the_majority_misleads(answers):
-    learning, frozen, result = run("misleading", knob=Knob(0.005), answers=answers)
+    learning, frozen, result = run("misleading", weights=CostWeights(0.005), answers=answers)
     assert frozen.mean() > 0.03
     assert learning[-2000:].mean() < 0.3 * frozen.mean()
     assert report(result).exchange < 0.6
 
 
 def test_audits_alone_teach_that_deeper_votes_pay():
-    learning, frozen, result = run("scattered", knob=Knob(0.03), feedback=0, audits=0.01)
+    learning, frozen, result = run("scattered", weights=CostWeights(0.03), feedback=0, audits=0.01)
     assert frozen.mean() > 0.03
     assert learning[-2000:].mean() < 0.3 * frozen.mean()
     assert 0 < result.audit_cost.mean() < 0.01 * 24 * 0.03
 
 
 def test_it_follows_an_unannounced_change():
-    learning, frozen, result = run("scattered", "misleading", knob=Knob(0.005), requests=6000)
+    learning, frozen, result = run("scattered", "misleading", weights=CostWeights(0.005), requests=6000)
     assert learning[-1000:].mean() < 0.3 * frozen[-1000:].mean()
     assert report(result).drift > 5
 

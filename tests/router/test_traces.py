@@ -6,10 +6,10 @@ import pytest
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.router.evaluation.scorecard import load_evaluation
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.recording.journal import Slot, open_journal
-from thinkrate.router.workload import Run, deals, folds, questions_from
+from thinkrate.router.offline.evaluation.scorecard import load_evaluation
+from thinkrate.router.offline.recording.journal import Slot, open_journal
+from thinkrate.router.replay.datasets import ArmRun, folds, permutations, questions_from
 
 FORMATS = Path(__file__).parents[1] / "formats"
 SAMPLES = [{"answer": "42", "tokens": 30}, {"answer": None, "tokens": 9}]
@@ -102,7 +102,7 @@ def test_samples_are_graded_by_the_label_or_else_by_the_deep_vote():
     labelled, unlabelled = questions_from([record("a", answer="3", arms=arms), record("b", arms=arms)])
     assert (labelled.labelled, labelled.correct) == (True, [False, False, True])
     assert (unlabelled.labelled, unlabelled.correct) == (False, [True, True, False])
-    assert labelled.arms["beam"] == [Run(50, 20, agrees=True, correct=False, group=0)]
+    assert labelled.arms["beam"] == [ArmRun(50, 20, agrees=True, correct=False, group=0)]
     assert unlabelled.arms["beam"][0].correct
 
 
@@ -119,8 +119,8 @@ def test_records_that_were_stopped_early_are_not_reshuffled():
 
 
 def test_a_question_is_dealt_alike_whatever_stands_beside_it():
-    alone = [deal.order for deal in deals(questions_from([record("b")]), 8)]
-    assert alone == [deal.order for deal in deals(questions_from([record("a"), record("b")]), 8)][8:]
+    alone = [deal.order for deal in permutations(questions_from([record("b")]), 8)]
+    assert alone == [deal.order for deal in permutations(questions_from([record("a"), record("b")]), 8)][8:]
     assert len(set(map(tuple, alone))) > 1
 
 

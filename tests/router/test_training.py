@@ -9,19 +9,19 @@ from msgspec.structs import replace
 
 from tests.support.questions import TOPICS, accuracy, made_up_records, played, spend
 from tests.support.traces import thinkrate, write_lines
+from thinkrate.estimators.difficulty.features import HASHED
+from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, prompt_features
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.features import HASHED
-from thinkrate.estimators.prompts import FEATURE_VERSION, prompt_features
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.policies.episode import Facts
-from thinkrate.policies.knob import EFFORTS, Knob
+from thinkrate.policies.cost_weights import EFFORTS, CostWeights
+from thinkrate.policies.episode import QueryContext
 from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.files.policies import decode_policy, encode_policy, load_policy
-from thinkrate.router.training.predictor import fit_predictor
-from thinkrate.router.training.reading import fit_reading
-from thinkrate.router.training.run import train
-from thinkrate.router.workload import questions_from
+from thinkrate.router.offline.training.predictor import fit_predictor
+from thinkrate.router.offline.training.reading import fit_reading
+from thinkrate.router.offline.training.run import train
+from thinkrate.router.replay.datasets import questions_from
 
 STORED = Path(__file__).parent.parent / "formats" / "policy-1.json"
 ARM = "self_refine"
@@ -32,7 +32,7 @@ def with_samples(records, change):
 
 
 def test_it_matches_a_vote_of_eight_on_new_questions_for_far_fewer_tokens_than_a_race(trained, unseen):
-    auto, race = trained.auto(Knob(0.005), 12), Race(lead=3, samples=12, spare=0)
+    auto, race = trained.auto(CostWeights(0.005), 12), Race(lead=3, samples=12, spare=0)
     assert accuracy(auto, unseen, 8) >= accuracy(Vote(samples=8), unseen, 8) - 0.01
     assert spend(auto, unseen) < 0.85 * spend(race, unseen)
 
@@ -45,7 +45,7 @@ def test_the_card_says_what_it_was_trained_on_and_how_it_scored(trained):
     assert card.scores["lead"] > card.scores["lead_error"] > 0
     assert card.scores["auc_after_one"] > 0.8
     assert card.scores["calibration_error_after_one"] < 0.1
-    assert {position.knob for position in card.curve} == {*trained.knobs, *trained.efforts.values()}
+    assert {position.weights for position in card.curve} == {*trained.sweep, *trained.efforts.values()}
     assert card.fixed["vote"]["samples 8"].tokens == pytest.approx(8, rel=0.05)
     assert sum(card.importances.values()) == pytest.approx(1, abs=0.01)
 
@@ -65,7 +65,7 @@ def test_it_learns_from_a_log_with_no_text_labels_or_readable_answers(unseen):
     policy = train(questions_from(audits + stopped_early))
     assert (policy.card.questions, policy.card.labelled) == (90, 0)
     assert policy.predictor.reading.prompt is not None
-    assert accuracy(policy.auto(Knob(0.005), 12), unseen) >= accuracy(Vote(samples=8), unseen) - 0.02
+    assert accuracy(policy.auto(CostWeights(0.005), 12), unseen) >= accuracy(Vote(samples=8), unseen) - 0.02
 
 
 def test_it_learns_from_several_models_with_some_labels():
@@ -119,7 +119,7 @@ def test_a_signal_is_used_where_the_engine_gives_it_and_done_without_where_not(t
 
     policy = replace(trained, predictor=fit_predictor(questions_from(signalled(0)))[0])
     assert (policy.signals, trained.signals) == ({"logprobs"}, set())
-    auto, new = policy.auto(Knob(0.01), 12), signalled(1)
+    auto, new = policy.auto(CostWeights(0.01), 12), signalled(1)
     seeing, blind = questions_from(new), questions_from(with_samples(new, lambda s: replace(s, signals=None)))
     assert spend(auto, seeing) < 0.8 * spend(auto, blind)
     assert min(accuracy(auto, seeing), accuracy(auto, blind)) > 0.93
@@ -131,8 +131,8 @@ def test_a_withheld_prompt_tells_the_predictor_nothing(trained):
         record.prompt = f"Question {record.id} (text withheld)."
     questions = questions_from(records)
     policy = replace(trained, predictor=fit_predictor(questions)[0])
-    assert questions[0].facts.features == ()
-    assert policy.difficulty(questions[0].facts) == pytest.approx(
+    assert questions[0].context.features == ()
+    assert policy.difficulty(questions[0].context) == pytest.approx(
         1 - fmean(fmean(q.agrees) for q in questions), abs=0.04
     )
 
@@ -165,7 +165,7 @@ def test_an_arm_is_passed_over_where_it_cannot_run_or_costs_too_much(armed):
     for episodes in (
         played(auto, unrecorded),
         played(auto, new, budget=250),
-        played(armed.auto(Knob(2)), new),
+        played(armed.auto(CostWeights(2)), new),
     ):
         assert ARM not in {episode.outcome.strategy for episode in episodes}
 
@@ -217,7 +217,7 @@ def test_a_stored_policy_of_format_1_opens_and_decides(tmp_path, unseen):
     shutil.copy(STORED, tmp_path / "policy.json")
     policy = load_policy(tmp_path)
     assert load_policy(STORED).version == policy.version
-    assert 0 < policy.difficulty(Facts()) < 1
+    assert 0 < policy.difficulty(QueryContext()) < 1
     assert accuracy(policy.auto(policy.efforts["high"]), unseen) > 0.9
 
 

@@ -11,7 +11,7 @@ import pytest
 from tests.support.wire import Say, eventually
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.operations.settings import AccessSettings, ProcessSettings, ScalingSettings
-from thinkrate.services.access_keys import read_keys, read_quotas
+from thinkrate.services.server.access_keys import read_keys, read_quotas
 
 KEYS = {"api_key": ["alice:secret-a", "bob:secret-b"], "admin_key": ["root:secret-r"]}
 SINGLE = {"strategy": "single"}

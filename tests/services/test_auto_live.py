@@ -10,23 +10,23 @@ from msgspec.structs import replace
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, boxed, eventually
 from thinkrate.estimators.records import Sample
+from thinkrate.policies.cost_weights import EFFORTS, CostWeights
 from thinkrate.policies.episode import Episode
-from thinkrate.policies.knob import EFFORTS, Knob
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.core import open_router
-from thinkrate.router.dialect import derive_seed
+from thinkrate.router.execution.request_body import derive_seed
 from thinkrate.router.query import Query
-from thinkrate.router.replay import Deal, play, play_together
+from thinkrate.router.replay.driver import Permutation, play, play_together
 from thinkrate.router.settings import EngineSettings
 
 SEED = 7
-KNOBS = EFFORTS | {"no wait price": Knob(0.002)}
+KNOBS = EFFORTS | {"no wait price": CostWeights(0.002)}
 
 
 def replayed(plan, samples):
-    episode = Episode.begin(plan.policy.auto(plan.knob), plan.facts, Limits(), noted=True)
+    episode = Episode.begin(plan.policy.auto(plan.weights), plan.context, Limits(), noted=True)
     groups = [int(sample.answer) for sample in samples]
-    play_together([play(episode, Deal(samples, groups, range(len(samples)), plan.facts))])
+    play_together([play(episode, Permutation(samples, groups, range(len(samples)), plan.context))])
     return episode
 
 
@@ -36,9 +36,9 @@ def decisions(episode):
     return calls, episode.notes, outcome.call.index, outcome.reason, outcome.strategy, outcome.difficulty
 
 
-@pytest.mark.parametrize("knob", KNOBS.values(), ids=KNOBS)
+@pytest.mark.parametrize("weights", KNOBS.values(), ids=KNOBS)
 @pytest.mark.parametrize(("case", "typical"), [(0, None), (1, 1000.0), (2, None), (3, 1000.0)])
-async def test_live_and_replay_decide_alike(wire, knob, case, typical):
+async def test_live_and_replay_decide_alike(wire, weights, case, typical):
     rng, results = Random(case), []
     samples = [Sample(tokens, rng.choice("1112234")) for tokens in rng.sample(range(100, 390), 40)]
     says = {
@@ -48,19 +48,19 @@ async def test_live_and_replay_decide_alike(wire, knob, case, typical):
     wire.respond = lambda body, _: says[body["seed"]]
 
     def set_price(_, plan):
-        plan.knob, plan.facts = knob, replace(plan.facts, typical=typical, dissent=0.2)
+        plan.weights, plan.context = weights, replace(plan.context, typical=typical, disagreement=0.2)
 
     async with open_router(EngineSettings(upstream=[wire.url])) as router:
         router.set_price = set_price
         body = {"model": MODEL, "messages": [{"role": "user", "content": PROBLEM}], "seed": SEED}
         routing = asyncio.create_task(router.route(Query.parse(body), results.append))
         await asyncio.to_thread(eventually, lambda: results)
-        expected, live = replayed(results[0].plan, samples), results[0].live.episode
+        expected, driver = replayed(results[0].plan, samples), results[0].driver.episode
         # Samples end in their turn on the token clock, as they would if all ran at one speed.
         for call in (call for call in expected.settled if call.state == "finished"):
             says[derive_seed(SEED, call.index)].after.set()
             await asyncio.to_thread(
-                eventually, lambda index=call.index: index in [own.index for own in live.settled]
+                eventually, lambda index=call.index: index in [own.index for own in driver.settled]
             )
         await routing
-    assert decisions(live) == decisions(expected)
+    assert decisions(driver) == decisions(expected)

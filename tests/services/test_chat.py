@@ -117,15 +117,15 @@ def test_tool_calls_vote_by_value_and_the_winner_is_intact(served, wire):
 
 
 @pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
-@pytest.mark.parametrize("steering", [VOTE, {"strategy": "single"}])
-def test_reasoning_survives_both_ways(served, wire, field, steering):
+@pytest.mark.parametrize("options", [VOTE, {"strategy": "single"}])
+def test_reasoning_survives_both_ways(served, wire, field, options):
     wire.script(Say(reasoning="six sevens", reasoning_field=field))
     earlier = {"role": "assistant", "content": "41", field: "a slip"}
     messages = [{"role": "user", "content": PROBLEM}, earlier, {"role": "user", "content": "Sure?"}]
     assert (
-        getattr(served.chat(messages=messages, thinkrate=steering).choices[0].message, field) == "six sevens"
+        getattr(served.chat(messages=messages, thinkrate=options).choices[0].message, field) == "six sevens"
     )
-    chunks = served.chat(messages=messages, thinkrate=steering, stream=True)
+    chunks = served.chat(messages=messages, thinkrate=options, stream=True)
     assert "".join(getattr(chunk.choices[0].delta, field, "") for chunk in chunks) == "six sevens"
     assert all(body["messages"] == messages for body in wire.bodies)
 

@@ -9,9 +9,9 @@ from aiohttp import web
 
 from tests.support.commands import PROGRAMS
 from tests.support.wire import Say, running_wire
-from thinkrate.router import check
 from thinkrate.router.core import open_router
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
+from thinkrate.router.operations import engine_check as check
 from thinkrate.router.settings import EngineSettings
 
 

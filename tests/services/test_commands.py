@@ -10,7 +10,7 @@ import pytest
 from tests.support.commands import PROGRAMS, serve_command
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, Say
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 from thinkrate.services.cli.main import COMMANDS
 
 WATCH_SOCKETS = """

@@ -68,8 +68,8 @@ def test_a_bare_key_does_not_reach_its_namesake(options):
     assert options("evaluate t", EFFORT="high", MEAN_TOKENS="900", WORKERS="4") == {}
     assert options("simulate t", text) == {"effort": "high"}
     assert options("policy list", text, JSON="results.json") == {}
-    steering = options("ask q", text)["steering"]
-    assert (steering.effort, steering.samples, steering.budget) == ("high", None, None)
+    asked = options("ask q", text)["options"]
+    assert (asked.effort, asked.samples, asked.budget) == ("high", None, None)
     assert options("serve", text)["settings"].process.workers == 4
 
 

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.wire import Say, boxed, running_wire
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 FAULTS = [Say(status=500), Say(reset_at=5), Say(error_at=5), Say(finish="abort")]
 

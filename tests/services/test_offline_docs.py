@@ -11,8 +11,8 @@ from tests.support.commands import PROGRAMS
 from tests.support.docs import blocks
 from tests.support.traces import made_up_traces, read_lines, write_lines
 from tests.support.wire import boxed
-from thinkrate.router.files.prompts import read_prompts
 from thinkrate.router.files.traces import read_traces
+from thinkrate.router.offline.prompts.reading import read_prompts
 from thinkrate.services.python import InputError, ask, load_evaluation
 
 QUESTIONS = 40

@@ -9,7 +9,7 @@ import pytest
 from aiohttp import web
 
 from tests.support.wire import MODEL, eventually
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 

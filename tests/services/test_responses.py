@@ -36,10 +36,10 @@ def test_a_vote_answers_with_usage_and_a_receipt(served, wire):
     )
 
 
-@pytest.mark.parametrize("steering", [VOTE, {}])
-def test_the_stream_helper_gets_reasoning_then_text(served, wire, steering):
+@pytest.mark.parametrize("options", [VOTE, {}])
+def test_the_stream_helper_gets_reasoning_then_text(served, wire, options):
     wire.script(Say("hello", 3, filler="oh ", reasoning="a greeting"))
-    with served.client.responses.stream(model=MODEL, input="Hello!", extra_body=steering) as stream:
+    with served.client.responses.stream(model=MODEL, input="Hello!", extra_body=options) as stream:
         text = "".join(event.delta for event in stream if event.type == "response.output_text.delta")
         final = stream.get_final_response()
     assert text == final.output_text == "oh oh hello"

@@ -154,14 +154,14 @@ def test_a_deadline_with_nothing_to_show_is_an_error_that_is_not_retried(served,
     assert (reply.status_code, reply.headers["x-should-retry"]) == (408, "false")
 
 
-@pytest.mark.parametrize(("steering", "calls"), [(vote(8), 8), ({"strategy": "single"}, 1)])
+@pytest.mark.parametrize(("options", "calls"), [(vote(8), 8), ({"strategy": "single"}, 1)])
 @pytest.mark.parametrize("stream", [False, True])
-def test_every_call_is_closed_when_the_client_hangs_up(served, wire, steering, calls, stream):
+def test_every_call_is_closed_when_the_client_hangs_up(served, wire, options, calls, stream):
     wire.script(Say(stall_at=5))
     results = []
     served.router.observers.append(results.append)
     message = {"role": "user", "content": PROBLEM}
-    body = json.dumps({"model": MODEL, "messages": [message], "stream": stream, "thinkrate": steering})
+    body = json.dumps({"model": MODEL, "messages": [message], "stream": stream, "thinkrate": options})
     head = "POST /v1/chat/completions HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/json"
     with socket.create_connection(("127.0.0.1", int(served.url.rpartition(":")[2]))) as client:
         client.sendall(f"{head}\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode())

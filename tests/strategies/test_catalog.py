@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 from tests.support.wire import eventually
 from tests.support.writer import example, verifying
 from thinkrate.policies import catalog
-from thinkrate.policies.calls import Continue, Probe, Score
+from thinkrate.policies.calls import Continue, PluginCheck, Score
+from thinkrate.policies.capabilities import Capabilities, ScorerInfo
 from thinkrate.policies.catalog import STRATEGIES, strategy_from
-from thinkrate.policies.episode import Episode, Facts
+from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
-from thinkrate.policies.offer import Offer, Rater
 from thinkrate.policies.strategies.until_good import UntilGood
 
 NAMES = list(STRATEGIES)
@@ -82,9 +82,9 @@ def nested(depth):
 )
 def test_what_cannot_run_is_a_400_that_names_the_cause(wire, serve, engine, cases):
     served = serve(wire.url, engine=engine)
-    for steering, fields, cause in cases:
-        response = served.post(thinkrate=steering, **fields)
-        assert response.status_code == 400, steering
+    for options, fields, cause in cases:
+        response = served.post(thinkrate=options, **fields)
+        assert response.status_code == 400, options
         assert cause in response.json()["error"]["message"]
         assert response.json()["error"]["param"].startswith("thinkrate")
     assert not wire.bodies
@@ -115,7 +115,7 @@ def end_at_random(episode, call, chance, failures):
         chance.choice(["a", "b", "<think>c", "Verdict: correct", "Answer: d"]),
         -chance.random(),
     )
-    if isinstance(task, Score | Probe):
+    if isinstance(task, Score | PluginCheck):
         call.score = chance.choice([None, 0, chance.random(), 1])
     elif isinstance(task, Continue) and task.stop and end == "finished" and chance.random() < 0.7:
         call.stop = task.stop[0]
@@ -144,8 +144,8 @@ def test_the_cap_holds_the_ledger_balances_and_no_call_is_left_open(
         if "scorer" in STRATEGIES[name].__struct_fields__:
             options["scorer"] = chance.choice(["logprob", "judge", "free"])
         strategy = strategy_from({"strategy": inside, "of": options, "samples": 3} if inside else options)
-    facts = Facts(offer=Offer(scorers={"free": Rater()}))
-    episode = Episode.begin(strategy, facts, Limits(budget=budget, sample=sample, samples=64), noted=True)
+    context = QueryContext(capabilities=Capabilities(scorers={"free": ScorerInfo()}))
+    episode = Episode.begin(strategy, context, Limits(budget=budget, sample=sample, samples=64), noted=True)
     ledger, steps = episode.ledger, 0
     while episode.advance() or episode.outcome is None:
         running = [call for call in ledger.calls if call.open]

@@ -10,9 +10,9 @@ from tests.support.serving import PROBLEM
 from tests.support.wire import Say, boxed, running_wire
 from tests.support.writer import running_writer, verifying
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.reply import Reply
-from thinkrate.router.scorers.judge import rating
-from thinkrate.router.scorers.panel import open_panel
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.scorers.judge import rating
+from thinkrate.router.execution.scorers.registry import open_scorers
 from thinkrate.router.settings import RoutingSettings
 
 REPLIES = ("a \\boxed{1}", "b b \\boxed{1}", "c c c \\boxed{2}", "d \\boxed{1}")
@@ -239,6 +239,6 @@ def test_auto_buys_samples_of_prose_only_while_their_scores_are_poor(writer, ser
 )
 async def test_a_mistake_in_the_operators_scorers_is_named(options, message):
     with pytest.raises(InputError, match=message) as raised:
-        async with open_panel(RoutingSettings(**options)):
+        async with open_scorers(RoutingSettings(**options)):
             pass
     assert "secret" not in str(raised.value)

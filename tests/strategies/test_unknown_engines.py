@@ -12,9 +12,9 @@ def test_streaming_fields_that_are_refused_unnamed_are_dropped_but_not_for_a_cal
     with running_wire(owner="somebody", respond=respond) as wire:
         served = serve(wire.url)
         assert served.post(thinkrate=VOTE, oops=1).status_code == 400
-        assert served.router.fleet.engines[0].can.coarse_chunks
+        assert served.router.fleet.engines[0].provider.coarse_chunks
         assert served.chat(thinkrate=VOTE).thinkrate["votes"] == 2
-        assert not served.router.fleet.engines[0].can.coarse_chunks
+        assert not served.router.fleet.engines[0].provider.coarse_chunks
 
 
 def test_a_budget_holds_where_the_limit_is_ignored_and_only_chunks_can_be_counted(serve):

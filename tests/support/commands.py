@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tests.support.engines import START_SECONDS, answers_ok
 from tests.support.wire import eventually
-from thinkrate.router.local import free_port
+from thinkrate.router.engines.local import free_port
 
 PROGRAMS = Path(sys.executable).parent
 

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from thinkrate.router.local import PRIVATE, free_port
+from thinkrate.router.engines.local import PRIVATE, free_port
 
 ENVIRONMENT = Path(__file__).parents[2] / ".venv-vllm"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -30,6 +30,6 @@ def verdicts(entry):
     return sums
 
 
-def learn_all(store, teach=verdicts):
-    while store.learn(teach):
+def learn_all(store, update_for=verdicts):
+    while store.learn(update_for):
         pass

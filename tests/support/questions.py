@@ -8,8 +8,8 @@ import pytest
 from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.replay import replay
-from thinkrate.router.workload import deals, is_right, questions_from
+from thinkrate.router.replay.datasets import is_right, permutations, questions_from
+from thinkrate.router.replay.driver import replay
 
 TOPICS = ("sum of the coins in the jar", "area of the shaded triangle within the circle")
 
@@ -35,11 +35,11 @@ def made_up_records(count=90, samples=12, scale=1, seed=0):
 
 
 def played(strategy, questions, repeats=4, **limits):
-    return list(replay(strategy, deals(questions, repeats), Limits(**limits)))
+    return list(replay(strategy, permutations(questions, repeats), Limits(**limits)))
 
 
 def accuracy(strategy, questions, repeats=4, **limits):
-    pairs = zip(played(strategy, questions, repeats, **limits), deals(questions, repeats), strict=True)
+    pairs = zip(played(strategy, questions, repeats, **limits), permutations(questions, repeats), strict=True)
     return fmean(
         is_right(questions[number // repeats], deal, number % repeats, episode.outcome.call)
         for number, (episode, deal) in enumerate(pairs)
@@ -48,7 +48,7 @@ def accuracy(strategy, questions, repeats=4, **limits):
 
 def spend(strategy, questions, repeats=4):
     """Mean tokens, in typical samples."""
-    return fmean(e.ledger.spent / e.facts.typical for e in played(strategy, questions, repeats))
+    return fmean(e.ledger.spent / e.context.typical for e in played(strategy, questions, repeats))
 
 
 @pytest.fixture(scope="session")
@@ -58,7 +58,7 @@ def shipped():
 
 @pytest.fixture(scope="session")
 def trained():
-    from thinkrate.router.training.run import train
+    from thinkrate.router.offline.training.run import train
 
     return train(questions_from(made_up_records()))
 

@@ -13,8 +13,8 @@ import pytest
 import uvicorn
 
 from tests.support.wire import MODEL, in_thread
-from thinkrate.services.app import open_app
-from thinkrate.services.settings import Settings
+from thinkrate.services.server.app import open_app
+from thinkrate.services.server.settings import Settings
 
 PROBLEM = "A crate holds 6 rows of 7 apples. How many apples are in the crate?"
 

@@ -12,7 +12,7 @@ from unittest.mock import patch
 import msgspec
 
 from thinkrate.router.core import open_router
-from thinkrate.router.engine import EngineError
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.router.operations.settings import ScalingSettings
@@ -73,7 +73,7 @@ class SimulatedEngine:
     def __init__(self, slots, pace=100, reports=True, chunk=512):
         self.slots, self.pace, self.reports = slots, pace, reports
         self.chunk = chunk  # the fewest tokens that it sends at a time, since finer chunks only cost CPU
-        self.deals = {}  # each request's (answer, tokens) pairs, by its `user`
+        self.permutations = {}  # each request's (answer, tokens) pairs, by its `user`
         self.running, self.waiting = 0, OrderedDict()
 
     @asynccontextmanager
@@ -85,7 +85,7 @@ class SimulatedEngine:
             yield Response(once(gauges % (self.running, len(self.waiting)) if self.reports else b""))
         else:
             body = msgspec.json.decode(data)
-            answer, tokens = next(self.deals[body["user"]])
+            answer, tokens = next(self.permutations[body["user"]])
             async with self.slot():
                 kind = "text/event-stream" if body.get("stream") else "application/json"
                 yield Response(self.generate(body, answer, tokens), kind)
@@ -169,13 +169,13 @@ class Site:
         self.engine, self.replicas = engine, replicas
         self._numbers = itertools.count()
 
-    async def ask(self, samples, steering, prompt=PROMPT):
+    async def ask(self, samples, options, prompt=PROMPT):
         number, served = next(self._numbers), Served(now())
         body = {"model": MODEL, "messages": [{"role": "user", "content": prompt}], "user": str(number)}
-        self.engine.deals[body["user"]] = itertools.cycle(samples)
+        self.engine.permutations[body["user"]] = itertools.cycle(samples)
         router = self.replicas[number % len(self.replicas)].router
         try:
-            result = await router.route(Query.parse(body | {"thinkrate": steering}))
+            result = await router.route(Query.parse(body | {"thinkrate": options}))
         except EngineError as error:
             served.status = error.status
         else:
@@ -184,18 +184,18 @@ class Site:
         served.seconds = now() - served.began
         return served
 
-    async def offer(self, queries, rate, steering):
+    async def offer(self, queries, rate, options):
         """Send (samples, prompt) pairs as Poisson arrivals, at `rate` a second."""
         gaps, tasks = random.Random(0), []
         for samples, prompt in queries:
             await asyncio.sleep(gaps.expovariate(rate))
-            tasks.append(asyncio.create_task(self.ask(samples, steering, prompt)))
+            tasks.append(asyncio.create_task(self.ask(samples, options, prompt)))
         return await asyncio.gather(*tasks)
 
 
 @asynccontextmanager
 async def open_site(engine, replicas=1, policy=None, **scaling):
-    common, all_operations, chores = {}, [], []
+    common, all_operations, periodic = {}, [], []
     async with AsyncExitStack() as stack:
         stack.enter_context(patch("aiohttp.ClientSession", lambda **_: nullcontext(engine)))
         for _ in range(replicas):
@@ -205,9 +205,9 @@ async def open_site(engine, replicas=1, policy=None, **scaling):
             router, shared = await stack.enter_async_context(opening), Memory(common)
             operations = Operations(router, ScalingSettings(**scaling), shared, Quotas({}, 1, shared))
             all_operations.append(operations)
-            chores += map(asyncio.create_task, (operations.run(), shared.exchange()))
+            periodic += map(asyncio.create_task, (operations.run(), shared.exchange()))
         try:
             yield Site(engine, all_operations)
         finally:
-            for chore in chores:
+            for chore in periodic:
                 assert chore.cancel(), chore.exception()

@@ -6,18 +6,18 @@ from random import Random
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.auto.fallback import Measured
 from thinkrate.policies.card import Position
-from thinkrate.policies.fallback import Measured
-from thinkrate.policies.knob import Knob, Yield
+from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.simulation.arm_table import ArmTable
-from thinkrate.router.workload import questions_from
+from thinkrate.router.offline.simulation.arm_table import ArmTable
+from thinkrate.router.replay.datasets import questions_from
 
 RACES = {
-    0.04: Measured(1, 2, 0, Yield(0.852, 1.0, 1.0)),
-    0.01: Measured(2, 4, 0, Yield(0.877, 2.8, 1.7)),
-    0.005: Measured(2, 8, 0, Yield(0.884, 3.6, 2.3)),
-    0.002: Measured(3, 16, 0, Yield(0.890, 6.3, 3.0)),
+    0.04: Measured(1, 2, 0, Metrics(0.852, 1.0, 1.0)),
+    0.01: Measured(2, 4, 0, Metrics(0.877, 2.8, 1.7)),
+    0.005: Measured(2, 8, 0, Metrics(0.884, 3.6, 2.3)),
+    0.002: Measured(3, 16, 0, Metrics(0.890, 6.3, 3.0)),
 }
 _SHIPPED = load_policy(None)
 POLICY = replace(
@@ -25,7 +25,9 @@ POLICY = replace(
     predictor=None,
     races=list(RACES.values()),
     disagreement=0.11,
-    card=replace(_SHIPPED.card, curve=[Position(Knob(price), race.result) for price, race in RACES.items()]),
+    card=replace(
+        _SHIPPED.card, curve=[Position(CostWeights(price), race.result) for price, race in RACES.items()]
+    ),
 )
 """Races at known prices, so that retraining the policy that ships changes no test of the bandit."""
 ANSWERS = {

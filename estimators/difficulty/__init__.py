@@ -1,0 +1,1 @@
+"""Forecasts what more samples would gain and cost."""

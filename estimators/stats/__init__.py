@@ -1,0 +1,1 @@
+"""Intervals, frontiers and metrics."""

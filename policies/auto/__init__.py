@@ -1,0 +1,1 @@
+"""The adaptive strategy, which decides for each query how much to buy."""

@@ -1,0 +1,1 @@
+"""Chooses among strategies from the outcomes of live traffic."""

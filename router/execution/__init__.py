@@ -1,0 +1,1 @@
+"""Makes a request's calls at the engines, and reads their replies."""

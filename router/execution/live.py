@@ -1,0 +1,131 @@
+"""The live driver: a strategy run against engines, as `replay` runs it against recordings."""
+
+import asyncio
+
+from thinkrate.policies.calls import Call
+from thinkrate.policies.episode import NEVER, Episode
+from thinkrate.router.execution.batches import alike
+from thinkrate.router.execution.continuation.continued import Continued
+from thinkrate.router.execution.reading import logprob_sum
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.sampler import Sampler
+
+
+class LiveDriver:
+    def __init__(self, episode: Episode, sampler: Sampler, *, linger: bool = False) -> None:
+        self.episode, self.sampler = episode, sampler
+        self.linger = linger
+        """Let the calls that the strategy cancels run on to their ends, for an audit."""
+        self.tasks: dict[Call, asyncio.Task[None]] = {}
+        self._batches: dict[Call, list[Call]] = {}
+        self._launched = 0
+        self._alarm = NEVER
+        self._woken = asyncio.Event()
+
+    async def run(self, seconds: float | None = None) -> None:
+        """Drive the episode to its outcome. However this ends, every call is settled."""
+        timer = (
+            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.stop, "deadline")
+        )
+        try:
+            self._step()
+            while self.episode.outcome is None:
+                await self._woken.wait()
+                self._step()
+        except BaseException:
+            self.stop("abandoned")
+            self.close()
+            raise
+        finally:
+            if timer is not None:
+                timer.cancel()
+
+    def stop(self, reason: str) -> None:
+        self.episode.stop(reason)
+        self._woken.set()
+
+    def close(self) -> None:
+        for task in self.tasks.values():
+            task.cancel()
+
+    def _step(self) -> None:
+        self._woken.clear()
+        episode = self.episode
+        ask = episode.advance()
+        while ask is not None:
+            ask = episode.advance(ask.model.predict([ask.row])[0])
+        self._alarm = episode.alarm()
+        for call, task in list(self.tasks.items()):
+            if task.done():
+                del self.tasks[call]
+                task.result()
+            elif not call.open and not self.linger:
+                del self.tasks[call]
+                if not any(other.open for other in self._batches.get(call, ())):
+                    task.cancel()
+        self._launch(episode.ledger.calls[self._launched :])
+
+    def _launch(self, calls: list[Call]) -> None:
+        self._launched += len(calls)
+        joined = []
+        for call in calls:
+            call.lag = 0
+            if call.spec.together and self.sampler.joins(call):
+                joined.append(call)
+            else:
+                self.tasks[call] = asyncio.create_task(self._make(call))
+        for batch in alike(joined) if joined else ():
+            self.tasks |= dict.fromkeys(batch, asyncio.create_task(self._make_together(batch)))
+            self._batches |= dict.fromkeys(batch, batch)
+
+    async def _make_together(self, calls: list[Call]) -> None:
+        replies = self.sampler.replies
+        try:
+            await self.sampler.perform_together(calls, self._progress)
+            for call in calls:
+                if call.open and call in replies:
+                    self._settle(call, replies[call])
+            if left := [call for call in calls if call.open]:
+                await asyncio.gather(*map(self._make, left))
+        finally:
+            self._woken.set()
+
+    async def _make(self, call: Call) -> None:
+        try:
+            reply = await self.sampler.perform(call, self._progress)
+            while call.open and self.sampler.can_retry(call, reply) and self.episode.ledger.restart(call):
+                reply = await self.sampler.perform(call, self._progress)
+            if call.open:
+                self._settle(call, reply)
+        finally:
+            self._woken.set()
+
+    def _settle(self, call: Call, reply: Reply) -> None:
+        assert reply.end is not None
+        call.answer, call.group, call.signals = reply.answer, reply.group, reply.signals
+        call.text, call.score, spec = reply.full_text, reply.score, call.spec
+        if spec.logprobs:
+            call.logprob = logprob_sum(reply)
+        if isinstance(reply, Continued):
+            call.stop = reply.stop
+            if call.logprob is not None and spec.parent is not None:
+                call.logprob += spec.parent.logprob or 0.0
+        # What a strategy builds on a sample may be refused where the caller's own request is not.
+        if reply.error is not None and reply.error.refused and spec.parent is None and not spec.aside:
+            self.episode.ledger.close("the engine refused the request")
+        self.episode.settle(call, reply.end)
+
+    def _progress(self, call: Call, reply: Reply) -> None:
+        if not call.open:
+            return
+        step, call.tokens = reply.tokens - call.tokens, reply.tokens
+        if reply.finish_reason is not None:
+            call.lag = 0
+        elif call.tokens <= 1:  # vLLM sends the first token at once, whatever the size of later chunks.
+            call.lag = self.sampler.call_options.chunk or 0
+        elif step:
+            call.lag = step
+        # A mark that a sample passes in its last chunk is struck when that sample is settled.
+        if call.start + call.tokens > self._alarm and reply.finish_reason is None:
+            self.episode.tick(self._alarm)
+            self._woken.set()

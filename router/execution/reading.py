@@ -1,0 +1,48 @@
+"""What a reply that has ended says: its answer, and how sure the model was."""
+
+from thinkrate.estimators.answers import extract
+from thinkrate.estimators.answers.equality import json_answer, tool_answer
+from thinkrate.estimators.answers.thinking import split_thinking
+from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.continuation.continued import Continued
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.query import Query
+
+LEEWAY = (1.5, 32)
+"""Thinking is measured by its share of the text, so it has overrun only past this multiple and margin."""
+
+
+def answer_in(reply: Reply, query: Query) -> str | None:
+    if tool_calls := reply.tool_calls:
+        return tool_answer(tool_calls)
+    text = reply.split()[1] if isinstance(reply, Continued) else reply.text()
+    if query.wants_json:
+        return json_answer(split_thinking(text)[1])
+    return None if reply.finish_reason == "content_filter" else extract(text, query.turns[-1][1])
+
+
+def logprobs_in(reply: Reply) -> list[float]:
+    return [
+        value for entry in reply.logprobs.get("content", ()) if (value := entry.get("logprob")) is not None
+    ]
+
+
+def has_logprobs(reply: Reply) -> bool:
+    return reply.logprob is not None if isinstance(reply, Continued) else bool(reply.logprobs.get("content"))
+
+
+def logprob_sum(reply: Reply) -> float | None:
+    """Over all its tokens. Some engines give none for the thinking, which then counts as the rest does."""
+    if isinstance(reply, Continued):
+        return reply.logprob
+    values = logprobs_in(reply)
+    return sum(values) * reply.tokens / len(values) if values else None
+
+
+def overthought(reply: Reply, body: Json) -> bool:
+    """Whether the engine let the thinking run past the request's `thinking_token_budget`."""
+    budget = body.get("thinking_token_budget")
+    if not isinstance(budget, int) or budget < 0:
+        return False
+    thinking, visible = map(len, split_thinking(reply.full_text))
+    return reply.tokens * thinking / max(1, thinking + visible) > budget * LEEWAY[0] + LEEWAY[1]

@@ -1,0 +1,171 @@
+"""What a served request, its audit and its feedback each add to the bandit's sums."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from random import Random
+from statistics import fmean
+
+from msgspec import Struct
+
+from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.bandit.arms import FIRST_ANSWER, TRIES, Arm
+from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.bandit.state import ANY, Update, cell_of, setting
+from thinkrate.policies.episode import QueryContext
+from thinkrate.policies.policy import Policy
+from thinkrate.router.replay.driver import Permutation, replay
+
+AUDIT_SAMPLES = 16
+AUDIT_DEALS = 8
+LONGEST = 200.0
+"""Typical samples at which a request's tokens are capped, so that one freak cannot move a mean."""
+RETRY = 0.5
+"""What another try is worth after one sample with no answer."""
+UNFINISHED = 1.5
+"""How long a cancelled sample would have run, as a multiple of what it did."""
+RUNNER_UP = 1.1
+"""This, over the number of answers given, is how often a dissenter is right when the winner is wrong."""
+SHARPNESS = 6.0
+"""The log odds between an answer with all the votes and one with none."""
+
+
+class ServedRequest(Struct, frozen=True):
+    """A served request. Answers that are equal in value are equal as strings, here and in `record`."""
+
+    record: Record
+    draw: Draw
+    answer: str | None
+    """The answer that was returned."""
+    tokens: int
+    """Completion tokens that the arm spent, an audit's left out."""
+    wait: int
+    """Sequential tokens before the reply."""
+    typical: float
+    """The model's mean sample length at the time."""
+    disagreement: float | None = None
+
+
+def request_update(played: ServedRequest) -> Update:
+    """What the arm spent, and how it did against its own first answer."""
+    cell, arm = _place(played)
+    update: Update = {(cell, ANY, "requests"): 1}
+    if arm is None:
+        return update
+    samples = played.record.samples
+    # Samples that began together are each as much the first as another, and their mean is less noisy.
+    firsts = [_first_answer([*samples[n:], *samples[:n]]) for n, s in enumerate(samples) if not s.start]
+    answers, lengths, hidden = zip(*firsts or [_first_answer(samples)], strict=True)
+    credit = _credit(samples)
+    gain = credit.get(played.answer, 0) - fmean([credit.get(answer, 0) for answer in answers])
+    if not credit and len(samples) == 1:
+        gain = -RETRY
+    tokens, wait = _relative(played.tokens, played), _relative(played.wait, played)
+    alone = _relative(fmean(lengths), played)
+    sums = {
+        "plays": 1,
+        "tokens": tokens,
+        "wait": wait,
+        "log_tokens": math.log1p(played.tokens),
+        "hidden": fmean(hidden),
+        "gain": gain,
+        "extra_tokens": tokens - alone,
+        "extra_wait": wait - alone,
+    }
+    return update | {(cell, arm, name): value for name, value in sums.items()}
+
+
+def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> Update:
+    """How every arm that plain samples can replay would have done on this request."""
+    samples = [s for s in played.record.samples if s.role == "sample" and s.end in ("finished", "cut")]
+    if not played.record.complete or len(samples) < AUDIT_SAMPLES:
+        return {}
+    credit = _credit(samples)
+    groups = [list(credit).index(vote) if (vote := _vote(sample)) else None for sample in samples]
+    order = Random(played.record.id).sample(range(len(samples)), len(samples))
+    context = QueryContext(
+        tuple(played.record.features or ()), played.typical, disagreement=played.disagreement
+    )
+    starts = (deal * len(order) // AUDIT_DEALS for deal in range(AUDIT_DEALS))
+    permutations = [Permutation(samples, groups, order[start:] + order[:start], context) for start in starts]
+
+    cell, weights = cell_of(played.draw.difficulty), played.draw.weights
+    update: Update = {(cell, ANY, "audited"): 1}
+    for arm in (*arms, FIRST_ANSWER):
+        if not arm.replayable or arm.samples > len(samples):
+            continue
+        episodes = list(replay(arm.strategy(policy, weights), permutations))
+        answers = [e.outcome.call.answer for e in episodes if e.outcome and e.outcome.call]
+        sums = {
+            "audits": AUDIT_DEALS,
+            "audit_agreement": sum(credit.get(answer, 0) for answer in answers),
+            "audit_tokens": sum(_relative(e.ledger.spent, played) for e in episodes),
+            "audit_wait": sum(_relative(e.ledger.clock, played) for e in episodes),
+        }
+        update |= {
+            (cell, setting(arm.name, weights), name): value / AUDIT_DEALS for name, value in sums.items()
+        }
+    return update
+
+
+def feedback_update(played: ServedRequest, feedback: float | str) -> Update:
+    """`feedback` is a reward for the returned answer, or the right answer, which grades every sample."""
+    cell, arm = _place(played)
+    reward = float(feedback == played.answer) if isinstance(feedback, str) else feedback
+    update: Update = {(cell, ANY, "feedback"): 1}
+    if arm is not None:
+        update |= {(cell, arm, "rewards"): 1, (cell, arm, "reward"): reward}
+    # Where samples disagreed: how much more the returned answer was agreed with, and how much more right.
+    credit = _credit(played.record.samples)
+    rivals = [vote for s in played.record.samples if (vote := _vote(s)) and vote != played.answer]
+    if rivals and played.answer in credit:
+        lead = credit[played.answer] - sum(credit[rival] for rival in rivals) / len(rivals)
+        if isinstance(feedback, str):
+            theirs = rivals.count(feedback) / len(rivals)
+        else:
+            theirs = (1 - reward) * RUNNER_UP / len(credit)
+        if lead > 0:
+            update |= {(cell, ANY, "contest"): lead**2, (cell, ANY, "contest_won"): lead * (reward - theirs)}
+    return update
+
+
+def _first_answer(samples: Sequence[Sample]) -> tuple[str | None, float, bool]:
+    """The first answer and its tokens, taking these in turn; and whether a cancellation made it a guess."""
+    answer, tokens = next(filter(None, map(_vote, samples)), None), 0.0
+    for sample in samples[:TRIES]:
+        if sample.end == "cancelled":
+            return answer, tokens + UNFINISHED * sample.tokens, True
+        tokens += sample.tokens
+        if _vote(sample):
+            break
+    return answer, tokens, False
+
+
+def _place(played: ServedRequest) -> tuple[int, str | None]:
+    """The cell, and the arm's setting unless a low cap on samples made it another strategy."""
+    draw = played.draw
+    capped = draw.samples is not None and draw.samples < AUDIT_SAMPLES
+    return cell_of(draw.difficulty), None if capped else setting(draw.arm, draw.weights)
+
+
+def _relative(tokens: float, played: ServedRequest) -> float:
+    return min(tokens / played.typical, LONGEST)
+
+
+def _vote(sample: Sample) -> str | None:
+    return sample.answer if sample.end == "finished" and sample.role == "sample" else None
+
+
+def _credit(samples: Sequence[Sample]) -> dict[str | None, float]:
+    """How far each answer is agreed with, from 0 to 1: a softened vote.
+
+    At this softness a unit of agreement is worth the same accuracy in a shallow vote as in a deep one.
+    Taking the samples' own winner as the truth would flatter the arms that use most of them.
+    """
+    cast = [vote for sample in samples if (vote := _vote(sample))]
+    if len(set(cast)) < 2:
+        return dict.fromkeys(cast, 1.0)
+    odds: dict[str | None, float] = {
+        answer: math.exp(SHARPNESS * count / (len(cast) + 1)) for answer, count in Counter(cast).items()
+    }
+    return {answer: each / sum(odds.values()) for answer, each in odds.items()}

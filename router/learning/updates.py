@@ -1,0 +1,97 @@
+"""What the log's entries add to the store's sums: the totals, and each policy version's bandit state.
+
+A request teaches the bandit of the version that served it. So a version's state is still there when it
+is rolled back to, and has had the feedback that came late.
+"""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from thinkrate.estimators.records import Record
+from thinkrate.policies.bandit.selection import Bandit
+from thinkrate.policies.bandit.state import Update
+from thinkrate.router.learning.rewards import ServedRequest, audit_update, feedback_update, request_update
+from thinkrate.router.outcomes.entries import Entry, Logged
+from thinkrate.router.outcomes.totals import Sums
+
+PROGRESS = "progress"
+"""A small state, cheap to poll, whose fields are named below."""
+AUDITS = "audits"
+
+BanditLookup = Callable[[str], Bandit | None]
+"""A version's bandit, unless that version has been deleted or cannot be read."""
+
+
+def state_name(version: str) -> str:
+    return f"bandit:{version}"
+
+
+def learned_field(version: str) -> str:
+    """How many distinct rewarded requests a version's state holds."""
+    return f"learned:{version}"
+
+
+def stamp_field(version: str) -> str:
+    """A number that changes whenever a version's state does."""
+    return f"stamp:{version}"
+
+
+def request_sums(bandits: BanditLookup, episodes: Sequence[Logged]) -> Sums:
+    sums = Sums()
+    updates: defaultdict[tuple[str, str], Update] = defaultdict(lambda: defaultdict(float))
+    for episode in episodes:
+        sums.add_request(episode)
+        if played := _played(episode, episode.record):
+            together = updates[episode.policy, episode.record.model or ""]
+            for place, amount in request_update(played).items():
+                together[place] += amount
+    for (version, model), update in updates.items():
+        if bandit := bandits(version):
+            _add(sums, bandit, model, update)
+    return sums
+
+
+def update_for(bandits: BanditLookup, entry: Entry) -> Sums:
+    """All that an entry's feedback and audit teach. A request that failed teaches nothing."""
+    sums, episode = Sums(), entry.episode
+    if episode is None:
+        return _teach_ticket(bandits, entry)
+    if episode.chosen is None:
+        return sums
+    sums.add_verdicts(entry)
+    record, reward = entry.trace(), entry.reward
+    sums.add_state(PROGRESS, {AUDITS: record.complete, learned_field(episode.policy): reward is not None})
+    if (played := _played(episode, record)) and (bandit := bandits(episode.policy)):
+        model = record.model or ""
+        if record.complete:
+            _add(sums, bandit, model, audit_update(played, bandit.policy, list(bandit.arms.values())))
+        if reward is not None:
+            _add(sums, bandit, model, feedback_update(played, entry.right or reward))
+    return sums
+
+
+def _teach_ticket(bandits: BanditLookup, entry: Entry) -> Sums:
+    """Feedback has come before its episode, which a crash may have lost."""
+    sums, ticket = Sums(), entry.feedback and entry.feedback.ticket
+    if ticket and entry.reward is not None:
+        sums.add_state(PROGRESS, {learned_field(ticket.policy): 1})
+        if ticket.draw and (bandit := bandits(ticket.policy)):
+            played = ServedRequest(Record(entry.id, []), ticket.draw, None, 0, 0, 1.0)
+            _add(sums, bandit, ticket.model, feedback_update(played, entry.reward))
+    return sums
+
+
+def _played(episode: Logged, record: Record) -> ServedRequest | None:
+    if episode.draw is None or episode.chosen is None or not episode.typical:
+        return None
+    tokens, wait = episode.completion_tokens, episode.sequential_tokens
+    return ServedRequest(
+        record, episode.draw, episode.answer, tokens, wait, episode.typical, episode.disagreement
+    )
+
+
+def _add(sums: Sums, bandit: Bandit, model: str, update: Update) -> None:
+    version = bandit.policy.version
+    sums.add_state(state_name(version), bandit.increments(model, update))
+    sums.add_state(PROGRESS, {stamp_field(version): secrets.randbits(20) + 1})

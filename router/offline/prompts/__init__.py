@@ -1,0 +1,1 @@
+"""Reads the prompt files that people have."""

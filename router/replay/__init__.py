@@ -1,0 +1,1 @@
+"""Runs strategies against recorded samples, and scores them."""

@@ -1,0 +1,222 @@
+"""Records made ready to replay: answers grouped and graded, samples dealt, questions split into folds."""
+
+import itertools
+import logging
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, placeholders, prompt_features
+from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.calls import Call
+from thinkrate.policies.episode import QueryContext
+from thinkrate.router.files.traces import Trace
+from thinkrate.router.grouping import group_answers
+from thinkrate.router.replay.driver import Permutation
+
+UNNAMED = "unnamed"
+
+logger = logging.getLogger(__name__)
+
+
+class ArmRun(Struct, frozen=True, gc=False):
+    """One recorded run of an arm, from its first call to its answer."""
+
+    tokens: int
+    wait: int
+    agrees: bool
+    correct: bool
+    group: int | None = None
+
+
+class Question(Struct, frozen=True):
+    """One model's samples of one question. Only `facts` and what replay reveals may reach a policy."""
+
+    record: Record
+    model: str
+    dataset: str
+    key: int
+    """Shared by the records of one question, under any model."""
+    groups: Sequence[int | None]
+    majority: int | None
+    """The group that wins a vote of all the samples."""
+    right: int | None
+    """The label's group, which no sample need be in. None with no label."""
+    labelled: bool
+    """Whether a label or a grader says which samples are right."""
+    correct: Sequence[bool]
+    """For each sample, whether it is right; where not `labelled`, whether it agrees with `majority`."""
+    context: QueryContext
+    arms: Mapping[str, Sequence[ArmRun]] = {}
+    """The recorded runs of other strategies, by arm name."""
+
+    @property
+    def agrees(self) -> list[bool]:
+        return [group is not None and group == self.majority for group in self.groups]
+
+
+def questions_from(records: Iterable[Record]) -> list[Question]:
+    """Prepare the complete records. The others were stopped early, so their samples cannot be reshuffled."""
+    given = list(records)
+    complete = [record for record in given if record.complete and record.samples]
+    if given and not complete:
+        raise InputError(
+            f"All {len(given)} records were stopped early, so none can be replayed. "
+            "Use recordings from `thinkrate record`, or audits."
+        )
+    if len(complete) < len(given):
+        logger.warning("Left out %d records that were stopped early", len(given) - len(complete))
+    # The label comes last, so that it has no say in how the samples are grouped.
+    grouped = group_answers(
+        [*(s.answer if s.end == "finished" else None for s in _all_samples(record)), record.answer]
+        for record in complete
+    )
+    keys: dict[object, int] = {}
+    withheld = placeholders([turns(record) for record in complete])
+    questions = [
+        _question(record, groups, QueryContext(() if blank else _features(record)), keys)
+        for record, groups, blank in zip(complete, grouped, withheld, strict=True)
+    ]
+    return _knowing_models(questions, questions)
+
+
+def typical_lengths(questions: Iterable[Question]) -> dict[str, float]:
+    """Each model's mean sample length."""
+    lengths = defaultdict(list)
+    for question in questions:
+        lengths[question.model].append(_mean_length(question))
+    return {model: max(1.0, fmean(means)) for model, means in lengths.items()}
+
+
+def with_typical(questions: Iterable[Question], lengths: dict[str, float]) -> list[Question]:
+    return [replace(q, context=replace(q.context, typical=lengths.get(q.model))) for q in questions]
+
+
+def _knowing_models(questions: Sequence[Question], seen: Sequence[Question]) -> list[Question]:
+    """With the length and dissent that a router would have measured on the `seen` questions."""
+    rows = defaultdict(list)
+    for question in seen:
+        if (count := len(question.groups)) > 1:
+            votes = Counter(group for group in question.groups if group is not None)
+            same = sum(n * (n - 1) for n in votes.values()) / (count * (count - 1))
+            rows[question.model].append((1 - same, max(1.0, _mean_length(question))))
+    disagreement = {model: fmean(*zip(*own, strict=True)) for model, own in rows.items()}
+    return [
+        replace(q, context=replace(q.context, disagreement=disagreement.get(q.model)))
+        for q in with_typical(questions, typical_lengths(seen))
+    ]
+
+
+def _mean_length(question: Question) -> float:
+    return fmean(sample.tokens for sample in question.record.samples)
+
+
+def permutations(questions: Iterable[Question], repeats: int) -> Iterator[Permutation]:
+    """Each question's deals in turn. An order depends only on the question's id and the repeat."""
+    for question in questions:
+        samples, seed = question.record.samples, zlib.crc32(question.record.id.encode())
+        for repeat in range(repeats):
+            order = np.random.default_rng([repeat, seed]).permutation(len(samples)).tolist()
+            runs = {
+                name: ((question.record.arms or {})[name][repeat % len(own)], own[repeat % len(own)].group)
+                for name, own in question.arms.items()
+            }
+            yield Permutation(samples, question.groups, order, question.context, runs or None)
+
+
+def is_right(question: Question, deal: Permutation, repeat: int, call: Call | None) -> bool:
+    """Grade the call that an episode returned, be it a plain sample or an arm's run."""
+    if call is None or call.state != "finished":
+        return False
+    if call.spec.arm is None:
+        return question.correct[deal.order[call.index]]
+    runs = question.arms[call.spec.arm]
+    return runs[repeat % len(runs)].correct
+
+
+def folds(questions: Sequence[Question], count: int) -> Iterator[tuple[list[Question], list[Question]]]:
+    """Split by question into (training, held-out) pairs. Facts of a model come from the training side."""
+    from sklearn.model_selection import GroupKFold
+
+    keys = [question.key for question in questions]
+    if not 2 <= count <= len(set(keys)):
+        raise InputError(
+            f"Cannot split {len(set(keys))} questions into {count} folds: "
+            "there must be at least 2 folds, and a question for each.",
+            "folds",
+        )
+    for kept, held in GroupKFold(count, shuffle=True, random_state=0).split(keys, groups=keys):
+        training = [questions[index] for index in kept]
+        yield _knowing_models(training, training), _knowing_models([questions[i] for i in held], training)
+
+
+def turns(record: Record) -> list[tuple[str, str]]:
+    """The conversation as (role, text) pairs."""
+    if record.messages is None:
+        return [] if record.prompt is None else [("user", record.prompt)]
+    return [(str(message.get("role")), _text(message.get("content"))) for message in record.messages]
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(_text(part.get("text")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""
+
+
+def _media(record: Record) -> int:
+    """A checksum of the conversation's parts that are not text, such as pictures."""
+    contents = (message.get("content") for message in record.messages or ())
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    return zlib.crc32(repr([p for p in parts if isinstance(p, dict) and "text" not in p]).encode())
+
+
+def _features(record: Record) -> tuple[float, ...]:
+    if conversation := turns(record):
+        return prompt_features(conversation)
+    return tuple(record.features or ()) if record.feature_version == FEATURE_VERSION else ()
+
+
+def _all_samples(record: Record) -> list[Sample]:
+    return [*record.samples, *(run for runs in (record.arms or {}).values() for run in runs)]
+
+
+def _question(
+    record: Record, grouped: list[int | None], context: QueryContext, keys: dict[object, int]
+) -> Question:
+    samples, count, right = _all_samples(record), len(record.samples), grouped[-1]
+    groups = grouped[:count]
+    majority = _majority(record.samples, groups)
+    labelled = right is not None or any(sample.correct is not None for sample in samples)
+    target = right if labelled else majority
+    correct = [
+        group is not None and group == target if sample.correct is None else sample.correct
+        for sample, group in zip(samples, grouped, strict=False)
+    ]
+    runs = (
+        ArmRun(run.tokens, run.wait or run.tokens, group is not None and group == majority, verdict, group)
+        for run, group, verdict in zip(samples[count:], grouped[count:], correct[count:], strict=False)
+    )
+    arms = {name: list(itertools.islice(runs, len(own))) for name, own in (record.arms or {}).items() if own}
+    dataset = (record.dataset if isinstance(record, Trace) else None) or UNNAMED
+    asked = " ".join(word for role, text in turns(record) if role != "system" for word in text.split())
+    names = [(asked, _media(record)), (dataset, record.id)] if asked else [(dataset, record.id)]
+    key = next((keys[name] for name in names if name in keys), len(keys))
+    for name in names:
+        keys.setdefault(name, key)
+    model = record.model or UNNAMED
+    return Question(
+        record, model, dataset, key, groups, majority, right, labelled, correct[:count], context, arms
+    )
+
+
+def _majority(samples: Sequence[Sample], groups: Sequence[int | None]) -> int | None:
+    """A tie goes to the group with the shortest sample, as in a live vote."""
+    by_length = sorted(zip(samples, groups, strict=True), key=lambda pair: pair[0].tokens)
+    votes = Counter(group for _, group in by_length if group is not None)
+    return votes.most_common(1)[0][0] if votes else None

@@ -1,0 +1,184 @@
+"""How a request went: its choices, its usage, its receipt and its record."""
+
+from functools import cached_property
+
+import msgspec
+
+from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
+from thinkrate.estimators.records import RECORD_FORMAT, Record, Sample
+from thinkrate.policies.calls import Call
+from thinkrate.policies.episode import Outcome
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.plan import Plan
+from thinkrate.router.query import Query
+
+SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "reasoning_effort")
+
+
+class Run:
+    def __init__(self, request_id: str, query: Query, plan: Plan, driver: LiveDriver, created: float) -> None:
+        self.id, self.query, self.plan, self.driver, self.created = request_id, query, plan, driver, created
+        self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
+        self.seconds = 0.0
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.driver.episode.outcome or Outcome(None, self.ledger.closed or "running")
+
+    @property
+    def abandoned(self) -> bool:
+        """Whether the caller left before there was an answer."""
+        return self.driver.episode.outcome is None
+
+    @cached_property
+    def chosen(self) -> list[Reply]:
+        """The reply of each choice; none if the request failed. One that never started is empty."""
+        first, others = self.outcome.call, self.outcome.others
+        return [] if first is None else [self.replies.get(call) or Reply() for call in (first, *others)]
+
+    @property
+    def strategy(self) -> str:
+        return self.outcome.strategy or self.plan.name
+
+    @property
+    def reason(self) -> str:
+        call = self.outcome.call
+        if self.ledger.closed == "deadline":
+            return "deadline"
+        if call is not None and call.state == "cut":
+            met = call.tokens == call.limit or self.chosen[0].forced
+            own = call.before + (call.limit or 0) == self.query.max_tokens
+            return "budget" if self.ledger.limits.budget and met and not own else "length"
+        return self.plan.reason or self.outcome.reason
+
+    @cached_property
+    def difficulty(self) -> float:
+        known = self.outcome.difficulty
+        return self.plan.policy.difficulty(self.plan.context) if known is None else known
+
+    @property
+    def prompt_tokens(self) -> int:
+        """The caller's prompt, once: the fewest that any sample reports, since others add to it."""
+        counts = (reply.usage.get("prompt_tokens") for call, reply in self.replies.items() if call.spec.opens)
+        return min(filter(None, counts), default=0)
+
+    @property
+    def cancelled_tokens(self) -> int:
+        return sum(call.tokens for call in self.ledger.calls if call.state == "cancelled")
+
+    def failure(self) -> EngineError:
+        errors = [reply.error for reply in self.replies.values() if reply.error is not None]
+        if errors:
+            return max(errors, key=lambda error: error.refused)
+        if self.ledger.closed == "deadline":
+            return EngineError(
+                "The deadline passed before the engine made a token.", 408, "thinkrate.deadline"
+            )
+        return EngineError(f"The strategy ended with no sample to return ({self.outcome.reason}).")
+
+    def choices(self) -> list[Json]:
+        logprobs = bool(self.query.request.logprobs)
+        return [reply.choice(index, logprobs=logprobs) for index, reply in enumerate(self.chosen)]
+
+    def usage(self) -> Json:
+        prompt, completion = self.prompt_tokens, self.ledger.spent
+        usage: Json = {
+            "prompt_tokens": prompt,
+            "completion_tokens": completion,
+            "total_tokens": prompt + completion,
+        }
+        if self.chosen and (cached := self.chosen[0].usage.get("prompt_tokens_details")):
+            usage["prompt_tokens_details"] = cached | {
+                "cached_tokens": min(prompt, cached.get("cached_tokens") or 0)
+            }
+        details = [
+            found for r in self.replies.values() if (found := r.usage.get("completion_tokens_details"))
+        ]
+        if details:
+            usage["completion_tokens_details"] = {
+                key: sum(count for d in details if isinstance(count := d.get(key), int)) for key in details[0]
+            }
+        return usage
+
+    def receipt(self) -> Json:
+        call, calls, prompt = self.outcome.call, self.ledger.calls, self.prompt_tokens
+        made = [(call, self.replies[call]) for call in calls if call in self.replies]
+        receipt = {
+            "strategy": self.strategy,
+            "requested": self.query.options.strategy,
+            "effort": self.plan.effort,
+            "difficulty": round(float(self.difficulty), 4),
+            "answer": call and call.answer,
+            "policy": self.plan.policy.version,
+            "reason": self.reason,
+            "samples": self.ledger.samples,
+            "votes": sum(
+                call is not None and call.group is not None and c.group == call.group for c in calls
+            ),
+            "total_tokens": self.ledger.spent,
+            "sequential_tokens": max((call.start + call.tokens for call in calls), default=0),
+            "cancelled_tokens": self.cancelled_tokens,
+            "returned_tokens": call.length if call else 0,
+            "all_prompt_tokens": sum(
+                (r.usage.get("prompt_tokens") or (0 if r.error or c.limit == 0 else prompt)) + r.resent_tokens
+                for c, r in made
+            ),
+            "estimated": any(
+                c.state == "cancelled" or (c.tokens and (r.error or not r.counted)) for c, r in made
+            ),
+        }
+        receipt |= self.outcome.details or {}
+        if self.chosen and self.chosen[0].forced:
+            receipt["forced"] = True
+        if self.driver.sampler.warnings:
+            receipt["warnings"] = self.driver.sampler.warnings
+        if self.query.options.trace:
+            receipt["trace"] = self.trace()
+        return receipt
+
+    def trace(self) -> Json:
+        """Every call and decision so far."""
+        calls = [
+            msgspec.to_builtins(self._sample(call, text=False)) | {"end": call.state}
+            for call in self.ledger.calls
+        ]
+        chosen = self.outcome.call
+        return {
+            "calls": calls,
+            "chosen": chosen and chosen.index,
+            "notes": msgspec.to_builtins(self.driver.episode.notes),
+        }
+
+    def record(self, *, text: bool) -> Record:
+        """The episode as it was observed. Without `text` it still holds the answers."""
+        query, messages = self.query, self.query.body["messages"]
+        plain = (
+            len(messages) == 1
+            and messages[0]["role"] == "user"
+            and isinstance(messages[0].get("content"), str)
+        )
+        sampling = {
+            field: query.body[field] for field in SAMPLING_FIELDS if query.body.get(field) is not None
+        }
+        return Record(
+            id=self.id,
+            samples=[self._sample(call, text=text) for call in self.ledger.calls],
+            prompt=query.turns[-1][1] if text else None,
+            messages=messages if text and not plain else None,
+            features=list(self.plan.context.features),
+            feature_version=FEATURE_VERSION,
+            model=query.model,
+            sampling=sampling or None,
+            complete=False,
+            format=RECORD_FORMAT,
+        )
+
+    def _sample(self, call: Call, *, text: bool) -> Sample:
+        sample = (self.replies.get(call) or Reply()).sample(text=text)
+        sample.tokens, sample.start, sample.role = call.tokens, call.start, call.spec.role
+        sample.score, sample.parent = call.score, None if call.spec.parent is None else call.spec.parent.index
+        if call.state not in ("finished", "cut", "failed"):
+            sample.end, sample.answer, sample.signals = "cancelled", None, None
+        return sample

@@ -1,0 +1,38 @@
+"""Puts the router and its endpoints together."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from prometheus_client import CollectorRegistry
+
+from thinkrate.router.core import open_router
+from thinkrate.router.learning.service import open_learning
+from thinkrate.services.api import chat, errors, feedback, passthrough, responses, status
+from thinkrate.services.dashboard import routes as dashboard
+from thinkrate.services.server.operations import open_operations
+from thinkrate.services.server.settings import Settings
+
+
+@asynccontextmanager
+async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
+    app = FastAPI(
+        title="thinkrate",
+        version=version("thinkrate"),
+        docs_url=None,
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
+    state, server = app.state, settings.server
+    errors.install(app)
+    for endpoints in (chat, responses, feedback, passthrough, status, dashboard):
+        app.include_router(endpoints.routes)
+    async with AsyncExitStack() as stack:
+        state.metrics = CollectorRegistry()
+        state.router = await stack.enter_async_context(open_router(settings.engines, settings.routing))
+        state.learning = await stack.enter_async_context(
+            open_learning(state.router, settings.learning, server.state, bool(server.local), state.metrics)
+        )
+        state.operations = await stack.enter_async_context(open_operations(app, settings))
+        yield app

@@ -1,0 +1,105 @@
+"""The router's Prometheus metrics. No label takes its value from a client."""
+
+from collections.abc import Iterator
+
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from thinkrate.router.operations.control import Operations
+from thinkrate.router.run import Run
+
+SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+CAUSES = ("key", "browser", "rate_limit", "quota", "token_rate", "queue_full", "queue_timeout", "upstream")
+
+
+def outcome_of(run: Run) -> str:
+    if run.ledger.closed == "abandoned" or run.abandoned:
+        return "abandoned"
+    return "answered" if run.chosen else "failed"
+
+
+class Metrics:
+    def __init__(self, operations: Operations, registry: CollectorRegistry) -> None:
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"thinkrate_{name}", meaning, ("model", *labels), registry=registry)
+
+        self._operations, self._fleet = operations, operations.router.fleet
+        self._requests = counter("requests", "Requests that started", "strategy", "outcome")
+        self._samples = counter("samples", "Samples started for queries")
+        self._tokens = counter("tokens", "Tokens; the cancelled are among the completion tokens", "kind")
+        self._seconds = Histogram(
+            "thinkrate_request_seconds",
+            "Time to a whole answer",
+            ("model",),
+            registry=registry,
+            buckets=SECONDS,
+        )
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        registry.register(self)
+        ProcessCollector(registry=registry)
+        operations.router.observers.append(self._observe)
+        operations.pass_observers.append(self._passed)
+
+    def collect(self) -> Iterator[Metric]:
+        operations, now = self._operations, self._operations.snapshot()
+        refused = CounterMetricFamily("thinkrate_refused", "Requests turned away", labels=("cause",))
+        for cause in CAUSES:
+            refused.add_metric((cause,), operations.refused[cause])
+        yield refused
+        for name, meaning, value in (
+            ("requests_running", "Requests that are running", operations.admission.running),
+            ("requests_queued", "Requests that wait for an engine", operations.admission.queued),
+            ("pass_through", "Whether every query takes one sample", now.pass_through),
+            ("rollout", "The share of eligible queries that get auto", now.rollout),
+        ):
+            yield GaugeMetricFamily(f"thinkrate_{name}", meaning, float(value))
+        models = {*(listed["id"] for listed in self._fleet.models()), *operations.demand} or {"other"}
+        yield _gauge(
+            "demand_tokens_per_second",
+            "Completion tokens a second that the configured effort would take, audits left out",
+            "model",
+            {model: operations.demand[model].tokens_per_second for model in models},
+        )
+        pressures = {model: operations.pressure(model) for model in models}
+        yield _gauge("pressure", "From 0, the configured effort, to 1, one sample", "model", pressures)
+        for field, meaning in (
+            ("up", "Whether an engine answers"),
+            ("calls", "Calls that an engine is running or has queued"),
+            ("capacity", "Calls that an engine can run at once, where that is known"),
+        ):
+            yield _gauge(
+                f"engine_{field}", meaning, "engine", {e.name: getattr(e, field) for e in now.engines}
+            )
+
+    def _observe(self, run: Run) -> None:
+        model, ledger = self._fleet.known(run.query.model), run.ledger
+        strategy = "control" if run.plan.control else run.query.options.strategy
+        self._count(model, strategy, outcome_of(run), run.prompt_tokens, ledger.spent)
+        self._samples.labels(model).inc(ledger.samples)
+        if cancelled := run.cancelled_tokens:
+            self._tokens.labels(model, "cancelled").inc(cancelled)
+        if run.chosen:
+            self._seconds.labels(model).observe(run.seconds)
+
+    def _passed(self, model: str, prompt: int, completion: int) -> None:
+        self._count(model, "none", "passed", prompt, completion)
+
+    def _count(self, model: str, strategy: str, outcome: str, prompt: int, completion: int) -> None:
+        self._requests.labels(model, strategy, outcome).inc()
+        self._tokens.labels(model, "prompt").inc(prompt)
+        self._tokens.labels(model, "completion").inc(completion)
+
+
+def _gauge(name: str, meaning: str, label: str, values: dict[str, float | None] | dict[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"thinkrate_{name}", meaning, labels=(label,))
+    for key, value in values.items():
+        if value is not None:
+            gauge.add_metric((key,), float(value))
+    return gauge

@@ -1,0 +1,35 @@
+"""Puts access, admission, pricing, metrics and logs on an app."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+
+from thinkrate.router.engines.fleet import background
+from thinkrate.router.operations.control import Operations
+from thinkrate.router.operations.quotas import Quotas
+from thinkrate.services.api import admin
+from thinkrate.services.server.access import Access
+from thinkrate.services.server.access_keys import read_keys, read_quotas
+from thinkrate.services.server.logs import log_request
+from thinkrate.services.server.metrics import Metrics
+from thinkrate.services.server.settings import Settings
+
+
+@asynccontextmanager
+async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Operations]:
+    router, learning, access = app.state.router, app.state.learning, settings.access
+    quotas = Quotas(read_quotas(access), access.quota_period, learning.shared)
+    operations = Operations(router, settings.scaling, learning.shared, quotas)
+    Metrics(operations, app.state.metrics)
+    learning.audit_observers.append(operations.audited)
+    if settings.process.log_requests:
+        router.observers.append(lambda result: log_request(result, router.fleet.known(result.query.model)))
+    app.add_middleware(Access, read_keys(access), access.rate_limit, operations.refused)
+    app.include_router(admin.routes)
+    app.state.workers = None
+    running = background(operations.run())
+    try:
+        yield operations
+    finally:
+        running.cancel()

@@ -1,0 +1,110 @@
+"""One process that serves the port, and drains when it is told to stop."""
+
+import asyncio
+import gc
+import signal
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
+from pathlib import Path
+
+import uvicorn
+from msgspec import Struct
+
+from thinkrate.services.server.app import open_app
+from thinkrate.services.server.metrics_workers import offer_metrics
+from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.welcome import welcome
+
+KEEP_ALIVE = 75
+"""Over the 60 s after which load balancers drop an idle connection, lest they send on a closing one."""
+
+
+class Signals:
+    """Sends SIGTERM and SIGINT to `handle`, which until a server replaces it cancels the present task."""
+
+    def __init__(self) -> None:
+        task = asyncio.current_task()
+        assert task is not None
+        self.handle: Callable[[int], object] = lambda _: task.cancel()
+        self.interrupted = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self.send, number)
+
+    def send(self, number: int) -> None:
+        self.interrupted |= number == signal.SIGINT
+        self.handle(number)
+
+
+class Place(Struct, frozen=True):
+    """A worker's place among several."""
+
+    number: int
+    folder: Path
+    """Where they all offer their metrics."""
+    greets: bool
+    ready: Callable[[], None]
+
+
+class Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config) -> None:
+        super().__init__(config)
+        self.stopping = asyncio.Event()
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second, which is a third of an idle router's CPU."""
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self.stopping.wait()
+
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """Uvicorn would raise a signal again after draining, which would skip our own clean-up."""
+        yield
+
+
+async def work(
+    settings: Settings, listener: socket.socket, signals: Signals, place: Place | None = None
+) -> None:
+    async with AsyncExitStack() as stack:
+        app = await stack.enter_async_context(open_app(settings))
+        if place is not None:
+            await stack.enter_async_context(offer_metrics(app.state.metrics, place.folder, place.number))
+            app.state.workers = place.folder, settings.process.workers
+            place.ready()
+        if place is None or place.greets:
+            host, port = listener.getsockname()[:2]
+            welcome(
+                app.state.router, host, port, keyed=bool(settings.access.api_key or settings.access.admin_key)
+            )
+        config = uvicorn.Config(
+            app,
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            access_log=False,
+            log_config=None,
+            proxy_headers=False,
+            server_header=False,
+            backlog=4096,
+            timeout_keep_alive=KEEP_ALIVE,
+            timeout_graceful_shutdown=settings.process.drain_timeout,
+        )
+        server = Server(config)
+
+        def drain(number: int) -> None:
+            app.state.operations.draining = True
+            if number == signal.SIGTERM:
+                config.timeout_lame_duck = settings.process.drain_delay
+            elif server.should_exit:
+                server.force_exit = True
+            server.should_exit = True
+            server.stopping.set()
+
+        signals.handle = drain
+        gc.freeze()
+        await server.serve([listener])
+        for task in (left := list(server.server_state.tasks)):
+            task.cancel()
+        await asyncio.gather(*left, return_exceptions=True)
