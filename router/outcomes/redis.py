@@ -36,6 +36,14 @@ ABANDONED_MILLISECONDS = 2000
 SCANNED = 100_000
 """The most episodes that one page looks through."""
 
+# Apart from `redis.lua`, whose arguments travel as JSON and so cannot hold bytes.
+_SWAP = """
+if redis.call('GET', KEYS[1]) ~= (ARGV[3] or false) then return 0 end
+redis.call('SET', KEYS[1], ARGV[1])
+if ARGV[2] ~= '0' then redis.call('PEXPIRE', KEYS[1], ARGV[2]) end
+return 1
+"""
+
 
 class RedisStore:
     def __init__(self, url: str) -> None:
@@ -46,6 +54,7 @@ class RedisStore:
         except ValueError:
             raise InputError("--redis takes a URL such as redis://host:6379/0.", "redis") from None
         self._script = self._client.register_script(files(__package__).joinpath("redis.lua").read_text())
+        self._swap = self._client.register_script(_SWAP)
 
     def append(self, batch: Batch) -> None:
         episodes = [
@@ -119,6 +128,13 @@ class RedisStore:
         with _reported():
             data = self._client.get(f"{PREFIX}blob:{name}")
         return data if isinstance(data, bytes) else None
+
+    def swap(self, name: str, old: bytes | None, new: bytes, seconds: float | None = None) -> bool:
+        expected = [] if old is None else [old]
+        with _reported():
+            return bool(
+                self._swap([f"{PREFIX}blob:{name}"], [new, math.ceil((seconds or 0) * 1000), *expected])
+            )
 
     def caveat(self) -> str | None:
         with _reported():

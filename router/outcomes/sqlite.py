@@ -257,6 +257,13 @@ class SqliteStore:
         with self._connection() as db:
             return _get(db, name)
 
+    def swap(self, name: str, old: bytes | None, new: bytes, seconds: float | None = None) -> bool:
+        with self._writing(durable=True) as db:
+            if _get(db, name) != old:
+                return False
+            _put(db, name, new, seconds)
+            return True
+
     def caveat(self) -> None:
         return None
 

@@ -108,6 +108,9 @@ class Store(Protocol):
 
     def get(self, name: str) -> bytes | None: ...
 
+    def swap(self, name: str, old: bytes | None, new: bytes, seconds: float | None = None) -> bool:
+        """Like `put`, but only if `get` would still return `old`."""
+
     def caveat(self) -> str | None:
         """How it is set up in a way that could lose what it has acknowledged."""
 

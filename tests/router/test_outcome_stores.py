@@ -224,6 +224,18 @@ def test_values_and_blobs(store):
     assert store.get("kept") == b"\xff\0"
 
 
+def test_a_swap_takes_only_if_nothing_has_changed(store):
+    assert not store.swap("a", b"", b"x")
+    assert store.swap("a", None, b"")
+    assert not store.swap("a", None, b"x")
+    assert store.swap("a", b"", b"\xff\0")
+    assert not store.swap("a", b"\xff", b"x")
+    assert store.swap("a", b"\xff\0", b"brief", 0.01)
+    eventually(lambda: store.get("a") is None)
+    with ThreadPoolExecutor(4) as threads:
+        assert sum(threads.map(lambda n: store.swap("a", None, b"%d" % n), range(8))) == 1
+
+
 async def test_replicas_share_counters_and_values(store_options):
     later = time.time() + 600
     with closing(Shared(open_store(**store_options))) as a, closing(Shared(open_store(**store_options))) as b:
