@@ -12,7 +12,7 @@ import numpy as np
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.files.traces import read_traces
 from thinkrate.router.offline.training.run import train
-from thinkrate.router.offline.training.scores import Bench, mean_metrics
+from thinkrate.router.replay.bench import Bench, mean_metrics
 from thinkrate.router.replay.datasets import folds, permutations, questions_from
 from thinkrate.router.replay.driver import replay
 
@@ -31,9 +31,11 @@ def main() -> None:
     pairs = [(train(kept), Bench(held, REPEATS)) for kept, held in folds(questions, FOLDS)]
     for policy, _ in pairs:
         print(policy.card.verdict)
-    print(f"{'one sample':<18}{mean_metrics(np.concatenate([bench.race(1, 1, 0) for _, bench in pairs]))}")
+    print(
+        f"{'one sample':<18}{mean_metrics(np.concatenate([b.relative(b.race(1, 1, 0)) for _, b in pairs]))}"
+    )
     for name, weights in KNOBS.items():
-        result = mean_metrics(np.concatenate([bench.play(policy.auto(weights)) for policy, bench in pairs]))
+        result = mean_metrics(np.concatenate([b.relative(b.play(own.auto(weights))) for own, b in pairs]))
         ran = Counter(
             episode.outcome.strategy
             for policy, bench in pairs

@@ -21,7 +21,7 @@ from thinkrate.router.files.policies import load_policy
 from thinkrate.router.files.traces import read_traces
 from thinkrate.router.offline.evaluation.run import Protocol, evaluate
 from thinkrate.router.offline.training.run import train
-from thinkrate.router.offline.training.scores import ACCURACY, TOKENS, WAIT, Bench
+from thinkrate.router.replay.bench import ACCURACY, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question, folds, questions_from
 from training.shipped import licensed
 
@@ -52,10 +52,10 @@ def tokens_for(points: np.ndarray, accuracy: float, wait: float = np.inf) -> flo
 
 
 def savings(auto: np.ndarray, questions: list[Question], repeats: int) -> dict[str, float]:
-    bench, scale = Bench(questions, repeats), (1, *[questions[0].context.typical] * 2)
+    bench = Bench(questions, repeats)
 
     def point(*shape: int, wait: bool = False) -> np.ndarray:
-        return bench.race(*shape, wait=wait).mean(axis=0)[[ACCURACY, TOKENS, WAIT]] * scale
+        return bench.race(*shape, wait=wait).mean(axis=(0, 1))[[ACCURACY, TOKENS, WAIT]]
 
     votes = np.array([point(size + 1, size, 0, wait=True) for size in SIZES])
     races = np.array([*votes, *(point(*shape) for shape in RACES)])
@@ -87,7 +87,7 @@ def main() -> None:
     with args.episodes.open("wb") if args.episodes else nullcontext() as episodes:
         for policy, held in scored(args.folder, own, args.policy):
             protocol = Protocol(folds=None if policy else 5, repeats=args.repeats, workers=args.workers)
-            curves = evaluate(held, policy, protocol, episodes=episodes).slices[0].curves
+            curves = evaluate(held, policy, protocol, train=train, episodes=episodes).slices[0].curves
             for p in next(curve for curve in curves if curve.strategy == "auto").points:
                 part = np.array([p.accuracy.value, p.tokens.value, p.wait.value]) * len(held) / len(own)
                 sums[p.setting] = sums.get(p.setting, 0) + part

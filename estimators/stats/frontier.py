@@ -7,6 +7,8 @@ settings, so what it offers is the upper hull of its points.
 import numpy as np
 from numpy.typing import NDArray
 
+from thinkrate.estimators.stats.interval import Interval
+
 RESAMPLES = 1000
 _BLOCK = 100
 _EXACT = 1e-9
@@ -29,6 +31,12 @@ def bootstrap(values: Floats, keys: NDArray[np.int64]) -> Floats:
         weights = random.multinomial(count, np.full(count, 1 / count), _BLOCK).astype(float)
         means.append(weights @ sums / (weights @ sizes)[:, None])
     return np.concatenate(means).reshape(-1, *values.shape[1:])
+
+
+def interval(estimates: Floats, level: float = 0.95) -> Interval:
+    """Sum up one column of `bootstrap`."""
+    low, high = np.quantile(estimates[1:], ((1 - level) / 2, (1 + level) / 2))
+    return Interval(float(estimates[0]), float(low), float(high))
 
 
 def accuracy_at(tokens: Floats, accuracy: Floats, budget: Floats) -> Floats:

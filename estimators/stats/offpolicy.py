@@ -6,9 +6,9 @@ from statistics import NormalDist
 
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.estimators.stats.interval import Interval
 
 MIN_EFFECTIVE = 50
@@ -17,8 +17,6 @@ MAX_UNSUPPORTED = 0.01
 """The most of the target's choices that may be ones which the logging policy could not have made."""
 SHRINK = 20
 """Requests' worth of weight that pulls an arm's mean outcome towards its context's."""
-
-Floats = NDArray[np.float64]
 
 
 class UnsupportedError(InputError):

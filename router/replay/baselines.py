@@ -1,30 +1,28 @@
 """The fixed strategies that a policy is compared with, and their replay."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Iterable
 
-import numpy as np
-
-from thinkrate.policies.catalog import strategy_from
 from thinkrate.policies.episode import Episode
-from thinkrate.policies.ledger import Limits
-from thinkrate.router.replay.driver import Permutation, replay
-from thinkrate.router.replay.race_arrays import Integers, PermutationBatch, batch_of, last_finish, race
+from thinkrate.policies.policy import DEPTH
+from thinkrate.router.replay.race_arrays import Integers, PermutationBatch, last_finish, race
 
 VOTES = (2, 3, 4, 6, 8, 12, 16, 24, 40)
 FINISHES = (2, 4, 8)
-RACES = {
-    (1, 0): (4,),
-    (2, 0): (3, 4, 6, 8, 12, 24),
-    (2, 2): (8, 16),
-    (3, 0): (8, 12, 24),
-    (3, 4): (24,),
-    (4, 0): (16, 40),
-    (6, 0): (40,),
-}
-"""The most samples, by lead and spare."""
+RACES = [
+    (lead, samples, spare)
+    for lead, samples, spare in itertools.product((1, 2, 3, 4), (1, 2, 3, 4, 6, 10, 16, DEPTH), (0, 1, 3))
+    if lead + spare <= samples and (lead > 1 or samples <= 4)
+] + [(6, DEPTH, 0)]
+"""Each race's lead, most samples and spare samples in flight."""
 
 Baseline = tuple[str, dict[str, int]]
 """A strategy's name and parameters."""
+
+
+def races(depth: int) -> list[tuple[int, int, int]]:
+    """The `RACES` that recordings of this many samples can replay."""
+    return sorted({(lead, min(size, depth), spare) for lead, size, spare in RACES if lead + spare <= depth})
 
 
 def baselines(depth: int) -> list[Baseline]:
@@ -38,12 +36,7 @@ def baselines(depth: int) -> list[Baseline]:
         *(("first_finish", {"samples": size}) for size in within(FINISHES)),
         *(("last_finish", {"samples": size}) for size in within(FINISHES)),
         *(("vote", {"samples": size, "wait": True}) for size in within(VOTES)),
-        *(
-            ("race", {"lead": lead, "samples": size, "spare": spare})
-            for (lead, spare), sizes in RACES.items()
-            for size in within(sizes)
-            if lead + spare <= size
-        ),
+        *(("race", {"lead": lead, "samples": size, "spare": spare}) for lead, size, spare in races(depth)),
     ]
 
 
@@ -54,16 +47,9 @@ def result_of(episode: Episode) -> tuple[int, int, int, int]:
     return ledger.spent, ledger.clock, len(ledger.calls), index
 
 
-def replay_baselines(depth: int, dealt: Sequence[Permutation], budget: int | None) -> list[Integers]:
-    """Each baseline's `result_of` each deal. Only the ledger knows how to keep a budget."""
-    if budget is None:
-        batch = batch_of(dealt, depth)
-        return [_at_once(batch, name, given) for name, given in baselines(depth)]
-    strategies = (strategy_from({"strategy": name, **given}) for name, given in baselines(depth))
-    return [np.array(list(map(result_of, replay(own, dealt, Limits(budget=budget))))) for own in strategies]
-
-
-def _at_once(batch: PermutationBatch, name: str, given: dict[str, int]) -> Integers:
+def run_at_once(batch: PermutationBatch, baseline: Baseline) -> Integers:
+    """The `result_of` the baseline on each of the batch's permutations."""
+    name, given = baseline
     samples = given.get("samples", 1)
     if name == "race":
         return race(batch, given["lead"], samples, given["spare"])

@@ -1,10 +1,13 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thinkrate.estimators.records import Sample
+from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.catalog import strategy_from
-from thinkrate.router.replay.baselines import baselines, replay_baselines, result_of
+from thinkrate.router.replay.baselines import baselines, result_of, run_at_once
+from thinkrate.router.replay.bench import TOKENS, Bench
+from thinkrate.router.replay.datasets import questions_from
 from thinkrate.router.replay.driver import Permutation, replay
+from thinkrate.router.replay.race_arrays import batch_of
 
 # Few lengths and answers, so that ties are common. A cut sample has no group.
 SAMPLES = st.tuples(st.sampled_from([0, 1, 2, 3, 50, 10**9]), st.sampled_from([0, 0, 1, 2, 7, None, "cut"]))
@@ -21,18 +24,18 @@ def deal(samples):
 @given(st.sampled_from([2, 5, 12, 40]).flatmap(lambda n: st.lists(SAMPLES, min_size=n, max_size=n)))
 def test_the_arrays_decide_as_the_served_strategies_do(samples):
     dealt, depth = [deal(samples), deal(samples[::-1])], len(samples)
-    for (name, parameters), results in zip(
-        baselines(depth), replay_baselines(depth, dealt, None), strict=True
-    ):
+    batch = batch_of(dealt, depth)
+    for name, parameters in baselines(depth):
+        results = run_at_once(batch, (name, parameters))
         episodes = replay(strategy_from({"strategy": name, **parameters}), dealt)
         assert results.tolist() == [list(result_of(episode)) for episode in episodes], (name, parameters)
 
 
 def test_a_question_with_fewer_samples_uses_all_that_it_has():
-    results = replay_baselines(8, [deal([(30, 1), (20, 0), (10, 0)])], None)
-    assert results[baselines(8).index(("vote", {"samples": 8, "wait": True}))].tolist() == [[60, 30, 3, 0]]
+    batch = batch_of([deal([(30, 1), (20, 0), (10, 0)])], 8)
+    assert run_at_once(batch, ("vote", {"samples": 8, "wait": True})).tolist() == [[60, 30, 3, 0]]
 
 
 def test_no_baseline_passes_a_budget():
-    dealt = [deal([(40, group) for group in range(8)])]
-    assert {results[0, 0] <= 100 for results in replay_baselines(8, dealt, 100)} == {True}
+    bench = Bench(questions_from([Record("q", [Sample(40, str(answer)) for answer in range(8)])]), 1)
+    assert {bench.baseline(baseline, 100)[0, 0, TOKENS] <= 100 for baseline in baselines(8)} == {True}

@@ -10,12 +10,11 @@ from msgspec import Struct
 
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.stats.frontier import bootstrap
+from thinkrate.estimators.stats.frontier import bootstrap, interval
 from thinkrate.estimators.stats.metrics import underthinking
 from thinkrate.router.core import Router
 from thinkrate.router.offline.evaluation.run import Progress
 from thinkrate.router.offline.evaluation.scorecard import Underthinking
-from thinkrate.router.offline.evaluation.scoring import interval
 from thinkrate.router.offline.recording.patience import for_each, patiently, served_model
 from thinkrate.router.query import Query
 from thinkrate.router.replay.datasets import Question, turns

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.policies.episode import Strategy
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.offline.evaluation.scorecard import Evaluation, Underthinking
@@ -32,6 +33,7 @@ DEFAULT_EFFORT = "medium"
 
 Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and its total."""
+Trainer = Callable[[Sequence[Question]], Policy]
 
 logger = logging.getLogger(__name__)
 
@@ -95,17 +97,22 @@ def evaluate(
     policy: Policy | None,
     protocol: Protocol,
     *,
+    train: Trainer | None = None,
+    strategies: Mapping[str, Strategy] | None = None,
     episodes: BinaryIO | None = None,
     underthinking: Callable[[Sequence[Question]], Underthinking | None] = lambda _: None,
     progress: Progress = lambda *_: None,
 ) -> Evaluation:
-    """Score `policy`; with None, score a policy trained for each of the protocol's folds."""
+    """Score `policy`; with None, what `train` makes for each of the protocol's folds.
+
+    `strategies` are the caller's own, by name, to replay beside the fixed ones.
+    """
     depth, arms = _depth(questions), _arms(questions)
     tasks = max(protocol.folds or 1, math.ceil(len(questions) * protocol.repeats / TRIAL_EPISODES))
     workers = min(protocol.workers or min(joblib.cpu_count(), MAX_WORKERS), tasks)
     with joblib.Parallel(workers, return_as="generator", batch_size=1, max_nbytes=None) as parallel:
         if policy is None:
-            pairs = _cross_trained(questions, protocol.folds or 0, parallel, progress)
+            pairs = _cross_trained(questions, train, protocol.folds or 0, parallel, progress)
         else:
             pairs = [(policy, list(questions))]
         settings = _settings(pairs[0][0], protocol)
@@ -115,6 +122,7 @@ def evaluate(
             repeats=protocol.repeats,
             depth=depth,
             arms=arms,
+            strategies=strategies or {},
             budget=protocol.budget,
             episodes=episodes is not None,
         )
@@ -172,19 +180,26 @@ def _arms(questions: Sequence[Question]) -> list[str]:
 
 
 def _cross_trained(
-    questions: Sequence[Question], count: int, parallel: joblib.Parallel, progress: Progress
+    questions: Sequence[Question],
+    train: Trainer | None,
+    count: int,
+    parallel: joblib.Parallel,
+    progress: Progress,
 ) -> list[tuple[Policy, list[Question]]]:
     splits = list(folds(questions, count))
     policies = []
     progress("Training", 0, count)
-    for data in parallel(joblib.delayed(_train)(kept, count) for kept, _ in splits):
+    for data in parallel(joblib.delayed(_train)(train, kept, count) for kept, _ in splits):
         policies.append(decode_policy(data, "a fold's policy"))
         progress("Training", len(policies), count)
     return [(policy, held) for policy, (_, held) in zip(policies, splits, strict=True)]
 
 
-def _train(questions: Sequence[Question], count: int) -> bytes:
-    from thinkrate.router.offline.training.run import train
+def _train(train: Trainer | None, questions: Sequence[Question], count: int) -> bytes:
+    if train is None:
+        from thinkrate.router.offline.training.run import train as default
+
+        train = default
 
     try:
         return encode_policy(train(questions))
@@ -257,6 +272,8 @@ def _columns(
         name = arm.partition(":")[0]
         name = f"recorded {name}" if name in taken else name
         yield Column(name, arm, {"arm": arm}, protocol.budget, protocol.bounds)
+    for name in common.strategies:
+        yield Column(f"custom {name}" if name in taken else name, name, {}, protocol.budget, protocol.bounds)
 
 
 def _slices(questions: Sequence[Question]) -> Mapping[tuple[str | None, str | None], list[int]]:

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from thinkrate.estimators.stats import metrics
-from thinkrate.estimators.stats.frontier import Floats, accuracy_at, bootstrap, tokens_for, tokens_no_slower
+from thinkrate.estimators.stats.frontier import Floats, accuracy_at, interval, tokens_for, tokens_no_slower
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.offline.evaluation.scorecard import (
     Bin,
@@ -22,13 +22,10 @@ from thinkrate.router.offline.evaluation.trials import (
     AFTER,
     BEFORE,
     DIFFERS,
-    RIGHT,
-    SAMPLES,
-    TOKENS,
-    WAIT,
     WRONG,
     Scores,
 )
+from thinkrate.router.replay.bench import ACCURACY, SAMPLES, TOKENS, WAIT, resampled
 from thinkrate.router.replay.datasets import Question
 
 AUTO, BEST = "auto", "best"
@@ -50,12 +47,6 @@ class Column(Struct, frozen=True):
     bounds: tuple[float, float] | None
 
 
-def interval(estimates: Floats) -> Interval:
-    """Sum up one column of `bootstrap`."""
-    low, high = np.quantile(estimates[1:], (0.025, 0.975))
-    return Interval(float(estimates[0]), float(low), float(high))
-
-
 def score_slice(
     names: tuple[str | None, str | None],
     questions: Sequence[Question],
@@ -63,8 +54,7 @@ def score_slice(
     columns: Sequence[Column],
     featured: str,
 ) -> Slice:
-    keys = np.array([question.key for question in questions])
-    means = bootstrap(scores.means, keys)
+    means = resampled(scores.means, questions)
     places: dict[str, list[int]] = {}
     for place in np.argsort(means[0, :, TOKENS], kind="stable").tolist():
         places.setdefault(columns[place].strategy, []).append(place)
@@ -105,7 +95,7 @@ def _point(column: Column, means: Floats, generated: Floats) -> Point:
     return Point(
         column.setting,
         column.parameters,
-        interval(means[:, RIGHT]),
+        interval(means[:, ACCURACY]),
         interval(means[:, TOKENS]),
         interval(means[:, WAIT]),
         float(means[0, SAMPLES]),
@@ -122,17 +112,21 @@ def _curve(strategy: str, points: list[Point]) -> Curve:
 
 
 def _rival(strategy: str, ours: Floats, theirs: Floats) -> Rival:
-    tokens, accuracy = theirs[..., TOKENS], theirs[..., RIGHT]
+    tokens, accuracy = theirs[..., TOKENS], theirs[..., ACCURACY]
     reached = accuracy_at(tokens, accuracy, ours[:, TOKENS])
-    saving = np.maximum(tokens_for(tokens, accuracy, ours[:, RIGHT]), 1) / np.maximum(ours[:, TOKENS], 1)
-    reaches = bool(accuracy[0].max() >= ours[0, RIGHT] - 1e-9)
-    return Rival(strategy, interval(reached), interval(ours[:, RIGHT] - reached), interval(saving), reaches)
+    saving = np.maximum(tokens_for(tokens, accuracy, ours[:, ACCURACY]), 1) / np.maximum(ours[:, TOKENS], 1)
+    reaches = bool(accuracy[0].max() >= ours[0, ACCURACY] - 1e-9)
+    return Rival(
+        strategy, interval(reached), interval(ours[:, ACCURACY] - reached), interval(saving), reaches
+    )
 
 
 def _saving_no_slower(ours: Floats, theirs: Floats) -> Interval | None:
     """A resample in which no mix keeps up counts as needing the dearest setting's tokens."""
     tokens = theirs[..., TOKENS]
-    needed = tokens_no_slower(tokens, theirs[..., RIGHT], theirs[..., WAIT], ours[:, RIGHT], ours[:, WAIT])
+    needed = tokens_no_slower(
+        tokens, theirs[..., ACCURACY], theirs[..., WAIT], ours[:, ACCURACY], ours[:, WAIT]
+    )
     if np.isinf(needed[0]):
         return None
     return interval(np.minimum(needed, tokens.max(axis=1)).clip(1) / ours[:, TOKENS].clip(1))
@@ -163,7 +157,7 @@ def _pass_at_k(questions: Sequence[Question]) -> dict[int, Interval]:
     counts = [(len(question.correct), sum(question.correct)) for question in questions]
     sizes = [2**power for power in range(min(samples for samples, _ in counts).bit_length())]
     chances = np.array([[metrics.pass_at_k(samples, right, k) for k in sizes] for samples, right in counts])
-    means = bootstrap(chances, np.array([question.key for question in questions]))
+    means = resampled(chances, questions)
     return {k: interval(means[:, place]) for place, k in enumerate(sizes)}
 
 

@@ -1,9 +1,7 @@
 """Replay a policy and the fixed strategies on a batch of questions. One batch is one worker's task."""
 
-import gc
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
 import msgspec
 import numpy as np
@@ -12,14 +10,14 @@ from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.policies.episode import Episode
+from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.files.policies import decode_policy
-from thinkrate.router.replay.baselines import replay_baselines, result_of
-from thinkrate.router.replay.datasets import ArmRun, Question, is_right, permutations
+from thinkrate.router.replay.baselines import baselines, result_of
+from thinkrate.router.replay.bench import TOKENS, Bench, rare_collections
+from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, replay
 
-TOKENS, WAIT, SAMPLES, RIGHT = range(4)
 BEFORE, AFTER, DIFFERS, WRONG = range(4)
 
 
@@ -34,15 +32,16 @@ class Trial(Struct, frozen=True, kw_only=True):
     depth: int
     arms: Sequence[str]
     """The recorded strategies to score."""
+    strategies: Mapping[str, Strategy]
     budget: int | None
     episodes: bool
 
 
 class Scores(Struct, frozen=True):
-    """Arrays by question. Their settings are the policy's, the baselines, and then the recorded arms."""
+    """By question. The settings are the policy's, the baselines, recorded arms and custom strategies."""
 
     means: Floats
-    """By setting: TOKENS, WAIT, SAMPLES and RIGHT."""
+    """By setting: the bench's `COLUMNS`."""
     tokens: NDArray[np.float32]
     """By setting and repeat."""
     forecasts: NDArray[np.float32]
@@ -52,53 +51,29 @@ class Scores(Struct, frozen=True):
 def run_trial(trial: Trial) -> tuple[Scores, bytes]:
     """The scores and, if they were asked for, the policy's episodes as lines of JSON."""
     policy, limits = decode_policy(trial.policy, "the policy"), Limits(budget=trial.budget)
-    dealt = list(permutations(trial.questions, trial.repeats))
-    shape = len(trial.questions), trial.repeats
+    bench = Bench(trial.questions, trial.repeats)
+    dealt, shape = bench.permutations, (len(trial.questions), trial.repeats)
     tables, after, lines = [], [], []
     with rare_collections():
         for setting, weights in trial.sweep.items():
             episodes = list(replay(policy.auto(weights, trial.depth), dealt, limits))
-            tables.append(np.reshape(list(_graded(trial, episodes, dealt)), (*shape, 4)))
+            tables.append(bench.score(episodes))
             if setting == trial.featured:
                 after = list(map(_forecast, episodes, dealt))
             if trial.episodes:
                 lines.append(_lines(setting, trial, episodes, dealt))
-        fixed = np.reshape(replay_baselines(trial.depth, dealt, trial.budget), (-1, *shape, 4))
+        tables += [bench.baseline(baseline, trial.budget) for baseline in baselines(trial.depth)]
+        tables += [bench.recorded(arm, trial.budget) for arm in trial.arms]
+        tables += [bench.play(strategy, limits) for strategy in trial.strategies.values()]
     forecasts = np.empty((*shape, 4), np.float32)
     forecasts[:, :, AFTER] = np.reshape(after, shape)
-    means, tokens = [], []
     for row, question in enumerate(trial.questions):
-        orders = np.array([deal.order for deal in dealt[row * trial.repeats : (row + 1) * trial.repeats]])
-        correct, chosen = np.array(question.correct), fixed[:, row, :, RIGHT]
-        fixed[:, row, :, RIGHT] = (chosen >= 0) & correct[orders[np.arange(trial.repeats), chosen]]
-        arms = (_recorded(question.arms[name], trial.budget) for name in trial.arms)
-        own = [*(table[row] for table in tables), *fixed[:, row], *arms]
-        means.append([runs.mean(axis=0) for runs in own])
-        tokens.append([np.resize(runs[:, TOKENS], trial.repeats) for runs in own])
+        last = [deal.order[-1] for deal in dealt[row * trial.repeats : (row + 1) * trial.repeats]]
         forecasts[row, :, BEFORE] = policy.difficulty(question.context)
-        forecasts[row, :, DIFFERS] = ~np.array(question.agrees)[orders[:, -1]]
-        forecasts[row, :, WRONG] = ~correct[orders[:, -1]] if question.labelled else np.nan
-    return Scores(np.array(means), np.array(tokens, np.float32), forecasts), b"".join(lines)
-
-
-def _graded(
-    trial: Trial, episodes: Sequence[Episode], dealt: Sequence[Permutation]
-) -> Iterator[tuple[int, ...]]:
-    for number, (episode, deal) in enumerate(zip(episodes, dealt, strict=True)):
-        row, repeat = divmod(number, trial.repeats)
-        right = is_right(
-            trial.questions[row], deal, repeat, episode.outcome.call if episode.outcome else None
-        )
-        yield *result_of(episode)[:RIGHT], right
-
-
-def _recorded(runs: Sequence[ArmRun], budget: int | None) -> Floats:
-    """A recorded run cannot be steered, so one that passes the budget is stopped there, with no answer."""
-    most = budget or math.inf
-    return np.array(
-        [(min(run.tokens, most), min(run.wait, most), 1, run.correct and run.tokens <= most) for run in runs],
-        float,
-    )
+        forecasts[row, :, DIFFERS] = ~np.array(question.agrees)[last]
+        forecasts[row, :, WRONG] = ~np.array(question.correct)[last] if question.labelled else np.nan
+    table = np.stack(tables, axis=1)
+    return Scores(table.mean(axis=2), table[..., TOKENS].astype(np.float32), forecasts), b"".join(lines)
 
 
 def _forecast(episode: Episode, deal: Permutation) -> float:
@@ -124,14 +99,3 @@ def _lines(setting: str, trial: Trial, episodes: Sequence[Episode], dealt: Seque
             }
         )
     return msgspec.json.Encoder().encode_lines(lines)
-
-
-@contextmanager
-def rare_collections() -> Iterator[None]:
-    """Replay keeps many small objects alive, and looking them over for cycles takes a third of its time."""
-    thresholds = gc.get_threshold()
-    gc.set_threshold(200_000, 2, 2)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)

@@ -11,12 +11,14 @@ from numpy.typing import NDArray
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
+from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.bandit.arms import Arm
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Strategy
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning.rewards import AUDIT_SAMPLES, ServedRequest
+from thinkrate.router.replay.bench import ACCURACY, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, replay
 
@@ -44,6 +46,12 @@ class ArmTable:
         self.typical = np.repeat([question.context.typical or 1.0 for question in questions], repeats)
         self._orders = [_shuffled(question) for question in questions]
         self._samples = [_as_logged(question) for question in questions]
+        orders = (
+            Permutation(question.record.samples, question.groups, self._order(deal), question.context)
+            for number, question in enumerate(questions)
+            for deal in range(number * repeats, (number + 1) * repeats)
+        )
+        self._bench = Bench(questions, repeats, orders=orders)
         self._runs: dict[str | CostWeights, Runs] = {}
 
     def runs(self, arm: Arm, weights: CostWeights) -> Runs:
@@ -93,23 +101,19 @@ class ArmTable:
         return order[start:] + order[:start]
 
     def _replay(self, strategy: Strategy) -> Runs:
-        asked = [question for question in self.questions for _ in range(self.repeats)]
-        permutations = (
-            Permutation(q.record.samples, q.groups, self._order(d), q.context) for d, q in enumerate(asked)
-        )
-        tokens, wait, answers, calls = [], [], [], []
-        right: list[bool] = []
-        for deal, episode in enumerate(replay(strategy, permutations)):
-            call = episode.outcome.call if episode.outcome else None
-            index = None if call is None else self._order(deal)[call.index]
-            answers.append(None if index is None else self._samples[deal // self.repeats][index].answer)
-            right.append(index is not None and asked[deal].correct[index])
-            tokens.append(episode.ledger.spent)
-            wait.append(episode.ledger.clock)
-            calls.append(
-                tuple((c.start, c.tokens if c.state == "cancelled" else None) for c in episode.ledger.calls)
-            )
-        return Runs(np.array(right), np.array(tokens), np.array(wait), answers, calls)
+        episodes = list(replay(strategy, self._bench.permutations))
+        chosen = (episode.outcome.call if episode.outcome else None for episode in episodes)
+        answers = [
+            None
+            if call is None
+            else self._samples[deal // self.repeats][self._order(deal)[call.index]].answer
+            for deal, call in enumerate(chosen)
+        ]
+        calls = [
+            tuple((c.start, c.tokens if c.state == "cancelled" else None) for c in episode.ledger.calls)
+            for episode in episodes
+        ]
+        return Runs(*_columns(self._bench.score(episodes)), answers, calls)
 
     def _recorded(self, name: str) -> Runs:
         if missing := sum(name not in question.arms for question in self.questions):
@@ -118,16 +122,13 @@ class ArmTable:
                 f" recorded run of it. Add them with `thinkrate record --arm {name}`.",
                 "arms",
             )
-        runs = [
-            q.arms[name][deal % len(q.arms[name])] for q in self.questions for deal in range(self.repeats)
-        ]
-        return Runs(
-            np.array([run.correct for run in runs]),
-            np.array([run.tokens for run in runs]),
-            np.array([run.wait for run in runs]),
-            [RIGHT if run.correct else "wrong" for run in runs],
-            [()] * len(runs),
-        )
+        right, tokens, wait = _columns(self._bench.recorded(name))
+        return Runs(right, tokens, wait, [RIGHT if each else "wrong" for each in right], [()] * len(right))
+
+
+def _columns(scores: Floats) -> tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int64]]:
+    right, tokens, wait = (scores[:, :, column].ravel() for column in (ACCURACY, TOKENS, WAIT))
+    return right > 0, tokens.astype(np.int64), wait.astype(np.int64)
 
 
 def _shuffled(question: Question) -> list[int]:

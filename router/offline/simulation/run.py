@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.bandit.arms import Arm
 from thinkrate.policies.bandit.selection import EXPLORE, Bandit, Report
 from thinkrate.policies.bandit.state import EPOCH_REQUESTS, Update, expired
@@ -19,8 +20,6 @@ MODEL = "simulated"
 REFRESH = 100
 """Requests served on one snapshot."""
 MARKS = 25
-
-Floats = NDArray[np.float64]
 
 
 class Conditions(Struct, frozen=True, kw_only=True):

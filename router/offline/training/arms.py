@@ -10,7 +10,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.bandit.arms import AUTO, arm_options
 from thinkrate.router.offline.training.reading import MIN_PROMPTS, has_prompt, regress
-from thinkrate.router.offline.training.scores import ACCURACY, TOKENS, WAIT, Bench
+from thinkrate.router.replay.bench import ACCURACY, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question
 
 RIVALS = ((1, 4, 0), (2, 6, 0), (3, 24, 1))
@@ -33,7 +33,9 @@ def fit_arms(questions: Sequence[Question]) -> Iterator[RecordedArm]:
         if options["strategy"] == AUTO or (count := len({question.key for question in own})) < MIN_PROMPTS:
             continue
         bench, runs = Bench(own, REPEATS), np.array([_mean_run(question, name) for question in own])
-        leads = np.hstack([runs - bench.race(*rival)[:, [ACCURACY, TOKENS, WAIT]] for rival in RIVALS])
+        leads = np.hstack(
+            [runs - bench.relative(bench.race(*rival))[:, [ACCURACY, TOKENS, WAIT]] for rival in RIVALS]
+        )
         model = regress(own, leads, word_weight=1.0)
         misses = leads - np.array([model(question.context.features) for question in own])
         yield RecordedArm(

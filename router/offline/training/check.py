@@ -1,6 +1,5 @@
 """Cross-validate by question: what the predictor, the arms and the fixed races give on unseen questions."""
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from statistics import fmean
@@ -19,20 +18,15 @@ from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.auto.strategy import Auto
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.policies.episode import Strategy
-from thinkrate.policies.policy import DEPTH
 from thinkrate.router.offline.training.arms import fit_arms
 from thinkrate.router.offline.training.predictor import fit_predictor
-from thinkrate.router.offline.training.scores import EXPECTED, TOKENS, WAIT, Bench, mean_metrics
-from thinkrate.router.replay.baselines import FINISHES, VOTES
+from thinkrate.router.offline.training.reading import values
+from thinkrate.router.replay.baselines import FINISHES, VOTES, races
+from thinkrate.router.replay.bench import EXPECTED, TOKENS, WAIT, Bench, mean_metrics
 from thinkrate.router.replay.datasets import Question
 
 EPISODES, MOST_REPEATS = 3600, 16
 """Episodes of each setting, where the questions are few; and the most of one question."""
-RACES = [
-    (lead, samples, spare)
-    for lead, samples, spare in itertools.product((1, 2, 3, 4), (1, 2, 3, 4, 6, 10, 16, DEPTH), (0, 1, 3))
-    if lead + spare <= samples and (lead > 1 or samples <= 4)
-]
 STEADIEST = 0.012
 PROBES = 3
 """The difficulty is calibrated before any sample, after one, and after two."""
@@ -56,7 +50,8 @@ class Lead(Struct, frozen=True):
 def fit_fold(kept: Sequence[Question], held: Sequence[Question]) -> Fold:
     predictor, _ = fit_predictor(kept)
     repeats = min(MOST_REPEATS, math.ceil(EPISODES / (len(kept) + len(held))))
-    return Fold(predictor, list(fit_arms(kept)), Bench(held, repeats, predictor.reading))
+    bench = Bench(held, repeats, lambda question: values(question, predictor.reading))
+    return Fold(predictor, list(fit_arms(kept)), bench)
 
 
 class Check:
@@ -65,14 +60,11 @@ class Check:
     def __init__(self, folds: Sequence[Fold], depth: int) -> None:
         self._folds, self._depth = folds, depth
         self._questions = [question for fold in folds for question in fold.bench.questions]
-        shapes = {
-            (lead, min(samples, depth), spare) for lead, samples, spare in RACES if lead + spare <= depth
-        }
-        self._races = {shape: self._race(*shape) for shape in sorted(shapes)}
+        self._races = {shape: self._race(*shape) for shape in races(depth)}
         self.races = [Measured(*shape, mean_metrics(own, EXPECTED)) for shape, own in self._races.items()]
 
     def play(self, strategy: Callable[[Fold], Strategy]) -> Floats:
-        return np.concatenate([fold.bench.play(strategy(fold)) for fold in self._folds])
+        return np.concatenate([fold.bench.relative(fold.bench.play(strategy(fold))) for fold in self._folds])
 
     def predicted(self, weights: CostWeights) -> Floats:
         return self.play(lambda fold: Auto(fold.predictor, weights, self._depth))
@@ -82,15 +74,15 @@ class Check:
 
         The mix is chosen on these very questions, which can only favour it.
         """
-        races = np.array(list(self._races.values()))
-        means, leads = races.mean(axis=1), []
+        rivals = np.array(list(self._races.values()))
+        means, leads = rivals.mean(axis=1), []
         for weights, own in results.items():
             costs = [TOKENS, WAIT] if weights.wait_price else [TOKENS]
             ones = np.ones((1, len(means)))
             mix = linprog(-means[:, EXPECTED], means[:, costs].T, own[:, costs].mean(axis=0), ones, [1])
             if mix.success and weights.ceiling is None:
                 # What a question costs beyond the mix is charged at the mix's own rates of exchange.
-                more = own - np.tensordot(mix.x, races, 1)
+                more = own - np.tensordot(mix.x, rivals, 1)
                 charge = more[:, costs] @ mix.ineqlin.marginals
                 leads.append(more[:, accuracy] + charge - charge.mean())
         if not leads:
@@ -124,7 +116,9 @@ class Check:
         return np.reshape(chances, (-1, PROBES)), np.array(shares)
 
     def _race(self, lead: int, samples: int, spare: int, *, wait: bool = False) -> Floats:
-        return np.concatenate([fold.bench.race(lead, samples, spare, wait=wait) for fold in self._folds])
+        return np.concatenate(
+            [fold.bench.relative(fold.bench.race(lead, samples, spare, wait=wait)) for fold in self._folds]
+        )
 
 
 def calibrate(chances: Floats, shares: Floats) -> tuple[float, float]:

@@ -1,0 +1,143 @@
+"""The one scorer: replay a way of answering, grade what it returned, and average by question.
+
+Training, evaluation, promotion and simulation all measure through a `Bench`, so their figures agree.
+"""
+
+import gc
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+
+from thinkrate.estimators.stats.frontier import Floats, bootstrap
+from thinkrate.policies.catalog import strategy_from
+from thinkrate.policies.cost_weights import Metrics
+from thinkrate.policies.episode import Episode, Strategy
+from thinkrate.policies.ledger import Limits
+from thinkrate.policies.policy import DEPTH
+from thinkrate.router.replay.baselines import Baseline, result_of, run_at_once
+from thinkrate.router.replay.datasets import Question, is_right, permutations
+from thinkrate.router.replay.driver import Permutation, replay
+from thinkrate.router.replay.race_arrays import Integers, PermutationBatch, batch_of, race
+
+COLUMNS = ACCURACY, EXPECTED, TOKENS, WAIT, SAMPLES = range(5)
+"""The last axis of scores, whose first two are the question and the repeat."""
+
+
+class Bench:
+    """Questions whose samples are shuffled once, so that everything is compared on the same orders.
+
+    `expected` gives each sample's chance of being right, for the `EXPECTED` column. That has far less noise
+    than a grade, which is what the column holds without it. `orders` are `repeats` for each question.
+    """
+
+    def __init__(
+        self,
+        questions: Sequence[Question],
+        repeats: int,
+        expected: Callable[[Question], Sequence[float]] | None = None,
+        orders: Iterable[Permutation] | None = None,
+    ) -> None:
+        self.questions, self.repeats = questions, repeats
+        self.permutations = list(orders or permutations(questions, repeats))
+        self._expected = [
+            question.correct if expected is None else expected(question) for question in questions
+        ]
+
+    def play(self, strategy: Strategy, limits: Limits | None = None) -> Floats:
+        return self.score(replay(strategy, self.permutations, limits))
+
+    def score(self, episodes: Iterable[Episode]) -> Floats:
+        """The scores of one ended episode for each of `permutations`."""
+        rows = []
+        for row, (episode, dealt) in enumerate(zip(episodes, self.permutations, strict=True)):
+            number, repeat = divmod(row, self.repeats)
+            tokens, wait, samples, chosen = result_of(episode)
+            call = episode.outcome.call if episode.outcome else None
+            right = is_right(self.questions[number], dealt, repeat, call)
+            plain = chosen >= 0 and call is not None and call.spec.arm is None
+            rows.append(
+                (
+                    right,
+                    self._expected[number][dealt.order[chosen]] if plain else right,
+                    tokens,
+                    wait,
+                    samples,
+                )
+            )
+        return self._by_question(np.array(rows, float))
+
+    def race(self, lead: int, samples: int, spare: int, *, wait: bool = False) -> Floats:
+        """As `play` of a `Race`, many times sooner. With `wait`, it goes on once the result cannot change."""
+        return self._graded(race(self._batch, lead, samples, spare, wait=wait))
+
+    def baseline(self, baseline: Baseline, budget: int | None = None) -> Floats:
+        if budget is None:
+            return self._graded(run_at_once(self._batch, baseline))
+        name, parameters = baseline  # Only the ledger knows how to keep a budget.
+        return self.play(strategy_from({"strategy": name, **parameters}), Limits(budget=budget))
+
+    def recorded(self, arm: str, budget: int | None = None) -> Floats:
+        """A recorded run cannot be steered, so one that passes the budget stops there, with no answer."""
+        most = budget or math.inf
+        rows = [
+            (right, right, min(run.tokens, most), min(run.wait, most), 1)
+            for question in self.questions
+            for repeat in range(self.repeats)
+            for run in [question.arms[arm][repeat % len(question.arms[arm])]]
+            for right in [run.correct and run.tokens <= most]
+        ]
+        return self._by_question(np.array(rows, float))
+
+    def relative(self, scores: Floats) -> Floats:
+        """Each question's mean score, with tokens and wait in its model's typical samples."""
+        means: Floats = scores.mean(axis=1)
+        means[:, [TOKENS, WAIT]] /= [[question.context.typical or 1.0] for question in self.questions]
+        return means
+
+    @cached_property
+    def _batch(self) -> PermutationBatch:
+        return batch_of(self.permutations, DEPTH)
+
+    @cached_property
+    def _grades(self) -> Floats:
+        """`ACCURACY` and `EXPECTED`, by permutation and call. The last call stands for no answer."""
+        grades = np.zeros((len(self.permutations), DEPTH + 1, 2))
+        for number, (question, expected) in enumerate(zip(self.questions, self._expected, strict=True)):
+            rows = slice(number * self.repeats, (number + 1) * self.repeats)
+            orders = np.array([dealt.order[:DEPTH] for dealt in self.permutations[rows]])
+            grades[rows, : orders.shape[1]] = np.column_stack([question.correct, expected])[orders]
+        return grades
+
+    def _graded(self, results: Integers) -> Floats:
+        grades = self._grades[np.arange(len(results)), results[:, -1]]
+        return self._by_question(np.column_stack([grades, results[:, :-1]]))
+
+    def _by_question(self, rows: Floats) -> Floats:
+        return rows.reshape(len(self.questions), self.repeats, len(COLUMNS))
+
+
+def mean_metrics(means: Floats, accuracy: int = ACCURACY) -> Metrics:
+    """The mean over questions of `Bench.relative`, as a policy stores it."""
+    mean = means.mean(axis=0)
+    return Metrics(
+        round(float(mean[accuracy]), 5), round(float(mean[TOKENS]), 3), round(float(mean[WAIT]), 3)
+    )
+
+
+def resampled(means: Floats, questions: Sequence[Question]) -> Floats:
+    """A `bootstrap` of values by question. A question that several models answered is drawn as one."""
+    return bootstrap(means, np.array([question.key for question in questions]))
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """Replay keeps many small objects alive, and looking them over for cycles takes a third of its time."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(200_000, 2, 2)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
