@@ -1,56 +1,147 @@
-"""What a prompt says about the answer to expect. Every sample of a query shares one reading of it."""
+"""What a request's text shows about the answer to expect. Every sample of a query shares one reading of it."""
 
 import re
 from functools import cached_property, lru_cache
 
+from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.equality import canonical
 from thinkrate.estimators.answers.quantities import QUANTITY
+from thinkrate.estimators.answers.vocabulary import END, LETTER, START, any_of, mentions, tokens
 
-PROMPT_CHARS = 4000
+HEAD_CHARS = 1500
+TAIL_CHARS = 4000
+MAX_LABEL_WORDS = 3
 
 _ASKS_NUMBER = re.compile(
     r"\bhow (?:many|much|long|old|far|fast)\b|\b(?:calculate|compute|solve)\b|\d ?[-+*/×^] ?\d|"
     r"\bfind (?:the (?:number|sum|value|remainder|area)|\$)|"
-    r"\bwhat(?: is| was|'s| will be) (?:the|his|her|their) (?:total|sum|value|average)\b",
-    re.IGNORECASE,
+    r"\bwhat(?: is| was|'s| will be) (?:the|his|her|their) (?:total|sum|value|average)\b|"
+    r"\[num|wie ?viel|wie (?:lange|alt|weit)|cu[aá]nt[oa]|combien|\bquant[oaie]s?\b|hoeveel|\bile\b|сколько|"
+    r"\bkaç\b|berapa|bao nhiêu|كم |कितन|多少|几[个天岁]|いく[つら]|何[個人円日時分歳枚本]|몇|얼마"
 )
-_ASKS_NAME = re.compile(r"(?:^|[.?!,] )(?:who|which (?!year|number)|where)\b[^.?]*\?", re.IGNORECASE)
+_ASKS_NAME = re.compile(r"(?:^|[.?!,] |\n)(?:who|which (?!year|number)|where)\b[^.?]{0,300}\?")
 _ASKS_WHETHER = re.compile(
     r"(?:^|[.?!,:] |\n)(?:is|are|was|were|do|does|did|can|could|will|would|has|have|should) "
-    r"(?!you\b)[^?\n]{1,300}\?|yes or no|true or false",
-    re.IGNORECASE,
+    r"(?!you\b)([^?\n]{1,300})\?"
 )
-OPTION = re.compile(r"(?:^|(?<=\s))\(?([A-Ja-j])[).:] +(.+?)(?=,? +\(?[A-Ja-j][).:] |$)", re.MULTILINE)
+_ASKS_OTHERWISE = re.compile(r"\b(?:wh(?:at|o|y|en|ere|ich)|how|the|you|write|tell)\b")
+_VERDICTS = re.compile(
+    rf"{any_of((*words.YES, 'true'))}\W{{0,3}}(?:/|{any_of(words.OR)})\W{{0,3}}{any_of((*words.NO, 'false'))}"
+)
+OPTION = re.compile(
+    r"(?<!\S)[(（\[]?([A-Za-z])(?:[).:\]] +|[）．、：] *)(.+?)(?=,? +[(（]?[A-Za-z](?:[).:] |[）．、：])|$)",
+    re.M,
+)
 _NAMED_LETTER = re.compile(
     r"(?:\b(?i:option|choice) \**\(?|(?<!\w)\(|\*\*|\bis:? )([A-J])(?=[).:*,]| is\b|$)"
 )
+_NUMBERED = re.compile(r"^ *\(?(\d\d?)[).] +(.+)", re.M)
+_SECOND_OPTION = re.compile(r"B[).:\]）．、：]")
+_SEPARATOR = rf"(?: ?[,，、،/|] ?(?:{any_of(words.OR)} ?)?| ?{any_of(words.OR)} ?)"
+_SEPARATORS = re.compile(rf"({_SEPARATOR})", re.I)
+_CLAUSE = re.compile(r"[\n:：。;；?？!()（）\[\]{}<>]|\.(?!\w)")
+_BULLETS = re.compile(r"^ *[-*•] +[*`\"']*([^\n:：(*`\"']{1,40}?)[*`\"']*(?: *[:：(]| [-–—] |$)", re.M)
+_QUOTES = " \"'`*“”„«»「」‘’"
+_FORMAT = re.compile(
+    r"\\boxed|<(?:final_?)?answer>|\[\[\w{1,12}\]\]|#### ?[<\[{]|(?:MM|DD|TT|JJ)[-/.](?:MM|DD)|[Tt]he answer is \W?[(<\[{X_]"
+)
+_SLOT = re.compile(
+    r"[:：] ?(?:[\"'”“»」`]|[<\[{$]{1,2}[^\W\d][^\n\"]{0,40}?[>\]}]|\$?[A-Z]{4,}\b|X\b|_{2,}|\w+\(\")"
+)
+_LAST_WORDS = re.compile(rf"(?:{LETTER}{{2,20}}|[{words.UNSPACED}]{{1,6}})$")
+_SCALE = re.compile(r"(?<![\d.,])[01] ?(?:[-–~到至]|\w{1,4}) ?(?:[1-7]|10|100)(?![\d.,]\d|\d)")
+_JSON_KEY = re.compile(r"[\"'`“](\w{1,30})[\"'`”]")
+_DATE_FORMAT = re.compile(r"(?:mm|dd|tt|jj)[-/.](?:mm|dd)")
+_RESULT_WORDS = (*words.RESULT_FIELDS, *words.CHOOSING, *words.RATING, "decision", "choice", "winner")
 
 
-class AnswerShape:
+class Question:
     def __init__(self, text: str) -> None:
         self.text = text
+        self.lowered = text.lower()
+
+    @cached_property
+    def states_answer(self) -> bool:
+        """Whether the text itself shows that a short answer is wanted."""
+        text, lowered = self.text, self.lowered
+        if _SECOND_OPTION.search(text) and self._is_multiple_choice():
+            return True
+        if self._shows_format() or (mentions(lowered, words.CHOOSING) and self.labels):
+            return not self._is_about_code() or mentions(lowered, ("answer", "\\boxed"))
+        if mentions(lowered, words.RATING) and self._shows_scale():
+            return True
+        return self._asks_for_bare_value() or self.names_verdicts
+
+    @cached_property
+    def asks_json(self) -> bool:
+        if "json" not in self.lowered:
+            return False
+        names = {name.lower() for name in self.json_keys}
+        return bool(names & words.RESULT_FIELDS) or not self._is_about_code()
+
+    @cached_property
+    def json_keys(self) -> list[str]:
+        """The quoted names near the word JSON, which are likely to be the fields asked for."""
+        at = self.lowered.rfind("json")
+        return _JSON_KEY.findall(self.text, max(0, at - 200), at + 400) if at >= 0 else []
 
     @cached_property
     def wants_number(self) -> bool:
-        return bool(_ASKS_NUMBER.search(self.text))
+        return not self.wants_date and bool(_ASKS_NUMBER.search(self.lowered))
+
+    @cached_property
+    def wants_date(self) -> bool:
+        return bool(_DATE_FORMAT.search(self.lowered))
 
     @cached_property
     def wants_name(self) -> bool:
-        return bool(_ASKS_NAME.search(self.text))
+        return bool(_ASKS_NAME.search(self.lowered))
+
+    @cached_property
+    def names_verdicts(self) -> bool:
+        return mentions(self.lowered, ("/", *_SPACED_OR)) and bool(_VERDICTS.search(self.lowered[-600:]))
+
+    @cached_property
+    def claim(self) -> str | None:
+        """What a yes-or-no question asks about, where its wording shows that it is one."""
+        found = _ASKS_WHETHER.findall(self.lowered)
+        return found[-1] if found else None
 
     @cached_property
     def allows_verdict(self) -> bool:
         """Whether an opening yes or no would be the answer, and not just a way to begin."""
-        return not self.text or bool(_ASKS_WHETHER.search(self.text))
+        if not self.text or self.claim or self.names_verdicts:
+            return True
+        return not self.wants_number and not _ASKS_OTHERWISE.search(self.lowered)
 
     @cached_property
     def given(self) -> set[str]:
         return {canonical(quantity) for quantity in QUANTITY.findall(self.text)}
 
     @cached_property
+    def vocabulary(self) -> frozenset[str]:
+        return frozenset(tokens(self.lowered))
+
+    @cached_property
     def options(self) -> dict[str, str]:
-        options = {letter.upper(): text for letter, text in OPTION.findall(self.text)}
-        return options if {"A", "B"} <= options.keys() else {}
+        """The last run of lettered options, or of numbered ones that follow a question."""
+        lettered = [(letter.upper(), text) for letter, text in OPTION.findall(self.text)]
+        after = re.split(r"[?？]", self.text)[1:] if not lettered else ()
+        return _last_run(lettered, "A") or _last_run(_NUMBERED.findall(after[-1]) if after else [], "1")
+
+    @cached_property
+    def labels(self) -> tuple[str, ...]:
+        """The items of the lists that follow a request to choose, as in "spam, ham or unsure"."""
+        found: list[str] = []
+        lowered = self.lowered
+        starts = sorted(at for stem in words.CHOOSING if (at := lowered.find(stem)) >= 0)
+        for start in starts[:3]:
+            near = lowered[start : start + 600]
+            for clause in _CLAUSE.split(near)[:4]:
+                found += _listed(clause)
+            if not found and len(bullets := _BULLETS.findall(lowered, start, start + 3000)) > 1:
+                found += [item for item in bullets if len(item.split()) <= MAX_LABEL_WORDS]
+        return tuple(dict.fromkeys(found)) if len(found) > 1 else ()
 
     def as_option(self, answer: str) -> str:
         """The letter of the option that an answer spells out, or else the answer."""
@@ -69,9 +160,95 @@ class AnswerShape:
         }
         return letters.pop() if len(letters) == 1 else None
 
+    def names(self, label: str) -> bool:
+        """Whether the request writes this label as a reply would, with a colon."""
+        return re.search(rf"{START}{re.escape(label.lower())}\** ?[:：]", self.lowered) is not None
 
-def read_question(prompt: str) -> AnswerShape:
-    return _question(prompt[-PROMPT_CHARS:])
+    def _is_about_code(self) -> bool:
+        return mentions(self.lowered, words.CODING) and bool(_CODING.search(self.lowered))
+
+    def _is_multiple_choice(self) -> bool:
+        marks = [letter for letter, _ in OPTION.findall(self.text)]
+        return "B" in marks and "B" in self.options and marks.count("A") <= marks.count("C") + 1
+
+    def _shows_format(self) -> bool:
+        """An example of the line to end on, such as `Answer: <number>` or "Rating:"."""
+        if mentions(self.text, ("\\boxed", "answer", "[[", "####", "MM")) and _FORMAT.search(self.text):
+            return True
+        for slot in _SLOT.finditer(self.text):
+            before = self.lowered[max(0, slot.start() - 24) : slot.start()]
+            label = _LAST_WORDS.search(before.rstrip(" *"))
+            if not label or mentions(label[0], words.SIDE_FIELDS):
+                continue
+            quoted = before[: label.start()].endswith(tuple(_QUOTES[1:]))
+            if slot[0][-1] in _QUOTES and "(" not in slot[0] and not quoted:
+                continue  # The quotation opens here, so it is material and no format.
+            if mentions(f"{label[0]} {slot[0].lower()}", _RESULT_WORDS) or (quoted and "|" in slot[0]):
+                return True
+        return False
+
+    def _shows_scale(self) -> bool:
+        return any(
+            _RATING.search(self.lowered, max(0, scale.start() - 100), scale.end() + 30)
+            for scale in _SCALE.finditer(self.lowered)
+        )
+
+    def _asks_for_bare_value(self) -> bool:
+        if not mentions(self.lowered, words.ONLY):
+            return False
+        return (
+            any(
+                _SHORT_THING.search(self.lowered, max(0, only.start() - 16), only.end() + 24)
+                for only in _ONLY.finditer(self.lowered)
+            )
+            and not self._is_about_code()
+        )
 
 
-_question = lru_cache(maxsize=256)(AnswerShape)
+_SPACED_OR = tuple(word if not word.isascii() else f" {word} " for word in words.OR)
+_CODING = re.compile(any_of(tuple(word.strip() for word in words.CODING)))
+_RATING = re.compile(f"{START}(?:{'|'.join(words.RATING)})|{any_of(words.RATING)}")
+_ONLY = re.compile(any_of(words.ONLY))
+_SHORT_THING = re.compile(rf"(?:{'|'.join(words.SHORT_THING)})(?:[a-zа-я]?{END})(?<!s)")
+
+
+def _last_run(marked: list[tuple[str, str]], first: str) -> dict[str, str]:
+    """The last series that counts up from `first`, passing over strays such as the "c." of a date."""
+    best: dict[str, str] = {}
+    run: dict[str, str] = {}
+    for mark, text in marked:
+        if mark == first and len(run) != 1:
+            run = {}
+        following = str(len(run) + 1) if first == "1" else chr(ord(first) + len(run))
+        if mark in (following, first):
+            run[mark] = text.strip()
+            best = run if len(run) > 1 else best
+    return best
+
+
+def _listed(clause: str) -> list[str]:
+    """The items of "…as a, b or c". The first runs on from the sentence, so only its end is taken."""
+    parts = _SEPARATORS.split(clause.strip())
+    items = [item.strip() for item in parts[::2]]
+    if len(items) < 2 or (len(items) == 2 and parts[1].strip() in ",，،"):
+        return []
+    size = max(len(item.split()) for item in items[1:-1] or items[-1:])
+    opening, closing = re.split(r"[为為を\"“「'`](?=.)", items[0])[-1].split(), items[-1].split()
+    items[0] = " ".join(opening if len(opening) <= min(size + 1, 2) else opening[-1:])
+    items[-1] = " ".join(closing if len(closing) <= MAX_LABEL_WORDS else closing[:1])
+    items = [item.strip(_QUOTES) for item in items]
+    return (
+        items if all(0 < len(item.split()) <= MAX_LABEL_WORDS and len(item) <= 40 for item in items) else []
+    )
+
+
+def edges(text: str, head: int = HEAD_CHARS, tail: int = TAIL_CHARS) -> str:
+    """Instructions sit at the two ends of a long message, with pasted material between."""
+    return text if len(text) <= head + tail + 1 else f"{text[:head]}\n{text[-tail:]}"
+
+
+def read_question(prompt: str) -> Question:
+    return _question(edges(prompt))
+
+
+_question = lru_cache(maxsize=256)(Question)

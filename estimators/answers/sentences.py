@@ -8,7 +8,7 @@ from itertools import dropwhile
 
 from thinkrate.estimators.answers.equality import canonical
 from thinkrate.estimators.answers.quantities import QUANTITY, SPELLED, balanced
-from thinkrate.estimators.answers.question import OPTION, AnswerShape
+from thinkrate.estimators.answers.question import OPTION, Question
 
 HEAD_CHARS = 300
 TAIL_CHARS = 1500
@@ -78,7 +78,7 @@ _CODE = re.compile(
 )
 
 
-def stated_answer(text: str, question: AnswerShape) -> str | None:
+def stated_answer(text: str, question: Question) -> str | None:
     tail = text.rstrip()[-TAIL_CHARS:]
     after_code = tail.rpartition("```")[2]
     tail = _DISPLAY.sub(lambda shown: rf"\({' '.join((shown[1] or shown[2] or '').split())}\)", after_code)
@@ -129,7 +129,7 @@ def _beside_verb(sentence: str) -> str | None:
 class _Reader:
     """Reads sentences in the light of the question and of the working that led up to them."""
 
-    def __init__(self, question: AnswerShape, tail: str) -> None:
+    def __init__(self, question: Question, tail: str) -> None:
         self._question = question
         self._tail = tail
         results = _ARITHMETIC.findall(tail)
