@@ -16,8 +16,10 @@ class PolicyModel:
 
     def predict(self, model_input: Any, params: Any = None) -> list[float]:
         """Takes a prompt, a list of prompts, or a table with a column `prompt`."""
-        given = model_input["prompt"] if hasattr(model_input, "keys") else model_input
-        prompts: Iterable[str] = [given] if isinstance(given, str) else given
+        if hasattr(model_input, "keys"):  # Under a signature, MLflow makes a table of any input.
+            model_input = model_input["prompt" if "prompt" in model_input else next(iter(model_input))]
+        cells: Iterable[Any] = [model_input] if isinstance(model_input, str) else model_input
+        prompts = [prompt for cell in cells for prompt in ([cell] if isinstance(cell, str) else cell)]
         return [float(self.policy.difficulty(QueryContext(prompt_features([("user", p)])))) for p in prompts]
 
     def get_raw_model(self) -> Policy:

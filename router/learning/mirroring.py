@@ -16,9 +16,9 @@ def mark_name(uri: str | None) -> str:
 
 
 def mark(releases: Releases) -> str:
-    return encode(
-        [releases.serving, releases.candidate, [version.name for version in releases.versions[-1:]]]
-    )
+    newest = [version.name for version in releases.versions[-1:]]
+    evaluations = [version.evaluation for version in releases.versions if version.evaluation]
+    return encode([releases.serving, releases.candidate, newest, *evaluations])
 
 
 def behind(uri: str | None, value: Callable[[str], str | None]) -> bool:

@@ -6,12 +6,13 @@ from contextlib import closing
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning import releases
+from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.jobs import JobError, job_for, run_job
 from thinkrate.router.learning.mirroring import NAMED
 from thinkrate.router.learning.releases import Version
 from thinkrate.router.learning.settings import NO_MLFLOW, Whereabouts
-from thinkrate.router.outcomes.opening import open_store
+from thinkrate.router.offline.evaluation.scorecard import Evaluation
+from thinkrate.router.outcomes.opening import has_store, open_store
 from thinkrate.router.outcomes.store import Store, StoreError
 
 
@@ -27,6 +28,21 @@ def publish(policy: Policy, where: Whereabouts) -> str:
     registered = f"It is version {version.number} in MLflow. " if version and version.number else ""
     command = f"thinkrate policy promote {policy.version}{_place(where)}"
     return f"{trouble}\n{registered}To serve it: {command}".strip()
+
+
+def publish_evaluation(evaluation: Evaluation, where: Whereabouts) -> str:
+    """Keep an evaluation with its policy's version, if there is a store that knows that version."""
+    if evaluation.policy is None or not has_store(where.state, where.redis):
+        return ""
+    try:
+        with closing(open_store(where.state, where.redis)) as store:
+            if releases.read(store).find(evaluation.policy) is None:
+                return ""
+            evaluations.keep(store, evaluation.policy, evaluation)
+            trouble = mirror(store, where)
+    except (StoreError, InputError, OSError) as error:
+        return f"The evaluation is not kept with its version: {error}"
+    return f"{trouble}\nThe evaluation is kept with version {evaluation.policy}.".strip()
 
 
 def _place(where: Whereabouts) -> str:

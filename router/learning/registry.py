@@ -1,37 +1,32 @@
 """Keeps MLflow in step with the store's policy versions. Only a job's child process imports this."""
 
-import platform
 import re
 import tempfile
-import time
-from importlib.metadata import version as installed
 from pathlib import Path
 
 import mlflow
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
-from mlflow.models import Model
 from sqlalchemy.exc import SQLAlchemyError
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
-from thinkrate.router.files.policies import load_policy, save_policy
-from thinkrate.router.learning import flavor, releases
+from thinkrate.router.files.policies import load_policy
+from thinkrate.router.learning import evaluations, releases, tracking
 from thinkrate.router.learning.jobs import JobError
 from thinkrate.router.learning.mirroring import NAMED, mark, mark_name
 from thinkrate.router.learning.releases import Releases, Version
+from thinkrate.router.learning.tracking import ARTIFACT, DATA
 from thinkrate.router.outcomes.opening import private_folder
-from thinkrate.router.outcomes.store import Store, encode
+from thinkrate.router.outcomes.store import Store
 
 NAME = "thinkrate"
 """The name of the experiment, and of the registered model."""
 TAG = "thinkrate.policy"
-ARTIFACT, DATA = "policy", "data"
+EVALUATION_TAG = "thinkrate.evaluation"
 FETCHED = 20
 """How many of MLflow's newest versions are brought into the store without being asked for."""
-LONGEST_PARAMETER = 500
 
 
 def mirror(store: Store, uri: str | None, state: Path, wanted: str | None = None) -> str:
@@ -75,7 +70,12 @@ class _Registry:
                     numbers[version.name] = self._register(releases.load(store, version.name), version)
             except InputError as error:
                 refused.append(str(error))
-        self._point({"serving": known.serving, "candidate": known.candidate}, numbers)
+        tags = {int(each.version): each.tags for each in registered}
+        for version in known.versions:
+            number = numbers.get(version.name)
+            if number and version.evaluation not in (None, tags.get(number, {}).get(EVALUATION_TAG)):
+                self._log_evaluation(store, version, number)
+        self._point(known, numbers)
         self._record(store, known, numbers)
         return "\n".join(refused)
 
@@ -100,8 +100,14 @@ class _Registry:
             if not (token := page.token):
                 return sorted(found, key=lambda each: int(each.version))
 
-    def _point(self, pointed: dict[str, str | None], numbers: dict[str, int]) -> None:
+    def _point(self, known: Releases, numbers: dict[str, int]) -> None:
+        """A store that no router has used names its newest version, and moves no other store's aliases."""
         standing = self._client.get_registered_model(NAME).aliases
+        pointed = {"serving": known.serving, "candidate": known.candidate}
+        if known.serving is None:
+            if self._named and "serving" in standing:
+                return
+            pointed = {"serving": next((version.name for version in reversed(known.versions)), None)}
         for alias, name in pointed.items():
             if name in numbers:
                 self._client.set_registered_model_alias(NAME, alias, str(numbers[name]))
@@ -110,17 +116,27 @@ class _Registry:
 
     def _register(self, policy: Policy, version: Version) -> int:
         client, tags = self._client, {TAG: version.name, "thinkrate.source": version.source}
-        found = client.get_experiment_by_name(NAME)
-        experiment = found.experiment_id if found else client.create_experiment(NAME, self._artifacts)
-        run = client.create_run(experiment, int(version.time * 1000), tags, version.name).info
-        client.log_batch(run.run_id, _metrics(policy, version), _parameters(policy, version))
-        with tempfile.TemporaryDirectory() as scratch:
-            _write_model(policy, version, Path(scratch), run.run_id)
-            client.log_artifacts(run.run_id, scratch)
-        client.set_terminated(run.run_id)
+        run = client.create_run(self._experiment(), int(version.time * 1000), tags, version.name).info
+        tracking.log_training(client, run.run_id, policy, version)
         summary = version.evidence.verdict if version.evidence else policy.card.verdict
         source = f"{run.artifact_uri}/{ARTIFACT}"
         return int(client.create_model_version(NAME, source, run.run_id, tags, description=summary).version)
+
+    def _log_evaluation(self, store: Store, version: Version, number: int) -> None:
+        """Each evaluation is a run of its own, under the run that holds the policy."""
+        client, evaluation = self._client, evaluations.stored(store, version.name)
+        if evaluation is None:
+            return
+        tags = {TAG: version.name, "thinkrate.source": "evaluate"}
+        if parent := client.get_model_version(NAME, str(number)).run_id:
+            tags["mlflow.parentRunId"] = parent
+        run = client.create_run(self._experiment(), tags=tags, run_name=f"evaluation of {version.name}").info
+        tracking.log_evaluation(client, run.run_id, evaluation)
+        client.set_model_version_tag(NAME, str(number), EVALUATION_TAG, version.evaluation)
+
+    def _experiment(self) -> str:
+        found = self._client.get_experiment_by_name(NAME)
+        return str(found.experiment_id if found else self._client.create_experiment(NAME, self._artifacts))
 
     def _fetch(self, store: Store, registered: ModelVersion) -> str:
         with tempfile.TemporaryDirectory() as scratch:
@@ -131,48 +147,3 @@ class _Registry:
             policy = load_policy(Path(folder, DATA))
         releases.add(store, policy, Version(policy.version, "mlflow", registered.creation_timestamp / 1000))
         return policy.version
-
-
-def _write_model(policy: Policy, version: Version, folder: Path, run: str) -> None:
-    save_policy(policy, folder / ARTIFACT / DATA)
-    model = Model(ARTIFACT, run)
-    python = platform.python_version()
-    model.add_flavor("python_function", loader_module=flavor.__name__, data=DATA, python_version=python)
-    model.save(folder / ARTIFACT / "MLmodel")
-    (folder / ARTIFACT / "requirements.txt").write_text(f"thinkrate=={installed('thinkrate')}\n")
-    (folder / "card.json").write_text(encode(policy.card))
-    if version.evidence:
-        (folder / "evidence.json").write_text(encode(version.evidence))
-
-
-def _parameters(policy: Policy, version: Version) -> list[Param]:
-    card = policy.card
-    named = {
-        "questions": card.questions,
-        "samples": card.samples,
-        "labelled": card.labelled,
-        "models": ", ".join(card.models),
-        "sampling": encode(card.sampling),
-        "feature_version": card.feature_version,
-        "thinkrate": installed("thinkrate"),
-        **{f"price/{effort}": weights.price for effort, weights in policy.efforts.items()},
-        **({"against": version.evidence.against} if version.evidence else {}),
-    }
-    return [Param(name, str(value)[:LONGEST_PARAMETER]) for name, value in named.items()]
-
-
-def _metrics(policy: Policy, version: Version) -> list[Metric]:
-    """The curve's steps are the positions of the cost knob."""
-    card = policy.card
-    values = [(name, value, 0) for name, value in card.scores.items()]
-    values += [(f"importance/{name}", value, 0) for name, value in card.importances.items()]
-    for step, position in enumerate(card.curve):
-        result = position.result
-        curve = {"price": position.weights.price, "accuracy": result.accuracy, "tokens": result.tokens}
-        values += [(f"curve/{name}", value, step) for name, value in (curve | {"wait": result.wait}).items()]
-    for effort, comparison in version.evidence.efforts.items() if version.evidence else ():
-        for name, gap in (("accuracy", comparison.accuracy), ("spend", comparison.spend)):
-            bounds = {"": gap.value, "_low": gap.low, "_high": gap.high}
-            values += [(f"held_out/{effort}/{name}_change{end}", value, 0) for end, value in bounds.items()]
-    now = int(time.time() * 1000)
-    return [Metric(re.sub(r"[^\w./ -]", "_", name), value, now, step) for name, value, step in values]

@@ -4,6 +4,7 @@ The outcome store holds this, and the policies themselves, so replicas need noth
 works while MLflow is down. MLflow's versions and aliases are kept in step with it, by `registry.py`.
 """
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Literal
@@ -18,8 +19,10 @@ from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.learning.updates import PROGRESS, learned_field, stamp_field, state_name
 from thinkrate.router.outcomes.store import Store, encode
 
+log = logging.getLogger(__name__)
+
 RELEASES = "releases"
-RELEASES_FORMAT = 1
+RELEASES_FORMAT = 2
 VERSIONS = 50
 """How many versions the store keeps. MLflow keeps them all."""
 HISTORY = 20
@@ -27,6 +30,10 @@ HISTORY = 20
 
 Source = Literal["serve", "train", "learner", "mlflow"]
 VersionState = Literal["serving", "candidate", "previous", "rolled back", "available"]
+
+
+class StaleError(InputError):
+    """The versions have changed since whoever asked for a promotion or a rollback last saw them."""
 
 
 class EffortComparison(Struct, frozen=True):
@@ -58,6 +65,10 @@ class Version(Struct, omit_defaults=True):
     trained_until: float = 0.0
     """When the last logged request that it was trained on began."""
     rolled_back: bool = False
+    promoted: bool = False
+    """Whether an operator or the learner has ever given it traffic."""
+    evaluation: str | None = None
+    """The checksum of its evaluation, if the store holds one."""
 
 
 class Releases(Struct):
@@ -73,10 +84,17 @@ class Releases(Struct):
     """Whether a rollback stands, so that only the operator may promote."""
     start: str | None = None
     """The policy that a replica was last started with."""
+    folder: str | None = None
+    """Where that policy was read: "" for the shipped one, and None if it is not known."""
 
     @property
     def serving(self) -> str | None:
         return self.history[-1] if self.history else None
+
+    @property
+    def undoable(self) -> str | None:
+        """The version that a rollback would take the traffic from."""
+        return self.candidate or (self.serving if len(self.history) > 1 else None)
 
     def find(self, wanted: str) -> Version | None:
         """By name, or by number in MLflow."""
@@ -103,9 +121,14 @@ def decode_releases(text: str | None) -> Releases:
         found = msgspec.json.decode(text or "{}", type=_Format).format
         if found > RELEASES_FORMAT:
             raise InputError(f"The store's policy versions have format {found}. Upgrade thinkrate.")
-        return msgspec.json.decode(text or "{}", type=Releases)
+        releases = msgspec.json.decode(text or "{}", type=Releases)
     except msgspec.DecodeError as error:
         raise InputError(f"The store's list of policy versions is damaged: {error}.") from None
+    if found == 1:
+        releases.format = RELEASES_FORMAT
+        for version in releases.versions:
+            version.promoted = version.source != "serve" and releases.state(version) != "available"
+    return releases
 
 
 class _Format(Struct):
@@ -155,38 +178,61 @@ def add(store: Store, policy: Policy, version: Version) -> Releases:
     store.put(_blob(version.name), encode_policy(policy))
     releases = change(store, edit)
     for name in (old.name for old in surplus):
-        store.put(_blob(name), b"", 1)
+        for blob in (_blob(name), evaluation_blob(name)):
+            store.put(blob, b"", 1)
         store.forget(state_name(name), list(store.state(state_name(name))))
         store.forget(PROGRESS, [learned_field(name), stamp_field(name)])
     return releases
 
 
-def begin(store: Store, start: Policy, serving: Policy, *, named: bool) -> None:
-    """A replica has started with a policy, `named` by the operator or else the shipped one.
+def begin(store: Store, start: Policy, serving: Policy, *, named: bool = False, folder: str = "") -> None:
+    """A replica has started with a policy from the operator's `folder`, or with "" the shipped one.
 
-    Starting as before changes nothing. A newly named policy is a promotion; and where the last starting
-    policy still serves, a new one takes its place. An empty store is told what the replica is `serving`.
+    An empty store is told what the replica is `serving`.
     """
+    folder = folder or ("--policy" if named else "")
 
     def edit(releases: Releases) -> None:
         if not releases.history:
             releases.history = list(dict.fromkeys([start.version, serving.version]))
-        elif releases.start is None and not named:
-            pass
-        elif start.version != releases.start and (
-            named or (releases.serving == releases.start and not releases.held)
-        ):
+        elif _deploys(releases, start.version, folder):
             releases.serve(start.version)
-        releases.start = start.version
+        releases.start, releases.folder = start.version, folder
 
     if not read(store).history and serving is not start:
         add(store, serving, Version(serving.version, "serve"))
     add(store, start, Version(start.version, "serve"))
-    change(store, edit)
+    if (listed := change(store, edit)).serving != start.version and folder:
+        log.warning(
+            "%s holds the policy %s, but %s serves. To change that: thinkrate policy promote %s",
+            *(folder, start.version, listed.serving, start.version),
+        )
 
 
-def promote(store: Store, wanted: str, share: float = 1.0) -> Releases:
-    """Give a version all the traffic, or a share of it as the candidate. This lifts a rollback."""
+def _deploys(releases: Releases, name: str, folder: str) -> bool:
+    """Whether to start with this policy is to ask for it, rather than to restart.
+
+    Training may have written over the folder. So a new policy in the old folder never overrules a decision.
+    """
+    version, settled = releases.find(name), not releases.held and releases.candidate is None
+    if (
+        version is None
+        or version.rolled_back
+        or name in (releases.start, releases.serving, releases.candidate)
+    ):
+        return False
+    if not folder:
+        return settled and releases.serving == releases.start
+    if releases.folder in (None, folder):
+        return settled and not version.promoted
+    return settled or not version.promoted
+
+
+def promote(store: Store, wanted: str, share: float = 1.0, expect: str | None = None) -> Releases:
+    """Give a version all the traffic, or a share of it as the candidate. This lifts a rollback.
+
+    Raises `StaleError` unless the version to `expect`, if one is named, is the one that serves.
+    """
     if not 0 < share <= 1:
         raise InputError(f"The share is {share}, and must be above 0 and at most 1.", "share")
 
@@ -195,6 +241,11 @@ def promote(store: Store, wanted: str, share: float = 1.0) -> Releases:
             raise InputError(
                 f"There is no policy version {wanted!r}. See `thinkrate policy list`.", "version"
             )
+        if not _is_expected(releases, releases.serving, expect):
+            raise StaleError(
+                f"Nothing was promoted: the serving version is {releases.serving or 'none'}, not {expect}.",
+                "expect",
+            )
         load(store, version.name)
         if share == 1:
             releases.serve(version.name)
@@ -202,23 +253,35 @@ def promote(store: Store, wanted: str, share: float = 1.0) -> Releases:
             raise InputError(f"No other version serves, for {version.name} to share traffic with.", "share")
         else:
             releases.candidate, releases.share, releases.held = version.name, share, False
+        version.promoted = True
 
     return change(store, edit)
 
 
-def rollback(store: Store) -> Releases:
-    """End the candidate's trial, or else return to the version that served before."""
+def rollback(store: Store, expect: str | None = None) -> Releases:
+    """End the candidate's trial, or else return to the version that served before.
+
+    Raises `StaleError` unless the version to `expect`, if one is named, is the one that this would undo.
+    """
 
     def edit(releases: Releases) -> None:
-        if releases.candidate is None and len(releases.history) < 2:
+        if not _is_expected(releases, releases.candidate or releases.serving, expect):
+            now = f"{releases.candidate} is on trial" if releases.candidate else f"{releases.serving} serves"
+            raise StaleError(f"Nothing was rolled back: {now} now, not {expect}.", "expect")
+        if (undone := releases.undoable) is None:
             raise InputError("There is no earlier version to roll back to.")
-        undone = releases.candidate or releases.history.pop()
+        if releases.candidate is None:
+            releases.history.pop()
         load(store, releases.history[-1])
         releases.candidate, releases.share, releases.held = None, 0.0, True
         if version := releases.find(undone):
             version.rolled_back = True
 
     return change(store, edit)
+
+
+def _is_expected(releases: Releases, name: str | None, expect: str | None) -> bool:
+    return expect is None or ((found := releases.find(expect)) is not None and found.name == name)
 
 
 def resume(store: Store) -> Releases:
@@ -232,3 +295,7 @@ def resume(store: Store) -> Releases:
 
 def _blob(name: str) -> str:
     return f"policy:{name}"
+
+
+def evaluation_blob(name: str) -> str:
+    return f"evaluation:{name}"

@@ -57,6 +57,7 @@ def _retrain(store: Store, promote: bool) -> str:
         found, settled = now.find(version.name), not now.held and now.candidate is None
         if settled and now.serving == serving.name and found and not found.rolled_back:
             now.serve(version.name)
+            found.promoted = True
 
     promoted = promote and evidence.no_worse and releases.change(store, edit).serving == version.name
     return f"Trained policy {version.name}{' and promoted it' if promoted else ''}. {evidence.verdict}"

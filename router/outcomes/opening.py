@@ -21,6 +21,10 @@ def private_folder(path: Path) -> Path:
     return path
 
 
+def has_store(state: Path, redis: str | None) -> bool:
+    return redis is not None or (state / LOG_FILE).exists()
+
+
 def open_store(state: Path, redis: str | None = None) -> Store:
     """Redis need not be up yet."""
     if redis is None:

@@ -42,7 +42,9 @@ def list_versions(*, json: Flag = False, where: Where = DEFAULT) -> None:
 
 
 @app.command(sort_key=1)
-def promote(version: str, /, *, share: float = 1.0, where: Where = DEFAULT) -> None:
+def promote(
+    version: str, /, *, share: float = 1.0, expect: str | None = None, where: Where = DEFAULT
+) -> None:
     """Serve a version on every replica. This lifts a rollback.
 
     Parameters
@@ -51,22 +53,30 @@ def promote(version: str, /, *, share: float = 1.0, where: Where = DEFAULT) -> N
         Its name, or its number in MLflow.
     share
         Try it on this share of traffic, beside the serving version.
+    expect
+        Do nothing, and fail, unless this is the version that serves now.
     """
     from thinkrate.router.learning import releases
 
     with existing_store(where) as store:
         if releases.read(store).find(version) is None:
             _mirror(store, where, fetch=True, wanted=version)
-        _report(store, where, releases.promote(store, version, share))
+        _report(store, where, releases.promote(store, version, share, expect))
 
 
 @app.command(sort_key=2)
-def rollback(*, where: Where = DEFAULT) -> None:
-    """End a candidate's trial, or else return to the previous version and its bandit state."""
+def rollback(*, expect: str | None = None, where: Where = DEFAULT) -> None:
+    """End a candidate's trial, or else return to the previous version and its bandit state.
+
+    Parameters
+    ----------
+    expect
+        Do nothing, and fail, unless this is the version that would be rolled back.
+    """
     from thinkrate.router.learning import releases
 
     with existing_store(where) as store:
-        _report(store, where, releases.rollback(store))
+        _report(store, where, releases.rollback(store, expect))
 
 
 @app.command(sort_key=3)

@@ -17,10 +17,10 @@ DEFAULT = Whereabouts()
 
 @contextmanager
 def existing_store(where: Whereabouts) -> Iterator["Store"]:
-    from thinkrate.router.outcomes.opening import LOG_FILE, open_store
+    from thinkrate.router.outcomes.opening import has_store, open_store
     from thinkrate.router.outcomes.store import StoreError
 
-    if where.redis is None and not (where.state / LOG_FILE).exists():
+    if not has_store(where.state, where.redis):
         raise InputError(f"No router has used {where.state}. Give the router's --state or --redis.", "state")
     try:
         with closing(open_store(where.state, where.redis)) as store:

@@ -241,7 +241,7 @@ def test_the_stored_formats_are_still_read(tmp_path):
     listed = decode_releases(text)
     assert [listed.state(version) for version in listed.versions] == ["serving", "rolled back"]
     with pytest.raises(InputError, match="Upgrade thinkrate"):
-        decode_releases(json.dumps(json.loads(text) | {"format": 2}))
+        decode_releases(json.dumps(json.loads(text) | {"format": 99}))
 
     with closing(sqlite3.connect(tmp_path / "outcomes.db")) as db:
         db.executescript((FORMATS / "outcomes-1.sql").read_text())

@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from msgspec.structs import replace
 
 from tests.support.commands import PROGRAMS
 from tests.support.engines import answers_ok
@@ -20,9 +21,9 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.policies.episode import QueryContext
 from thinkrate.router.engines.local import free_port
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import releases
+from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.mirroring import mark_name
-from thinkrate.router.learning.publishing import publish
+from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.settings import Whereabouts
 from thinkrate.router.outcomes.opening import open_store
 
@@ -75,7 +76,8 @@ def test_versions_on_a_real_server(mlflow_server, mlflow, wire, serve, tmp_path,
     assert (run.info.status, run.data.params["questions"]) == ("FINISHED", str(NEW.card.questions))
     assert len(run.data.metrics) >= len(NEW.card.scores) + len(NEW.card.importances)
     curve = sorted(client.get_metric_history(run.info.run_id, "curve/tokens"), key=lambda point: point.step)
-    assert [point.value for point in curve] == pytest.approx([each.result.tokens for each in NEW.card.curve])
+    tokens = sorted((each.result.tokens * NEW.card.typical for each in NEW.card.curve), reverse=True)
+    assert [point.value for point in curve] == pytest.approx(tokens)
 
     policy_command("promote", "1", *where)
     eventually(lambda: served.chat().thinkrate["policy"] == NEW.version)
@@ -122,6 +124,34 @@ def test_the_learner_keeps_a_local_registry_in_step(mlflow, wire, serve, tmp_pat
     assert aliases(mlflow.MlflowClient()) == {"serving": 1, "candidate": 2}
     assert mlflow.pyfunc.load_model("models:/thinkrate/2").get_raw_model().version == NEW.version
     assert list(tmp_path.iterdir()) == [state]
+
+
+def test_what_mlflow_holds_after_training_and_evaluating(mlflow, tmp_path):
+    where = Whereabouts(state=tmp_path)
+    publish(NEW, where)
+    evaluation = replace(evaluations.beside(SHIPPED, None), policy=NEW.version)
+    assert publish_evaluation(evaluation, where) == f"The evaluation is kept with version {NEW.version}."
+    assert publish_evaluation(replace(evaluation, policy="unheard of"), where) == ""
+    assert publish_evaluation(evaluation, Whereabouts(state=tmp_path / "unused")) == ""
+    assert not (tmp_path / "unused").exists()
+
+    mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/mlflow/mlflow.db")
+    client, model = mlflow.MlflowClient(), mlflow.pyfunc.load_model("models:/thinkrate@serving")
+    assert model.get_raw_model().version == NEW.version
+    assert model.metadata.signature.inputs.input_types() == [mlflow.types.DataType.string]
+    assert model.predict([PROBLEM, "Hello"])[0] == model.predict({"prompt": [PROBLEM]})[0]
+
+    trained = client.get_run(client.get_model_version("thinkrate", "1").run_id)
+    results = {position.weights: position.result for position in NEW.card.curve}
+    for effort, weights in NEW.efforts.items():
+        tokens = trained.data.metrics[f"{effort}_tokens"]
+        assert tokens == pytest.approx(results[weights].tokens * NEW.card.typical)
+    assert sorted(each.dataset.name for each in trained.inputs.dataset_inputs) == sorted(NEW.card.sources)
+
+    query = f"tags.`mlflow.parentRunId` = '{trained.info.run_id}'"
+    (scored,) = client.search_runs([trained.info.experiment_id], query)
+    assert {f"{effort}_accuracy" for effort in NEW.efforts} <= scored.data.metrics.keys()
+    assert client.get_run(scored.info.run_id).inputs.dataset_inputs
 
 
 def test_mlflow_accepts_connections_and_never_replies(wire, serve, tmp_path, monkeypatch, capsys):

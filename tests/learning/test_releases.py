@@ -122,7 +122,7 @@ def test_what_serves_after_a_restart(wire, tmp_path):
     assert started() == NEW.version
     assert started(NEWER, then=releases.rollback) == NEWER.version
     assert started(NEWER) == NEW.version
-    assert started(NEW) == NEW.version
+    assert started(NEW, then=releases.resume) == NEW.version
     assert started() == SHIPPED
 
 

@@ -1,0 +1,64 @@
+"""A policy version's evaluation, which the store keeps beside the policy so that every replica has it."""
+
+import hashlib
+import logging
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.policies.policy import Policy
+from thinkrate.router.learning import releases
+from thinkrate.router.learning.releases import Releases, evaluation_blob
+from thinkrate.router.offline.evaluation.scorecard import (
+    Evaluation,
+    encode_evaluation,
+    load_evaluation,
+)
+from thinkrate.router.outcomes.store import Store
+
+log = logging.getLogger(__name__)
+
+EVALUATION_FILE = "evaluation.json"
+
+
+def keep(store: Store, name: str, evaluation: Evaluation) -> None:
+    """It takes the place of the version's earlier evaluation."""
+    data = encode_evaluation(evaluation)
+
+    def edit(listed: Releases) -> None:
+        if version := listed.find(name):
+            version.evaluation = hashlib.sha256(data).hexdigest()[:12]
+
+    store.put(evaluation_blob(name), data)
+    releases.change(store, edit)
+
+
+def stored(store: Store, name: str) -> Evaluation | None:
+    data = store.get(evaluation_blob(name))
+    return msgspec.json.decode(data, type=Evaluation) if data else None
+
+
+def beside(policy: Policy, folder: Path | None) -> Evaluation | None:
+    """The evaluation in a policy's folder, or with None the shipped one, if it is of this policy."""
+    path = Path(str(files("thinkrate.router") / "shipped" if folder is None else folder), EVALUATION_FILE)
+    if not path.is_file():
+        return None
+    try:
+        evaluation = load_evaluation(path)
+    except InputError as error:
+        log.warning("The policy's evaluation is left out. %s", error)
+        return None
+    if evaluation.policy is not None or folder is None:
+        return evaluation if evaluation.policy in (None, policy.version) else None
+    # Cross-validation names no version. It speaks for a policy that was trained on the same questions.
+    scored, card = evaluation.slices[0], policy.card
+    return evaluation if (scored.questions, scored.labelled) == (card.questions, card.labelled) else None
+
+
+def adopt(store: Store, policy: Policy, folder: Path) -> None:
+    """Keep the evaluation in a starting policy's folder, unless its version has one already."""
+    version = releases.read(store).find(policy.version)
+    if version and version.evaluation is None and (evaluation := beside(policy, folder)):
+        keep(store, policy.version, evaluation)
