@@ -46,9 +46,12 @@ def underthinking(wrong: Sequence[tuple[float | None, float]]) -> float:
 
 def auc(predicted: ArrayLike, happened: ArrayLike) -> float | None:
     """The area under the ROC curve. None if the event always happened, or never did."""
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(happened, predicted)) if len(np.unique(np.asarray(happened))) == 2 else None
+    chances, events = np.asarray(predicted, float), np.asarray(happened, bool)
+    if events.all() or not events.any():
+        return None
+    others = np.sort(chances[~events])
+    outranked = (np.searchsorted(others, chances[events], side) for side in ("left", "right"))
+    return float(np.mean(list(outranked)) / len(others))
 
 
 def brier(predicted: ArrayLike, happened: ArrayLike) -> float:

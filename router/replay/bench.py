@@ -18,8 +18,9 @@ from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.policy import DEPTH
 from thinkrate.router.replay.baselines import Baseline, result_of, run_at_once
-from thinkrate.router.replay.datasets import Question, is_right, permutations
+from thinkrate.router.replay.datasets import ArmRun, Question, permutations
 from thinkrate.router.replay.driver import Permutation, replay
+from thinkrate.router.replay.grading import run_grade, sample_grades
 from thinkrate.router.replay.race_arrays import Integers, PermutationBatch, batch_of, race
 
 COLUMNS = ACCURACY, EXPECTED, TOKENS, WAIT, SAMPLES = range(5)
@@ -42,9 +43,15 @@ class Bench:
     ) -> None:
         self.questions, self.repeats = questions, repeats
         self.permutations = list(orders or permutations(questions, repeats))
-        self._expected = [
-            question.correct if expected is None else expected(question) for question in questions
-        ]
+        # By permutation and sample.
+        self._right: list[Sequence[float]] = []
+        for number, question in enumerate(questions):
+            self._right += sample_grades(
+                question, self.permutations[number * repeats : (number + 1) * repeats]
+            )
+        self._expected = self._right
+        if expected is not None:
+            self._expected = [own for own in map(expected, questions) for _ in range(repeats)]
 
     def play(self, strategy: Strategy, limits: Limits | None = None) -> Floats:
         return self.score(replay(strategy, self.permutations, limits))
@@ -53,20 +60,16 @@ class Bench:
         """The scores of one ended episode for each of `permutations`."""
         rows = []
         for row, (episode, dealt) in enumerate(zip(episodes, self.permutations, strict=True)):
-            number, repeat = divmod(row, self.repeats)
             tokens, wait, samples, chosen = result_of(episode)
-            call = episode.outcome.call if episode.outcome else None
-            right = is_right(self.questions[number], dealt, repeat, call)
-            plain = chosen >= 0 and call is not None and call.spec.arm is None
-            rows.append(
-                (
-                    right,
-                    self._expected[number][dealt.order[chosen]] if plain else right,
-                    tokens,
-                    wait,
-                    samples,
+            right = expected = 0.0
+            if chosen >= 0 and (arm := episode.ledger.calls[chosen].spec.arm) is not None:
+                right = expected = self._run(row, arm)[1]
+            elif chosen >= 0:
+                right, expected = (
+                    self._right[row][dealt.order[chosen]],
+                    self._expected[row][dealt.order[chosen]],
                 )
-            )
+            rows.append((right, expected, tokens, wait, samples))
         return self._by_question(np.array(rows, float))
 
     def race(self, lead: int, samples: int, spare: int, *, wait: bool = False) -> Floats:
@@ -84,18 +87,22 @@ class Bench:
         most = budget or math.inf
         rows = [
             (right, right, min(run.tokens, most), min(run.wait, most), 1)
-            for question in self.questions
-            for repeat in range(self.repeats)
-            for run in [question.arms[arm][repeat % len(question.arms[arm])]]
-            for right in [run.correct and run.tokens <= most]
+            for run, grade in (self._run(row, arm) for row in range(len(self.permutations)))
+            for right in [grade * (run.tokens <= most)]
         ]
         return self._by_question(np.array(rows, float))
 
     def relative(self, scores: Floats) -> Floats:
         """Each question's mean score, with tokens and wait in its model's typical samples."""
         means: Floats = scores.mean(axis=1)
-        means[:, [TOKENS, WAIT]] /= [[question.context.typical or 1.0] for question in self.questions]
+        means[:, [TOKENS, WAIT]] /= [[question.unit] for question in self.questions]
         return means
+
+    def _run(self, row: int, arm: str) -> tuple[ArmRun, float]:
+        """The arm's recorded run that a permutation gets, and its grade."""
+        question = self.questions[row // self.repeats]
+        run = question.arms[arm][row % self.repeats % len(question.arms[arm])]
+        return run, run_grade(question, self.permutations[row], run)
 
     @cached_property
     def _batch(self) -> PermutationBatch:
@@ -105,10 +112,11 @@ class Bench:
     def _grades(self) -> Floats:
         """`ACCURACY` and `EXPECTED`, by permutation and call. The last call stands for no answer."""
         grades = np.zeros((len(self.permutations), DEPTH + 1, 2))
-        for number, (question, expected) in enumerate(zip(self.questions, self._expected, strict=True)):
-            rows = slice(number * self.repeats, (number + 1) * self.repeats)
+        for start in range(0, len(grades), self.repeats):
+            rows = slice(start, start + self.repeats)
             orders = np.array([dealt.order[:DEPTH] for dealt in self.permutations[rows]])
-            grades[rows, : orders.shape[1]] = np.column_stack([question.correct, expected])[orders]
+            for column, own in ((ACCURACY, self._right), (EXPECTED, self._expected)):
+                grades[rows, : orders.shape[1], column] = np.take_along_axis(np.array(own[rows]), orders, 1)
         return grades
 
     def _graded(self, results: Integers) -> Floats:

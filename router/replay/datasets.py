@@ -2,12 +2,13 @@
 
 import itertools
 import logging
+import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from random import Random
 from statistics import fmean
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,8 +20,12 @@ from thinkrate.policies.episode import QueryContext
 from thinkrate.router.files.traces import Trace
 from thinkrate.router.grouping import group_answers
 from thinkrate.router.replay.driver import Permutation
+from thinkrate.router.replay.identity import identify, kept, turns
 
 UNNAMED = "unnamed"
+FEWEST_UNMATCHED, MOST_UNMATCHED = 5, 0.8
+"""The count and the share of labels that must match no sample before they are doubted."""
+GOLDEN = 0.382
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +41,7 @@ class ArmRun(Struct, frozen=True, gc=False):
 
 
 class Question(Struct, frozen=True):
-    """One model's samples of one question. Only `facts` and what replay reveals may reach a policy."""
+    """One model's samples of one question. Only `context` and what replay reveals may reach a policy."""
 
     record: Record
     model: str
@@ -55,6 +60,9 @@ class Question(Struct, frozen=True):
     context: QueryContext
     arms: Mapping[str, Sequence[ArmRun]] = {}
     """The recorded runs of other strategies, by arm name."""
+    fingerprint: int = 0
+    unit: float = 1.0
+    """The model's mean sample length over all the questions given. Reports use it; no policy sees it."""
 
     @property
     def agrees(self) -> list[bool]:
@@ -77,13 +85,35 @@ def questions_from(records: Iterable[Record]) -> list[Question]:
         [*(s.answer if s.end == "finished" else None for s in _all_samples(record)), record.answer]
         for record in complete
     )
-    keys: dict[object, int] = {}
+    identities = identify(complete, list(map(_dataset, complete)))
     withheld = placeholders([turns(record) for record in complete])
     questions = [
-        _question(record, groups, QueryContext(() if blank else _features(record)), keys)
-        for record, groups, blank in zip(complete, grouped, withheld, strict=True)
+        _question(record, groups, QueryContext(() if blank else _features(record)), *identity)
+        for record, groups, blank, identity in zip(complete, grouped, withheld, identities, strict=True)
     ]
-    return _knowing_models(questions, questions)
+    if warning := unmatched_labels(questions):
+        logger.warning("%s", warning)
+    return [replace(q, unit=q.context.typical or 1.0) for q in _knowing_models(questions, questions)]
+
+
+def fingerprints(questions: Iterable[Question]) -> list[int]:
+    """What a policy keeps of its training questions, to know them again under any name."""
+    return kept(question.fingerprint for question in questions)
+
+
+def unmatched_labels(questions: Sequence[Question]) -> str | None:
+    """A warning, if so few labels match any sample that they are probably not in the answers' form."""
+    labelled = [question for question in questions if question.labelled]
+    unmatched = [question for question in labelled if not any(question.correct)]
+    if len(unmatched) < FEWEST_UNMATCHED or len(unmatched) < MOST_UNMATCHED * len(labelled):
+        return None
+    record = unmatched[0].record
+    answer = next((sample.answer for sample in record.samples if sample.answer is not None), None)
+    return (
+        f"In {len(unmatched):,} of the {len(labelled):,} labelled questions no sample matches the label. "
+        f"Check that the labels are in the form of the answers: question {record.id!r:.60} has the label "
+        f"{record.answer!r:.60}, and " + ("no answer." if answer is None else f"the answer {answer!r:.60}.")
+    )
 
 
 def typical_lengths(questions: Iterable[Question]) -> dict[str, float]:
@@ -117,17 +147,35 @@ def _mean_length(question: Question) -> float:
     return fmean(sample.tokens for sample in question.record.samples)
 
 
-def permutations(questions: Iterable[Question], repeats: int) -> Iterator[Permutation]:
-    """Each question's deals in turn. An order depends only on the question's id and the repeat."""
+def permutations(
+    questions: Iterable[Question], repeats: int, *, hold_out: bool = False
+) -> Iterator[Permutation]:
+    """Each question's orders in turn. An order depends only on the question's id and the repeat.
+
+    With `hold_out`, a question with no label keeps half of its samples back, to judge the answer by.
+    """
     for question in questions:
         samples, seed = question.record.samples, zlib.crc32(question.record.id.encode())
-        for repeat in range(repeats):
-            order = np.random.default_rng([repeat, seed]).permutation(len(samples)).tolist()
+        served = (len(samples) + 1) // 2 if hold_out and not question.labelled else len(samples)
+        for repeat, order in enumerate(_orders(range(len(samples)), repeats, seed)):
             runs = {
                 name: ((question.record.arms or {})[name][repeat % len(own)], own[repeat % len(own)].group)
                 for name, own in question.arms.items()
             }
-            yield Permutation(samples, question.groups, order, question.context, runs or None)
+            yield Permutation(
+                samples, question.groups, order[:served], question.context, runs or None, order[served:]
+            )
+
+
+def _orders(indices: Sequence[int], repeats: int, seed: int) -> Iterator[list[int]]:
+    """Rotations of a shuffle, far apart. They use the samples evenly, so few repeats give steady means."""
+    count, random = len(indices), Random(seed)
+    stride = next(step for step in itertools.count(round(GOLDEN * count)) if math.gcd(step, count) == 1)
+    for repeat in range(repeats):
+        if repeat % count == 0:
+            order = random.sample(indices, count)
+        start = repeat * stride % count
+        yield order[start:] + order[:start]
 
 
 def is_right(question: Question, deal: Permutation, repeat: int, call: Call | None) -> bool:
@@ -151,29 +199,9 @@ def folds(questions: Sequence[Question], count: int) -> Iterator[tuple[list[Ques
             "there must be at least 2 folds, and a question for each.",
             "folds",
         )
-    for kept, held in GroupKFold(count, shuffle=True, random_state=0).split(keys, groups=keys):
-        training = [questions[index] for index in kept]
+    for seen, held in GroupKFold(count, shuffle=True, random_state=0).split(keys, groups=keys):
+        training = [questions[index] for index in seen]
         yield _knowing_models(training, training), _knowing_models([questions[i] for i in held], training)
-
-
-def turns(record: Record) -> list[tuple[str, str]]:
-    """The conversation as (role, text) pairs."""
-    if record.messages is None:
-        return [] if record.prompt is None else [("user", record.prompt)]
-    return [(str(message.get("role")), _text(message.get("content"))) for message in record.messages]
-
-
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(_text(part.get("text")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""
-
-
-def _media(record: Record) -> int:
-    """A checksum of the conversation's parts that are not text, such as pictures."""
-    contents = (message.get("content") for message in record.messages or ())
-    parts = (part for content in contents if isinstance(content, list) for part in content)
-    return zlib.crc32(repr([p for p in parts if isinstance(p, dict) and "text" not in p]).encode())
 
 
 def _features(record: Record) -> tuple[float, ...]:
@@ -187,7 +215,7 @@ def _all_samples(record: Record) -> list[Sample]:
 
 
 def _question(
-    record: Record, grouped: list[int | None], context: QueryContext, keys: dict[object, int]
+    record: Record, grouped: list[int | None], context: QueryContext, key: int, fingerprint: int
 ) -> Question:
     samples, count, right = _all_samples(record), len(record.samples), grouped[-1]
     groups = grouped[:count]
@@ -203,16 +231,24 @@ def _question(
         for run, group, verdict in zip(samples[count:], grouped[count:], correct[count:], strict=False)
     )
     arms = {name: list(itertools.islice(runs, len(own))) for name, own in (record.arms or {}).items() if own}
-    dataset = (record.dataset if isinstance(record, Trace) else None) or UNNAMED
-    asked = " ".join(word for role, text in turns(record) if role != "system" for word in text.split())
-    names = [(asked, _media(record)), (dataset, record.id)] if asked else [(dataset, record.id)]
-    key = next((keys[name] for name in names if name in keys), len(keys))
-    for name in names:
-        keys.setdefault(name, key)
-    model = record.model or UNNAMED
     return Question(
-        record, model, dataset, key, groups, majority, right, labelled, correct[:count], context, arms
+        record,
+        record.model or UNNAMED,
+        _dataset(record),
+        key,
+        groups,
+        majority,
+        right,
+        labelled,
+        correct[:count],
+        context,
+        arms,
+        fingerprint=fingerprint,
     )
+
+
+def _dataset(record: Record) -> str:
+    return (record.dataset if isinstance(record, Trace) else None) or UNNAMED
 
 
 def _majority(samples: Sequence[Sample], groups: Sequence[int | None]) -> int | None:

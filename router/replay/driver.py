@@ -31,6 +31,8 @@ class Permutation(Struct, frozen=True, gc=False):
     context: QueryContext = QueryContext()
     runs: Mapping[str, tuple[Sample, int | None]] | None = None
     """By arm, the recorded run that a call to that arm receives, and its group."""
+    held_out: Sequence[int] = ()
+    """Samples that no call receives, whose vote stands in for a missing label."""
 
 
 def replay(

@@ -17,7 +17,8 @@ from thinkrate.router.offline.evaluation.run import Progress
 from thinkrate.router.offline.evaluation.scorecard import Underthinking
 from thinkrate.router.offline.recording.patience import for_each, patiently, served_model
 from thinkrate.router.query import Query
-from thinkrate.router.replay.datasets import Question, turns
+from thinkrate.router.replay.datasets import Question
+from thinkrate.router.replay.identity import turns
 
 MAX_THOUGHTS = 32
 """A response with more is judged in runs of neighbouring thoughts."""

@@ -18,7 +18,7 @@ from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Strategy
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning.rewards import AUDIT_SAMPLES, ServedRequest
-from thinkrate.router.replay.bench import ACCURACY, TOKENS, WAIT, Bench
+from thinkrate.router.replay.bench import EXPECTED, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, replay
 
@@ -51,7 +51,7 @@ class ArmTable:
             for number, question in enumerate(questions)
             for deal in range(number * repeats, (number + 1) * repeats)
         )
-        self._bench = Bench(questions, repeats, orders=orders)
+        self._bench = Bench(questions, repeats, lambda question: question.correct, orders)
         self._runs: dict[str | CostWeights, Runs] = {}
 
     def runs(self, arm: Arm, weights: CostWeights) -> Runs:
@@ -127,7 +127,7 @@ class ArmTable:
 
 
 def _columns(scores: Floats) -> tuple[NDArray[np.bool_], NDArray[np.int64], NDArray[np.int64]]:
-    right, tokens, wait = (scores[:, :, column].ravel() for column in (ACCURACY, TOKENS, WAIT))
+    right, tokens, wait = (scores[:, :, column].ravel() for column in (EXPECTED, TOKENS, WAIT))
     return right > 0, tokens.astype(np.int64), wait.astype(np.int64)
 
 

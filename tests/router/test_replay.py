@@ -1,0 +1,92 @@
+from collections import Counter
+from random import Random
+
+import pytest
+from pytest import approx
+
+from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.strategies.single import Single
+from thinkrate.policies.strategies.vote import Vote
+from thinkrate.router.replay import identity
+from thinkrate.router.replay.bench import ACCURACY, TOKENS, Bench
+from thinkrate.router.replay.datasets import fingerprints, folds, permutations, questions_from
+
+THINGS = ("apples", "coins", "books", "stamps", "marbles")
+PROBLEMS = [
+    f"A box has {n} {THINGS[n % 5]} and {n + 3} are added. How many are in box {n}?" for n in range(30)
+]
+
+
+def records(prompts, model="m", answers="1123", **fields):
+    samples = [Sample(10 + n, answer) for n, answer in enumerate(answers)]
+    return [Record(f"{model}{n}", samples, prompt, model=model, **fields) for n, prompt in enumerate(prompts)]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{}\nPut the final answer in a box.",
+        "Solve this: {}",
+        "Think well, and tell me {} thank you",
+        "次の問題を解いてください。{}",
+    ],
+)
+def test_prompts_that_differ_by_an_instruction_stay_in_one_fold(form):
+    questions = questions_from(records(PROBLEMS, "a") + records(map(form.format, PROBLEMS), "b"))
+    assert len({question.key for question in questions}) == len(PROBLEMS)
+    for kept, held in folds(questions, 5):
+        assert not {q.record.id[1:] for q in kept} & {q.record.id[1:] for q in held}
+
+
+def test_twins_are_found_within_one_file():
+    prompts = [f"{how} {problem}" for how in ("Be brief.", "Show your work.") for problem in PROBLEMS]
+    assert len({question.key for question in questions_from(records(prompts))}) == len(PROBLEMS)
+
+
+def test_training_questions_are_known_again_from_a_bounded_sample(monkeypatch):
+    monkeypatch.setattr(identity, "KEPT_FINGERPRINTS", 100)
+    prompts = [f"What is {n} squared?" for n in range(800)]
+    seen = fingerprints(questions_from(records(prompts[:400])))
+
+    def share(some):
+        return identity.share_seen((q.fingerprint for q in questions_from(records(some, "other"))), seen)
+
+    assert len(seen) == 100
+    assert (share(prompts[:50]), share(prompts[400:]), share(prompts)) == (1, 0, approx(0.5, abs=0.1))
+
+
+def test_labels_that_match_no_sample_are_named(caplog):
+    questions_from(records(PROBLEMS, answer="1"))
+    assert not caplog.text
+    questions_from(records(PROBLEMS, answer="easy"))
+    assert "In 30 of the 30 labelled" in caplog.text and "the label 'easy', and the answer '1'" in caplog.text
+
+
+def test_a_sample_never_votes_on_its_own_grade():
+    bench = Bench(questions_from(records(["?"], answers="1234")), 4)
+    assert bench.play(Vote(samples=4))[..., ACCURACY].max() == 0
+    bench = Bench(questions_from(records(["?"], answers="1123")), 4)
+    assert sorted(bench.play(Single())[0, :, ACCURACY]) == approx([0, 0, 1 / 3, 1 / 3])
+
+
+def test_a_vote_of_guesses_gains_nothing_against_held_out_samples():
+    rng = Random(0)
+    guesses = [Record(str(n), [Sample(9, rng.choice("ABCD")) for _ in range(16)]) for n in range(300)]
+    questions = questions_from(guesses)
+    bench = Bench(questions, 4, orders=permutations(questions, 4, hold_out=True))
+    vote = bench.play(Vote(samples=16, wait=True))
+    assert vote[..., TOKENS].max() == 8 * 9
+    assert vote[..., ACCURACY].mean() == approx(0.25, abs=0.04)
+    assert vote[..., ACCURACY].mean() == approx(bench.race(9, 8, 0, wait=True)[..., ACCURACY].mean())
+
+
+@pytest.mark.parametrize("count", [1, 2, 6, 16])
+def test_every_sample_comes_first_equally_often(count):
+    dealt = permutations(questions_from(records(["?"], answers="1" * count)), 2 * count)
+    assert Counter(each.order[0] for each in dealt) == dict.fromkeys(range(count), 2)
+
+
+def test_a_fold_reports_tokens_in_the_unit_of_the_whole_set():
+    questions = questions_from([Record(str(n), [Sample(10 * 3**n, "1")] * 4) for n in range(6)])
+    benches = [Bench(held, 1) for _, held in folds(questions, 3)]
+    assert sum(b.relative(b.race(5, 4, 0, wait=True))[:, TOKENS].mean() for b in benches) / 3 == approx(4)
