@@ -74,11 +74,16 @@ local function entry_by_id(id)
   return entry(id, seq and logged(seq)[8])
 end
 
+-- Whether a writer has not sent this number before. From now on it has.
+local function is_new(writer, number, remembered)
+  if tonumber(call('GET', prefix .. 'writer:' .. writer) or 0) >= number then return false end
+  return call('SET', prefix .. 'writer:' .. writer, number, 'EX', remembered)
+end
+
 local ops = {}
 
 function ops.append(writer, number, remembered, episodes, audits, sums)
-  if tonumber(call('GET', prefix .. 'writer:' .. writer) or 0) >= number then return end
-  call('SET', prefix .. 'writer:' .. writer, number, 'EX', remembered)
+  if not is_new(writer, number, remembered) then return end
   for _, episode in ipairs(episodes) do
     local id, time, lists, body = unpack(episode)
     if call('HEXISTS', PLACES, id) == 0 then
@@ -236,7 +241,8 @@ function ops.forget(name, fields)
   for _, field in ipairs(fields) do call('HDEL', prefix .. 'state:' .. name, field) end
 end
 
-function ops.count(increments)
+function ops.count(increments, writer, number, remembered)
+  if next(increments) and writer ~= '' and not is_new(writer, number, remembered) then increments = {} end
   local function expire()
     for _, name in ipairs(call('ZRANGEBYSCORE', EXPIRIES, 0, now())) do
       call('HDEL', COUNTERS, name)

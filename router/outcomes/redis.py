@@ -1,13 +1,15 @@
 """The store that replicas share. Its operations, and the layout of its keys, are in `redis.lua`."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from typing import Any
 
 import msgspec
 import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
@@ -20,6 +22,7 @@ from thinkrate.router.outcomes.store import (
     Batch,
     Counts,
     Filter,
+    Increments,
     Page,
     RewardFunction,
     StoreError,
@@ -49,7 +52,11 @@ class RedisStore:
     def __init__(self, url: str) -> None:
         try:
             self._client = redis.Redis.from_url(
-                url, socket_timeout=TIMEOUT_SECONDS, socket_connect_timeout=TIMEOUT_SECONDS
+                url,
+                socket_timeout=TIMEOUT_SECONDS,
+                socket_connect_timeout=TIMEOUT_SECONDS,
+                # After a failover, an open connection still leads to the old primary. A retry reconnects.
+                retry=Retry(NoBackoff(), 1, (redis.ReadOnlyError,)),
             )
         except ValueError:
             raise InputError("--redis takes a URL such as redis://host:6379/0.", "redis") from None
@@ -108,8 +115,8 @@ class RedisStore:
     def forget(self, name: str, fields: Sequence[str]) -> None:
         self._run("forget", name, fields)
 
-    def count(self, increments: Mapping[str, tuple[float, float]]) -> dict[str, float]:
-        return _numbers(self._run("count", dict(increments)))
+    def count(self, increments: Increments, writer: str = "", number: int = 0) -> dict[str, float]:
+        return _numbers(self._run("count", dict(increments), writer, number, WRITER_SECONDS))
 
     def values(self) -> dict[str, str]:
         return msgspec.json.decode(self._run("values"), type=dict[str, str])

@@ -1,12 +1,13 @@
 """Counters and values that all replicas share, read from memory and exchanged in the background."""
 
 import asyncio
+import secrets
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from thinkrate.router.outcomes.store import Store, StoreError
+from thinkrate.router.outcomes.store import Store
 
 THREADS = 8
 
@@ -26,6 +27,9 @@ class Shared:
         self._values: dict[str, str] = {}
         self._counters: dict[str, float] = {}
         self._unsent: dict[str, tuple[float, float]] = {}
+        self._unconfirmed: dict[str, tuple[float, float]] = {}
+        """Sent under `_number` with no reply, so the store may or may not have added them."""
+        self._writer, self._number = secrets.token_hex(), 0
         self._turn = asyncio.Lock()
 
     async def call(self, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -48,19 +52,17 @@ class Shared:
     def add(self, name: str, amount: float, expires: float) -> None:
         """Name a counter after its window of time, and let it expire when that ends."""
         self._counters[name] = self.counter(name) + amount
-        self._hold(name, amount, expires)
+        self._unsent[name] = (self._unsent.get(name, (0, 0))[0] + amount, expires)
 
     async def exchange(self) -> None:
         async with self._turn:
+            now = time.time()
+            self._unsent = {name: held for name, held in self._unsent.items() if held[1] > now}
             self._values = await self.call(self.store.values)
-            sent, self._unsent = self._unsent, {}
-            try:
-                counters = await self.call(self.store.count, sent)
-            except StoreError:
-                for name, (amount, expires) in sent.items():
-                    if expires > time.time():
-                        self._hold(name, amount, expires)
-                raise
+            if self._unconfirmed:
+                await self._send()
+            self._unconfirmed, self._unsent, self._number = self._unsent, {}, self._number + 1
+            counters = await self._send()
             for name, (amount, _) in self._unsent.items():
                 counters[name] = counters.get(name, 0) + amount
             self._counters = counters
@@ -69,5 +71,7 @@ class Shared:
         self._threads.shutdown(cancel_futures=True)
         self.store.close()
 
-    def _hold(self, name: str, amount: float, expires: float) -> None:
-        self._unsent[name] = (self._unsent.get(name, (0, 0))[0] + amount, expires)
+    async def _send(self) -> dict[str, float]:
+        counters = await self.call(self.store.count, self._unconfirmed, self._writer, self._number)
+        self._unconfirmed = {}
+        return counters

@@ -7,7 +7,7 @@ it back from a busy event loop takes far longer than writing the row.
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from thinkrate.router.outcomes.store import (
     Batch,
     Counts,
     Filter,
+    Increments,
     Page,
     RewardFunction,
     StoreError,
@@ -79,6 +80,10 @@ INSERT INTO states SELECT state.key, field.key, field.value
 FROM json_each(?) AS state, json_each(state.value) AS field WHERE true
 ON CONFLICT DO UPDATE SET amount = amount + excluded.amount
 """
+_ADD_COUNTERS = f"""
+INSERT INTO counters SELECT key, {_items(2)} FROM json_each(?) WHERE true
+ON CONFLICT DO UPDATE SET amount = amount + excluded.amount, expires = excluded.expires
+"""
 _IDS = "(SELECT value FROM json_each(?))"
 _DUE = "SELECT id, body, audit, feedback, taught FROM marks LEFT JOIN episodes USING (id) WHERE due = 1"
 
@@ -99,10 +104,8 @@ class SqliteStore:
         bodies = encode([(e.record.id, encode(e)) for e in batch.episodes])
         rows = encode([(e.record.id, e.time, e.record.model, e.strategy, e.key) for e in batch.episodes])
         with self._writing() as db:
-            writer = f"writer:{batch.writer}"
-            if int(_get(db, writer) or 0) >= batch.number:
+            if not _is_new(db, batch.writer, batch.number):
                 return
-            _put(db, writer, b"%d" % batch.number, WRITER_SECONDS)
             added = db.execute(
                 f"INSERT OR IGNORE INTO episodes (id, body) SELECT {_items(2)} FROM json_each(?)", [bodies]
             ).rowcount
@@ -223,16 +226,13 @@ class SqliteStore:
         with self._writing() as db:
             db.execute(f"DELETE FROM states WHERE name = ? AND field IN {_IDS}", [name, encode(fields)])
 
-    def count(self, increments: Mapping[str, tuple[float, float]]) -> dict[str, float]:
+    def count(self, increments: Increments, writer: str = "", number: int = 0) -> dict[str, float]:
         now = time.time()
         if increments:
             with self._writing() as db:
                 db.execute("DELETE FROM counters WHERE expires <= ?", [now])
-                db.execute(
-                    f"INSERT INTO counters SELECT key, {_items(2)} FROM json_each(?) WHERE true "
-                    "ON CONFLICT DO UPDATE SET amount = amount + excluded.amount, expires = excluded.expires",
-                    [encode(dict(increments))],
-                )
+                if not writer or _is_new(db, writer, number):
+                    db.execute(_ADD_COUNTERS, [encode(dict(increments))])
         return dict(self._rows("SELECT name, amount FROM counters WHERE expires > ?", now))
 
     def values(self) -> dict[str, str]:
@@ -332,6 +332,14 @@ def _touch(db: sqlite3.Connection, ids: Sequence[str]) -> None:
 def _add(db: sqlite3.Connection, sums: Sums) -> None:
     db.execute(_ADD_TOTALS, [encode(sums.totals)])
     db.execute(_ADD_STATES, [encode(sums.states)])
+
+
+def _is_new(db: sqlite3.Connection, writer: str, number: int) -> bool:
+    """Whether a writer has not sent this number before. From now on it has."""
+    if int(_get(db, f"writer:{writer}") or 0) >= number:
+        return False
+    _put(db, f"writer:{writer}", b"%d" % number, WRITER_SECONDS)
+    return True
 
 
 def _put(db: sqlite3.Connection, name: str, data: bytes, seconds: float | None) -> None:

@@ -24,6 +24,8 @@ WRITER_SECONDS = 7 * 86400
 """How long a store remembers a writer's last batch."""
 
 RewardFunction = Callable[[Entry], Sums]
+Increments = Mapping[str, tuple[float, float]]
+"""For each counter, an amount and a time of expiry."""
 
 
 class StoreError(Exception):
@@ -92,8 +94,11 @@ class Store(Protocol):
     def forget(self, name: str, fields: Sequence[str]) -> None:
         """Delete some of a state's numbers."""
 
-    def count(self, increments: Mapping[str, tuple[float, float]]) -> dict[str, float]:
-        """Add to counters, each by (amount, time of expiry), and return all that have not expired."""
+    def count(self, increments: Increments, writer: str = "", number: int = 0) -> dict[str, float]:
+        """Add to counters, and return all that have not expired.
+
+        `number` rises with each of a `writer`'s calls, so that increments sent twice are added once.
+        """
 
     def values(self) -> dict[str, str]:
         """All the small shared values."""

@@ -10,7 +10,8 @@ from contextlib import closing
 import pytest
 
 from tests.support.outcomes import batch_of, episode, learn_all, verdicts
-from tests.support.wire import eventually
+from tests.support.redis import Address, RedisServer
+from tests.support.wire import eventually, in_thread
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Note, Sample
 from thinkrate.router.outcomes.entries import Audit, Feedback
@@ -246,6 +247,39 @@ async def test_replicas_share_counters_and_values(store_options):
         for replica in (a, b, a):
             await replica.exchange()
         assert (a.counter("tokens"), b.counter("tokens"), b.value("switch")) == (12, 12, "on")
+
+
+async def test_a_charge_whose_reply_is_lost_is_added_once(store, monkeypatch):
+    def lose_the_reply(*arguments):
+        count(*arguments)
+        raise StoreError
+
+    shared, count, later = Shared(store), store.count, time.time() + 600
+    with monkeypatch.context() as broken:
+        broken.setattr(store, "count", lose_the_reply)
+        for amount in (100, 20):
+            shared.add("tokens", amount, later)
+            with pytest.raises(StoreError):
+                await shared.exchange()
+    shared.add("tokens", 3, later)
+    await shared.exchange()
+    assert shared.counter("tokens") == store.count({})["tokens"] == 123
+    shared.close()
+
+
+def test_writes_go_on_after_a_failover_behind_one_address(redis_server, tmp_path):
+    with closing(RedisServer(tmp_path)) as second, in_thread(Address(redis_server.port)) as address:
+        redis_server.client.config_set("repl-diskless-sync-delay", 0)
+        second.client.replicaof("127.0.0.1", redis_server.port)
+        with closing(RedisStore(address.url)) as store:
+            store.set_value("before", "1")
+            eventually(lambda: second.client.hget(f"{PREFIX}values", "before"))
+            redis_server.client.execute_command("FAILOVER")
+            eventually(lambda: redis_server.client.info()["master_failover_state"] == "no-failover")
+            assert second.client.info()["role"] == "master"
+            address.port = second.port
+            store.set_value("after", "2")
+            assert store.values() == {"before": "1", "after": "2"}
 
 
 def test_a_newer_sqlite_log_is_refused_by_name(tmp_path):

@@ -1,5 +1,6 @@
 """A real Redis server on a free port, and the outcome stores."""
 
+import asyncio
 import shutil
 import signal
 import socket
@@ -50,6 +51,30 @@ class RedisServer:
     def close(self):
         self.client.close()
         self.kill()
+
+
+class Address:
+    """A load balancer: new connections go to `port`, and open ones stay where they are."""
+
+    def __init__(self, port):
+        self.port = port
+
+    async def __aenter__(self):
+        self.server = await asyncio.start_server(self.join, "127.0.0.1", 0)
+        self.url = f"redis://127.0.0.1:{self.server.sockets[0].getsockname()[1]}/0"
+        return self
+
+    async def __aexit__(self, *_):
+        self.server.close()
+
+    async def join(self, reader, writer):
+        async def copy(source, sink):
+            with closing(sink), suppress(ConnectionError):
+                while data := await source.read(65536):
+                    sink.write(data)
+
+        replies, commands = await asyncio.open_connection("127.0.0.1", self.port)
+        await asyncio.gather(copy(reader, commands), copy(replies, writer))
 
 
 @pytest.fixture
