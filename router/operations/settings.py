@@ -46,9 +46,11 @@ class AccessSettings:
     """Seconds after which quotas start again. A day starts at 00:00 UTC."""
     rate_limit: float = 5000
     """Requests a second that one key may send to one worker, with bursts of five times as many."""
+    key_memory: int = 384
+    """MiB that the bodies of one key's open requests may take in one worker."""
 
     def __post_init__(self) -> None:
-        require(self, ("quota_period",), least=1)
+        require(self, ("quota_period", "key_memory"), least=1)
         require(self, ("rate_limit",), least=0.01)
 
 
@@ -60,9 +62,12 @@ class ProcessSettings:
     """Seconds for which new requests are still served after SIGTERM, while /readyz answers 503."""
     drain_timeout: int = 600
     """Seconds that running requests then get to finish."""
+    send_timeout: float = 30
+    """Seconds for which a client may read nothing of a waiting response, before it is dropped."""
     log_requests: bool = False
     """Log a line for each query."""
 
     def __post_init__(self) -> None:
         require(self, ("workers",), least=1, most=256)
         require(self, ("drain_delay", "drain_timeout"), least=0)
+        require(self, ("send_timeout",), least=0.01)

@@ -1,12 +1,15 @@
-"""Failures, in the shape that OpenAI clients read."""
+"""Failures, in the shapes that OpenAI's and Anthropic's clients read."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
+import msgspec
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.types import Scope
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import EngineError, Json
@@ -17,45 +20,83 @@ TYPES = {
     404: "not_found_error",
     429: "rate_limit_error",
 }
+ANTHROPIC_TYPES = {
+    402: "billing_error",
+    408: "timeout_error",
+    413: "request_too_large",
+    503: "overloaded_error",
+    504: "timeout_error",
+}
+"""Where Anthropic has a finer type than OpenAI."""
 
 
-def error_body(status: int, message: str, param: str | None = None) -> Json:
+class Failure(NamedTuple):
+    status: int
+    message: str
+    param: str | None = None
+    code: str | None = None
+    headers: Mapping[str, str] | None = None
+
+    def response(self, scope: Scope) -> Response:
+        return JSONResponse(self._body(scope), self.status, self.headers)
+
+    def event(self, scope: Scope) -> bytes:
+        """The last event of a stream."""
+        name = b"event: error\n" if _is_anthropic(scope) else b""
+        return b"%bdata: %b\n\n" % (name, msgspec.json.encode(self._body(scope)))
+
+    def _body(self, scope: Scope) -> Json:
+        body = error_body(self.status, self.message, self.param, self.code)
+        return anthropic_error(body, self.status) if _is_anthropic(scope) else body
+
+
+def error_body(status: int, message: str, param: str | None = None, code: str | None = None) -> Json:
     kind = TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-    return {"error": {"message": message, "type": kind, "param": param, "code": None}}
+    return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-def error_response(
-    status: int, message: str, param: str | None = None, headers: Mapping[str, str] | None = None
-) -> Response:
-    return JSONResponse(error_body(status, message, param), status, headers)
+def error_body_of(error: Exception) -> Json:
+    return error_body(*describe(error)[:4])
 
 
-def describe(error: Exception) -> tuple[int, str, str | None, Mapping[str, str] | None]:
-    """The status, message, field and headers that answer an exception."""
+def anthropic_error(body: Json, status: int = 200) -> Json:
+    error = body["error"]
+    kind = ANTHROPIC_TYPES.get(status) or ("api_error" if error["type"] == "server_error" else error["type"])
+    code = {"code": error["code"]} if error["code"] else {}
+    return {"type": "error", "error": {"type": kind, "message": error["message"]} | code}
+
+
+def describe(error: Exception) -> Failure:
     match error:
         case InputError():
-            return 400, str(error), error.field, None
+            return Failure(400, str(error), error.field)
         case EngineError():
             headers = {"Retry-After": error.retry_after} if error.retry_after else {}
             if error.status == 408:  # The caller's own deadline has passed, and the SDK would try twice more.
                 headers["X-Should-Retry"] = "false"
-            return error.status, str(error), error.param, headers
+            return Failure(error.status, str(error), error.param, getattr(error, "code", None), headers)
         case HTTPException():
-            return error.status_code, error.detail, None, error.headers
+            return Failure(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"][1:]))
-            return 400, f"Invalid `{field}`: {first['msg']}.", field, None
+            return Failure(400, f"Invalid `{field}`: {first['msg']}.", field)
         case ClientDisconnect():
-            return 400, "The request ended before its body did.", None, None
-    return 500, "The router failed. Its log has the cause.", None, None
+            return Failure(400, "The request ended before its body did.")
+    return Failure(500, "The router failed. Its log has the cause.")
 
 
 def install(app: FastAPI) -> None:
     async def handle(request: Request, error: Exception) -> Response:
-        if isinstance(error, HTTPException) and error.status_code == 404 and "route" not in request.scope:
-            error = HTTPException(404, f"There is no {request.url.path}. A client's base URL ends in /v1.")
-        return error_response(*describe(error))
+        scope = request.scope
+        if isinstance(error, HTTPException) and error.status_code == 404 and "route" not in scope:
+            ending = "has no /v1" if _is_anthropic(scope) else "ends in /v1"
+            error = HTTPException(404, f"There is no {request.url.path}. A client's base URL {ending}.")
+        return describe(error).response(scope)
 
     for kind in (InputError, EngineError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
         app.add_exception_handler(kind, handle)
+
+
+def _is_anthropic(scope: Scope) -> bool:
+    return scope["path"].startswith("/v1/messages") or b"anthropic-version" in dict(scope["headers"])

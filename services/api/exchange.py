@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from thinkrate.services.api.errors import Failure
+
 HEARTBEAT = 1.0
 """Seconds of silence after which a stream sends a comment."""
 STREAM_HEADERS = [
@@ -13,6 +15,13 @@ STREAM_HEADERS = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),
 ]
+STOPPED = Failure(
+    503,
+    "The router stopped before this request ended. Send it again.",
+    None,
+    "draining",
+    {"Retry-After": "1"},
+)
 
 
 class ResponseWriter:
@@ -52,13 +61,18 @@ class Exchange(Response):
                 pass
             patience.reschedule(0)
 
-        patience = asyncio.timeout(None)
+        patience, writer = asyncio.timeout(None), ResponseWriter(send)
         watching = asyncio.create_task(watch())
         try:
             async with patience:
-                await self._work(ResponseWriter(send))
+                await self._work(writer)
         except TimeoutError:
             if not patience.expired():
                 raise
+        except asyncio.CancelledError:  # Only the server cancels a request, when its time to drain is up.
+            if writer.started:
+                await writer.stream(STOPPED.event(scope), last=True)
+            else:
+                await STOPPED.response(scope)(scope, receive, send)
         finally:
             watching.cancel()

@@ -15,7 +15,7 @@ from thinkrate.router.execution.sampler import WHOLE_TIMEOUT
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat
-from thinkrate.services.api.errors import describe, error_body
+from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import Exchange, ResponseWriter
 from thinkrate.services.api.incoming import caller_of, read_object, router_of
 from thinkrate.services.api.schema import json_body
@@ -141,7 +141,7 @@ class Passage:
                 if not writer.started:
                     self.prompt_tokens = 0
                     raise
-                await writer.stream(ChatFormat().failure(error_body(*describe(error)[:3])), last=True)
+                await writer.stream(ChatFormat().failure(error_body_of(error)), last=True)
             finally:
                 charge(self.prompt_tokens, self.completion_tokens)
 

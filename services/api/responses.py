@@ -5,10 +5,9 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from thinkrate.router.engines.client import Json
-from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer, as_delta
-from thinkrate.services.api.incoming import caller_of, read_object, router_of
+from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.responses_request import ResponsesRequest, as_chat
 from thinkrate.services.api.schema import json_body
 
@@ -32,7 +31,7 @@ INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 @routes.post("/v1/responses", openapi_extra=json_body(ResponsesRequest))
 async def create_response(request: Request) -> Response:
     body = await read_object(request)
-    return answer(router_of(request), Query.parse(as_chat(body), caller_of(request)), ResponsesFormat(body))
+    return answer(router_of(request), query_of(request, as_chat(body)), ResponsesFormat(body))
 
 
 class Growing(Struct):
@@ -95,7 +94,7 @@ class ResponsesFormat:
                 {"type": "error"} | body | {key: body["error"][key] for key in ("code", "message", "param")}
             )
         else:
-            error = {"code": "server_error", "message": body["error"]["message"]}
+            error = {"code": body["error"]["code"] or "server_error", "message": body["error"]["message"]}
             self._emit("failed", {}, response=self._response | {"status": "failed", "error": error})
         return self._flush()
 

@@ -5,12 +5,13 @@ import re
 import time
 from collections import Counter
 
-from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from thinkrate.router.operations.settings import AccessSettings
 from thinkrate.router.query import Caller
-from thinkrate.services.api.errors import error_response
-from thinkrate.services.server.access_keys import digest
+from thinkrate.services.api.errors import Failure
+from thinkrate.services.api.memory import Claim, Memory
+from thinkrate.services.server.access_keys import digest, read_keys
 
 OPERATOR = Caller("local", admin=True)
 """Whoever reaches a router that has no keys, and so listens on loopback."""
@@ -19,20 +20,31 @@ PAGE = re.compile(r"/|/dashboard/?|/dashboard/static/.*")
 """These hold no data, and a browser must load them before it can ask for a key."""
 LOOPBACK = re.compile(rb"(([a-z0-9-]+\.)*localhost\.?|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 BURST_SECONDS = 5
+CODES = {"key": "invalid_api_key", "rate_limit": "rate_limit_exceeded"}
+"""OpenAI's names for these causes."""
 
 
 class Access:
-    """ASGI middleware. It sets `scope["caller"]`, and then stands aside."""
+    """ASGI middleware. It sets `scope["caller"]`, and `scope["claim"]` for the memory that the body takes."""
 
-    def __init__(self, app: ASGIApp, keys: dict[bytes, Caller], rate: float, refused: Counter[str]) -> None:
-        self._app, self._keys, self._rate, self._refused = app, keys, rate, refused
+    def __init__(self, app: ASGIApp, settings: AccessSettings, refused: Counter[str]) -> None:
+        self._app, self._keys, self._rate = app, read_keys(settings), settings.rate_limit
+        self._refused, self._memory = refused, Memory(settings.key_memory, refused)
         self._paid_until: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._judge(scope) if scope["type"] == "http" and scope["path"] not in PROBES else None
-        await (refusal or self._app)(scope, receive, send)
+        if scope["type"] == "http" and scope["path"] not in PROBES and (refusal := self._judge(scope)):
+            await refusal.response(scope)(scope, receive, send)
+        elif "caller" not in scope:
+            await self._app(scope, receive, send)
+        else:
+            claim = scope["claim"] = Claim(self._memory, scope["caller"].name)
+            try:
+                await self._app(scope, receive, send)
+            finally:
+                claim.release()
 
-    def _judge(self, scope: Scope) -> Response | None:
+    def _judge(self, scope: Scope) -> Failure | None:
         headers = dict(scope["headers"])
         if not self._keys:
             if fault := _from_a_web_page(scope["method"], headers):
@@ -42,9 +54,10 @@ class Access:
             return None
         else:
             scheme, _, secret = headers.get(b"authorization", b"").partition(b" ")
-            found = self._keys.get(digest(secret.strip())) if scheme.lower() == b"bearer" else None
+            offered = (secret if scheme.lower() == b"bearer" else b"", headers.get(b"x-api-key", b""))
+            found = next(filter(None, (self._keys.get(digest(one.strip())) for one in offered)), None)
             if found is None:
-                message = "Send one of this router's API keys, as `Authorization: Bearer KEY`."
+                message = "Send one of this router's API keys, as `Authorization: Bearer KEY` or `x-api-key`."
                 return self._refuse("key", 401, message, {"WWW-Authenticate": "Bearer"})
             caller = found
         if seconds := self._wait(caller.name):
@@ -64,9 +77,9 @@ class Access:
 
     def _refuse(
         self, cause: str, status: int, message: str, headers: dict[str, str] | None = None
-    ) -> Response:
+    ) -> Failure:
         self._refused[cause] += 1
-        return error_response(status, message, None, headers)
+        return Failure(status, message, None, CODES.get(cause, cause), headers)
 
 
 def _from_a_web_page(method: str, headers: dict[bytes, bytes]) -> str | None:

@@ -11,12 +11,23 @@ from prometheus_client import (
     disable_created_metrics,
 )
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.run import Run
 
 SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
-CAUSES = ("key", "browser", "rate_limit", "quota", "token_rate", "queue_full", "queue_timeout", "upstream")
+CAUSES = (
+    "key",
+    "browser",
+    "rate_limit",
+    "memory",
+    "quota",
+    "token_rate",
+    "queue_full",
+    "queue_timeout",
+    "upstream",
+)
 
 
 def outcome_of(run: Run) -> str:
@@ -95,6 +106,23 @@ class Metrics:
         self._requests.labels(model, strategy, outcome).inc()
         self._tokens.labels(model, "prompt").inc(prompt)
         self._tokens.labels(model, "completion").inc(completion)
+
+
+class ClientView:
+    """What a key that is not an admin's may read: engines by number, and no other key's figures."""
+
+    def __init__(self, source: Collector, engines: list[str], key: str) -> None:
+        self._source, self._key = source, key
+        self._numbers = {name: f"engine-{number}" for number, name in enumerate(engines, 1)}
+
+    def collect(self) -> Iterator[Metric]:
+        for metric in self._source.collect():
+            shown = Metric(metric.name, metric.documentation, metric.type)
+            for name, labels, value, *_ in metric.samples:
+                if labels.get("key", self._key) == self._key:
+                    hidden = {"engine": self._numbers[labels["engine"]]} if "engine" in labels else {}
+                    shown.add_sample(name, labels | hidden, value)
+            yield shown
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, float | None] | dict[str, float]) -> Metric:

@@ -8,9 +8,9 @@ from fastapi import FastAPI
 from thinkrate.router.engines.fleet import background
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
-from thinkrate.services.api import admin
+from thinkrate.services.api import admin, messages
 from thinkrate.services.server.access import Access
-from thinkrate.services.server.access_keys import read_keys, read_quotas
+from thinkrate.services.server.access_keys import read_quotas
 from thinkrate.services.server.logs import log_request
 from thinkrate.services.server.metrics import Metrics
 from thinkrate.services.server.settings import Settings
@@ -25,8 +25,9 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
     learning.audit_observers.append(operations.audited)
     if settings.process.log_requests:
         router.observers.append(lambda result: log_request(result, router.fleet.known(result.query.model)))
-    app.add_middleware(Access, read_keys(access), access.rate_limit, operations.refused)
+    app.add_middleware(Access, access, operations.refused)
     app.include_router(admin.routes)
+    app.include_router(messages.routes)
     app.state.workers = None
     running = background(operations.run())
     try:

@@ -9,9 +9,12 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 
 import uvicorn
+from fastapi import FastAPI
 from msgspec import Struct
 
+from thinkrate.router.operations.settings import ProcessSettings
 from thinkrate.services.server.app import open_app
+from thinkrate.services.server.connections import connection_class
 from thinkrate.services.server.metrics_workers import offer_metrics
 from thinkrate.services.server.settings import Settings
 from thinkrate.services.server.welcome import welcome
@@ -64,6 +67,22 @@ class Server(uvicorn.Server):
         yield
 
 
+def configure(app: FastAPI, settings: ProcessSettings) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        http=connection_class(settings.send_timeout),
+        ws="none",
+        lifespan="off",
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        backlog=4096,
+        timeout_keep_alive=KEEP_ALIVE,
+        timeout_graceful_shutdown=settings.drain_timeout,
+    )
+
+
 async def work(
     settings: Settings, listener: socket.socket, signals: Signals, place: Place | None = None
 ) -> None:
@@ -78,19 +97,7 @@ async def work(
             welcome(
                 app.state.router, host, port, keyed=bool(settings.access.api_key or settings.access.admin_key)
             )
-        config = uvicorn.Config(
-            app,
-            http="httptools",
-            ws="none",
-            lifespan="off",
-            access_log=False,
-            log_config=None,
-            proxy_headers=False,
-            server_header=False,
-            backlog=4096,
-            timeout_keep_alive=KEEP_ALIVE,
-            timeout_graceful_shutdown=settings.process.drain_timeout,
-        )
+        config = configure(app, settings.process)
         server = Server(config)
 
         def drain(number: int) -> None:

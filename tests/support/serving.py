@@ -15,6 +15,7 @@ import uvicorn
 from tests.support.wire import MODEL, in_thread
 from thinkrate.services.server.app import open_app
 from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.worker import configure
 
 PROBLEM = "A crate holds 6 rows of 7 apples. How many apples are in the crate?"
 
@@ -49,7 +50,7 @@ class Served:
 async def serving(settings, model):
     async with open_app(settings) as app:
         listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
-        config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=1)
+        config = configure(app, dataclasses.replace(settings.process, drain_timeout=1))
         server = uvicorn.Server(config)
         task = asyncio.create_task(server.serve([listener]))
         served = Served(app, f"http://127.0.0.1:{listener.getsockname()[1]}", model)

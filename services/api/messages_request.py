@@ -1,0 +1,278 @@
+"""A request to Anthropic's Messages API, as the chat request that asks the same."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.router.engines.client import Json
+from thinkrate.router.query import Count
+from thinkrate.services.api.json_size import JsonSize
+from thinkrate.services.api.messages_state import TurnState, unseal
+
+HOSTED_FEATURES = ("container", "mcp_servers")
+NOT_IN_CHAT = (
+    *("cache_control", "context_management", "diagnostics", "inference_geo", "service_tier", "speed"),
+    *("stream_options", "n"),
+)
+TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+
+
+class Base64Source(Struct, tag="base64"):
+    media_type: str
+    data: str
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+class UrlSource(Struct, tag="url"):
+    url: str
+
+
+class TextSource(Struct, tag="text"):
+    data: str
+
+
+class Text(Struct, tag="text"):
+    text: str
+
+
+class Image(Struct, tag="image"):
+    source: Base64Source | UrlSource
+
+
+class Document(Struct, tag="document"):
+    source: Base64Source | TextSource
+    title: str | None = None
+    context: str | None = None
+
+
+class SearchResult(Struct, tag="search_result"):
+    title: str
+    source: str
+    content: list[Text]
+
+
+Part = Text | Image | Document | SearchResult
+
+
+class ToolUse(Struct, tag="tool_use"):
+    id: str
+    name: str
+    input: Json
+
+
+class ToolResult(Struct, tag="tool_result"):
+    tool_use_id: str
+    content: str | list[Part] | None = None
+    is_error: bool | None = None
+
+
+class Thinking(Struct, tag="thinking"):
+    thinking: str
+    signature: str | None = None
+
+
+class RedactedThinking(Struct, tag="redacted_thinking"):
+    data: str
+
+
+Block = Part | ToolUse | ToolResult | Thinking | RedactedThinking
+
+
+class Turn(Struct):
+    role: Literal["user", "assistant", "system"]
+    content: str | list[Block]
+
+
+class Tool(Struct):
+    name: str
+    type: str | None = None
+    description: str | None = None
+    input_schema: Json | None = None
+    strict: bool | None = None
+
+
+class ToolChoice(Struct):
+    type: Literal["auto", "any", "tool", "none"]
+    name: str | None = None
+    disable_parallel_tool_use: bool | None = None
+
+
+class ThinkingOptions(Struct, omit_defaults=True):
+    type: Literal["enabled", "disabled", "adaptive", "between_tools"]
+    budget_tokens: Count | None = None
+
+
+class OutputFormat(Struct):
+    type: Literal["json_schema"]
+    schema: Json
+
+
+class OutputConfig(Struct):
+    effort: str | None = None
+    format: OutputFormat | None = None
+
+
+class Metadata(Struct):
+    user_id: str | None = None
+
+
+class CountRequest(Struct, kw_only=True):
+    model: str
+    messages: Annotated[list[Turn], Meta(min_length=1)]
+    system: str | list[Text] | None = None
+    tools: list[Tool] | None = None
+    tool_choice: ToolChoice | None = None
+    thinking: ThinkingOptions | None = None
+    output_config: OutputConfig | None = None
+    stop_sequences: list[str] | None = None
+    metadata: Metadata | None = None
+
+
+class MessagesRequest(CountRequest, kw_only=True):
+    max_tokens: Count
+
+
+def as_chat(body: Json, kind: type[CountRequest]) -> Json:
+    for field in HOSTED_FEATURES:
+        if body.get(field):
+            raise InputError(f"`{field}` needs Anthropic's own servers.", field)
+    try:
+        request = msgspec.convert(body, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError.invalid(error, "request") from None
+    output = request.output_config or OutputConfig()
+    schema = output.format and {"name": "output", "schema": output.format.schema, "strict": True}
+    translated = {
+        "model": request.model,
+        "messages": _messages(request),
+        "stop": request.stop_sequences or None,
+        "user": request.metadata and request.metadata.user_id,
+        "thinking": msgspec.to_builtins(request.thinking),
+        "reasoning_effort": output.effort,
+        "response_format": schema and {"type": "json_schema", "json_schema": schema},
+    } | _tools(request)
+    own = (*HOSTED_FEATURES, *NOT_IN_CHAT, *CountRequest.__struct_fields__)
+    return {field: value for field, value in body.items() if field not in own} | _given(translated)
+
+
+def _given(fields: Json) -> Json:
+    return {field: value for field, value in fields.items() if value is not None}
+
+
+def _tools(request: CountRequest) -> Json:
+    if not request.tools:
+        return {}
+    fields: Json = {"tools": [_function(tool, f"tools[{i}]") for i, tool in enumerate(request.tools)]}
+    if (choice := request.tool_choice) is not None:
+        if choice.type == "tool" and all(tool.name != choice.name for tool in request.tools):
+            raise InputError("`tool_choice.name` must name one of the `tools`.", "tool_choice.name")
+        named = {"type": "function", "function": {"name": choice.name}}
+        fields["tool_choice"] = TOOL_CHOICES.get(choice.type, named)
+        fields["parallel_tool_calls"] = False if choice.disable_parallel_tool_use else None
+    return fields
+
+
+def _function(tool: Tool, field: str) -> Json:
+    if tool.input_schema is None:
+        raise InputError(
+            f"`{field}` needs an `input_schema`. Anthropic's built-in tools are not served.", field
+        )
+    described = {"description": tool.description, "parameters": tool.input_schema, "strict": tool.strict}
+    return {"type": "function", "function": {"name": tool.name} | _given(described)}
+
+
+def _messages(request: CountRequest) -> list[Json]:
+    messages: list[Json] = []
+    if request.system:
+        messages.append({"role": "system", "content": _content(_blocks(request.system))})
+    unanswered: list[str] = []
+    signatures = JsonSize()
+    for role, turns in groupby(request.messages, key=lambda turn: turn.role):
+        blocks = [block for turn in turns for block in _blocks(turn.content)]
+        results = [block for block in blocks if isinstance(block, ToolResult)]
+        _check_results(unanswered, [result.tool_use_id for result in results])
+        unanswered = [block.id for block in blocks if isinstance(block, ToolUse)]
+        if role == "assistant":
+            messages.append(_assistant(blocks, signatures))
+            continue
+        rest = [block for block in blocks if not isinstance(block, ToolResult)]
+        # A chat's tool message holds only text, so a result's images follow in the user's message.
+        attached: list[Block] = []
+        for result in results:
+            parts = _blocks(result.content or "")
+            attached += (part for part in parts if _text(part) is None)
+            text = "Error: " * bool(result.is_error) + "\n\n".join(filter(None, map(_text, parts)))
+            messages.append({"role": "tool", "tool_call_id": result.tool_use_id, "content": text})
+        if attached or rest or not results:
+            messages.append({"role": role, "content": _content(attached + rest)})
+    _check_results(unanswered, [])
+    return messages
+
+
+def _check_results(calls: list[str], results: list[str]) -> None:
+    if missing := set(calls).difference(results):
+        fault = f"The `tool_use` {min(missing)[:80]!r} has no `tool_result` in the next message."
+        raise InputError(fault, "messages")
+    if stray := set(results).difference(calls):
+        fault = f"The `tool_result` {min(stray)[:80]!r} has no `tool_use` in the message before it."
+        raise InputError(fault, "messages")
+
+
+def _assistant(blocks: list[Block], signatures: JsonSize) -> Json:
+    state, thoughts = TurnState(), []
+    for block in blocks:
+        if isinstance(block, Thinking):
+            thoughts.append(block.thinking)
+            state = unseal(block.signature or "", signatures) or state
+        elif isinstance(block, RedactedThinking):
+            state = unseal(block.data, signatures) or state
+    said = [block for block in blocks if not isinstance(block, Thinking | RedactedThinking | ToolUse)]
+    calls = [
+        state.calls.get(block.id, {})
+        | {"id": block.id, "type": "function"}
+        | {"function": {"name": block.name, "arguments": msgspec.json.encode(block.input).decode()}}
+        for block in blocks
+        if isinstance(block, ToolUse)
+    ]
+    extra = {state.field: "".join(thoughts) or None, "tool_calls": calls or None}
+    return state.message | {"role": "assistant", "content": _content(said)} | _given(extra)
+
+
+def _blocks(content: str | list[Any]) -> list[Block]:
+    return [Text(content)] if isinstance(content, str) else content
+
+
+def _content(blocks: Sequence[Block]) -> str | list[Json]:
+    """Plain text where it can be, since every chat template takes that."""
+    parts = list(map(_part, blocks))
+    return "\n\n".join(part["text"] for part in parts) if all("text" in part for part in parts) else parts
+
+
+def _part(block: Block) -> Json:
+    match block:
+        case Image(source):
+            return {"type": "image_url", "image_url": {"url": source.url}}
+        case Document(Base64Source() as source, title):
+            return {"type": "file", "file": {"filename": title or "document.pdf", "file_data": source.url}}
+    if (text := _text(block)) is None:
+        kind = block.__struct_config__.tag
+        raise InputError(f"A `{kind}` block belongs in a message from the assistant.", "messages")
+    return {"type": "text", "text": text}
+
+
+def _text(block: Block) -> str | None:
+    match block:
+        case Text(text):
+            return text
+        case Document(TextSource(data), title, context):
+            return "\n".join(filter(None, (title, context, data)))
+        case SearchResult(title, source, content):
+            return "\n".join([title, source, *(part.text for part in content)])
+    return None

@@ -1,0 +1,47 @@
+"""What a provider needs back with an assistant's turn, carried by the client in a thinking block's signature.
+
+It is only encoded, not signed: a client could send the same fields to /v1/chat/completions.
+"""
+
+from base64 import b64decode, b64encode
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.router.engines.client import Json
+from thinkrate.services.api.json_size import JsonSize
+
+PREFIX = "thinkrate:"
+CARRIED = ("reasoning_details", "thinking_blocks", "extra_content", "provider_specific_fields")
+BLOCK = 2**18
+
+
+class TurnState(Struct, omit_defaults=True):
+    field: Literal["reasoning", "reasoning_content"] = "reasoning"
+    """Where the provider put its thinking."""
+    message: Json = {}
+    calls: dict[str, Json] = {}
+    """By the tool call's id."""
+
+
+def carried(fields: Json) -> Json:
+    return {name: fields[name] for name in CARRIED if fields.get(name)}
+
+
+def seal(state: TurnState) -> str:
+    return PREFIX + b64encode(msgspec.json.encode(state)).decode()
+
+
+def unseal(signature: str, size: JsonSize) -> TurnState | None:
+    """None for a signature that is not ours, as in a conversation that began elsewhere."""
+    if not signature.startswith(PREFIX):
+        return None
+    try:
+        data = b64decode(signature[len(PREFIX) :], validate=True)
+        for start in range(0, len(data), BLOCK):
+            size.add(data[start : start + BLOCK])
+        return msgspec.json.decode(data, type=TurnState)
+    except (ValueError, InputError, msgspec.DecodeError):
+        raise InputError("A thinking block's `signature` has been changed.", "messages") from None
