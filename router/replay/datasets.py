@@ -2,13 +2,12 @@
 
 import itertools
 import logging
-import math
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from random import Random
 from statistics import fmean
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -25,7 +24,6 @@ from thinkrate.router.replay.identity import identify, kept, turns
 UNNAMED = "unnamed"
 FEWEST_UNMATCHED, MOST_UNMATCHED = 5, 0.8
 """The count and the share of labels that must match no sample before they are doubted."""
-GOLDEN = 0.382
 
 logger = logging.getLogger(__name__)
 
@@ -157,7 +155,8 @@ def permutations(
     for question in questions:
         samples, seed = question.record.samples, zlib.crc32(question.record.id.encode())
         served = (len(samples) + 1) // 2 if hold_out and not question.labelled else len(samples)
-        for repeat, order in enumerate(_orders(range(len(samples)), repeats, seed)):
+        for repeat in range(repeats):
+            order = np.random.default_rng([repeat, seed]).permutation(len(samples)).tolist()
             runs = {
                 name: ((question.record.arms or {})[name][repeat % len(own)], own[repeat % len(own)].group)
                 for name, own in question.arms.items()
@@ -165,17 +164,6 @@ def permutations(
             yield Permutation(
                 samples, question.groups, order[:served], question.context, runs or None, order[served:]
             )
-
-
-def _orders(indices: Sequence[int], repeats: int, seed: int) -> Iterator[list[int]]:
-    """Rotations of a shuffle, far apart. They use the samples evenly, so few repeats give steady means."""
-    count, random = len(indices), Random(seed)
-    stride = next(step for step in itertools.count(round(GOLDEN * count)) if math.gcd(step, count) == 1)
-    for repeat in range(repeats):
-        if repeat % count == 0:
-            order = random.sample(indices, count)
-        start = repeat * stride % count
-        yield order[start:] + order[:start]
 
 
 def is_right(question: Question, deal: Permutation, repeat: int, call: Call | None) -> bool:

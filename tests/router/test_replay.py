@@ -1,4 +1,3 @@
-from collections import Counter
 from random import Random
 
 import pytest
@@ -65,8 +64,8 @@ def test_labels_that_match_no_sample_are_named(caplog):
 def test_a_sample_never_votes_on_its_own_grade():
     bench = Bench(questions_from(records(["?"], answers="1234")), 4)
     assert bench.play(Vote(samples=4))[..., ACCURACY].max() == 0
-    bench = Bench(questions_from(records(["?"], answers="1123")), 4)
-    assert sorted(bench.play(Single())[0, :, ACCURACY]) == approx([0, 0, 1 / 3, 1 / 3])
+    bench = Bench(questions_from(records(["?"], answers="1123")), 16)
+    assert set(bench.play(Single())[0, :, ACCURACY]) == {0, 1 / 3}
 
 
 def test_a_vote_of_guesses_gains_nothing_against_held_out_samples():
@@ -78,12 +77,6 @@ def test_a_vote_of_guesses_gains_nothing_against_held_out_samples():
     assert vote[..., TOKENS].max() == 8 * 9
     assert vote[..., ACCURACY].mean() == approx(0.25, abs=0.04)
     assert vote[..., ACCURACY].mean() == approx(bench.race(9, 8, 0, wait=True)[..., ACCURACY].mean())
-
-
-@pytest.mark.parametrize("count", [1, 2, 6, 16])
-def test_every_sample_comes_first_equally_often(count):
-    dealt = permutations(questions_from(records(["?"], answers="1" * count)), 2 * count)
-    assert Counter(each.order[0] for each in dealt) == dict.fromkeys(range(count), 2)
 
 
 def test_a_fold_reports_tokens_in_the_unit_of_the_whole_set():
