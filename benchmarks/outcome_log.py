@@ -20,6 +20,7 @@ from prometheus_client import CollectorRegistry
 
 from thinkrate.estimators.records import Note, Record, Sample
 from thinkrate.router.core import open_router
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandits import Bandits
@@ -31,7 +32,7 @@ from thinkrate.router.outcomes.entries import Feedback, Logged
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import Batch, Filter, Store
 from thinkrate.router.query import Query
-from thinkrate.router.settings import EngineSettings, RoutingSettings
+from thinkrate.router.settings import RoutingSettings
 
 RATE, SECONDS, TICKS = 200, 8, 20
 BATCH, DAYS = 1000, 25

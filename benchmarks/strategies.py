@@ -9,8 +9,8 @@ from statistics import fmean
 
 from thinkrate.router.core import open_router
 from thinkrate.router.engines.client import EngineError
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.query import Query
-from thinkrate.router.settings import EngineSettings
 
 SETTINGS = [
     {"strategy": "single"},
@@ -46,7 +46,7 @@ async def answer(router, problem, options, arguments):
     except EngineError as error:
         print(f"{problem['id']} failed: {error}")
         return False, None
-    receipt, groups = result.receipt(), result.driver.sampler.groups
+    receipt, groups = result.receipt(), result.driver.sampler.reader.groups
     given = receipt["answer"]
     return given is not None and await groups.add(given) == await groups.add(problem["answer"]), receipt
 

@@ -4,9 +4,30 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-RECORD_FORMAT = 1
+RECORD_FORMAT = 2
 
 End = Literal["finished", "cut", "cancelled", "failed"]
+
+
+class Tier(Struct, frozen=True, omit_defaults=True):
+    """Where a call may go: a model, with the request fields that set how hard it thinks, and its prices."""
+
+    name: str
+    model: str
+    fields: dict[str, Any] = {}
+    prompt_price: float | None = None
+    completion_price: float | None = None
+    """Both are for a million tokens."""
+
+    @property
+    def priced(self) -> bool:
+        return self.prompt_price is not None or self.completion_price is not None
+
+    def cost(self, prompt: float, completion: float) -> float:
+        """What one call costs: in money, or with no prices in completion tokens."""
+        if not self.priced:
+            return completion
+        return ((self.prompt_price or 0) * prompt + (self.completion_price or 0) * completion) / 1e6
 
 
 class Sample(Struct, omit_defaults=True, gc=False):
@@ -29,6 +50,11 @@ class Sample(Struct, omit_defaults=True, gc=False):
     """Index of the sample that this one continues, scores or criticises."""
     wait: int | None = None
     """Sequential tokens, where this sums up a whole run of a strategy."""
+    tier: str | None = None
+    """In a cascade, the name of the tier that wrote it."""
+    prompt_tokens: int | None = None
+    tool_calls: list[dict[str, Any]] | None = None
+    """Kept only where the text is."""
 
 
 class Note(Struct, array_like=True, frozen=True):
@@ -61,5 +87,10 @@ class Record(Struct, omit_defaults=True):
     """
     arms: dict[str, list[Sample]] | None = None
     """Whole runs of other strategies by arm name (`best_of_n:samples=4`), each summed up as one sample."""
+    tiers: list[Tier] | None = None
+    """A cascade's tiers, cheapest first."""
+    request: dict[str, Any] | None = None
+    """The request's fields beside `model` and `messages`, such as its tools and its `thinkrate` options."""
+    task: str | None = None
     format: int | None = None
     """The `RECORD_FORMAT` that wrote it. Traces from elsewhere have none, and read as format 1."""

@@ -13,6 +13,8 @@ from msgspec import Struct
 from thinkrate.estimators.records import End
 
 State = Literal["waiting", "running", "dropped"] | End
+REFERENCE = -1
+"""The last tier, which is the only one where the model is not a cascade."""
 
 
 class Continue(Struct, frozen=True):
@@ -72,6 +74,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     """The share of the budget that it must leave for the calls that follow."""
     arm: str | None = None
     """In replay, the arm whose recorded run it stands for."""
+    tier: int = REFERENCE
+    """Its place among the query's tiers."""
 
     @property
     def plain(self) -> bool:
@@ -105,11 +109,15 @@ class Call(Struct, eq=False):
     limit: int | None = None
     """The most tokens that it may generate."""
     tokens: int = 0
+    prompt_tokens: int = 0
+    """The engine's count, once it has given one."""
     lag: int | None = None
     """How far `tokens` can trail the engine while it runs; None where only the clock tells."""
     answer: str | None = None
     group: int | None = None
     """Shared by the calls whose answers are equal."""
+    abstains: bool = False
+    """Whether its answer is that the model does not know."""
     signals: dict[str, float] | None = None
     text: str = ""
     source: "Call | None" = None

@@ -8,15 +8,16 @@ that may not start end as dropped, and the strategy runs out with the best answe
 
 from collections import Counter
 from collections.abc import Generator, Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Literal, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from thinkrate.estimators.records import End, Note
+from thinkrate.estimators.records import End, Note, Tier
 from thinkrate.policies.calls import SAMPLE, Call, Spec
 from thinkrate.policies.capabilities import Capabilities
 from thinkrate.policies.ledger import Ledger, Limits
 from thinkrate.policies.tally import Tally
+from thinkrate.policies.task_stats import TaskStats
 
 NEVER = 1 << 62
 SPAWNED = Spec(role="strategy")
@@ -38,6 +39,12 @@ class Predict(Struct, frozen=True, gc=False):
     row: Any
 
 
+class Confidence(Struct, frozen=True):
+    value: float
+    basis: Literal["labels", "agreement"]
+    """Whether it is the chance of being right, or only the chance of surviving a deep vote."""
+
+
 class Outcome(Struct):
     call: Call | None
     reason: str
@@ -48,6 +55,10 @@ class Outcome(Struct):
     """The further choices, where the caller asked for several."""
     details: Mapping[str, Any] | None = None
     """More fields for the receipt."""
+    confidence: Confidence | None = None
+    """Where the strategy knows better than the policy's reading of the vote."""
+    audit: bool = False
+    """Whether the calls were chosen before any answer was seen, in order to check the usual route."""
 
 
 class QueryContext(Struct, frozen=True):
@@ -55,14 +66,24 @@ class QueryContext(Struct, frozen=True):
 
     features: Sequence[float] = ()
     typical: float | None = None
-    """The model's mean sample length, once it has been seen."""
+    """The task's mean sample length, once it has been seen."""
     start_cost: float = 0.0
     """What starting a sample costs, in completion tokens, where each is billed for the prompt."""
     cancel_saves: bool = True
     messages: Sequence[Mapping[str, Any]] = ()
     capabilities: Capabilities = Capabilities()
     disagreement: float | None = None
-    """The share of the model's tokens spent on queries whose first two samples do not agree."""
+    """The share of the task's tokens spent on queries whose first two samples do not agree."""
+    stats: TaskStats | None = None
+    """All else that the task's traffic has shown."""
+    tiers: Sequence[Tier] = (Tier("", ""),)
+    """Cheapest first."""
+    barred: frozenset[int] = frozenset()
+    """The tiers that cannot take this query now."""
+    prompt_tokens: int = 0
+    """An estimate."""
+    greedy: bool = False
+    """Whether a second sample of one tier would be a copy of the first."""
 
 
 Flow = Generator[Wait | Predict, Any, Outcome]
@@ -76,7 +97,7 @@ class Strategy(Protocol):
 
 class Episode:
     __slots__ = (
-        *("context", "ledger", "notes", "outcome", "running", "settled", "started", "tally"),
+        *("context", "ledger", "notes", "outcome", "recounts", "running", "settled", "started", "tally"),
         *("_children", "_flow", "_handle", "_ready", "_until"),
     )
 
@@ -90,6 +111,8 @@ class Episode:
         """Its other calls, in the order they ended."""
         self.started = 0
         self.tally = Tally()
+        self.recounts = 0
+        """How often the answers of settled calls have been read again."""
         self.outcome: Outcome | None = None
         self._flow = strategy.run(self)
         self._ready = [self]
@@ -159,6 +182,16 @@ class Episode:
         limits = self.ledger.limits
         return limits.room_in(min(filter(None, (limits.budget, limits.sample)), default=None))
 
+    @property
+    def cost(self) -> float:
+        """Of the request's calls so far, at their tiers' prices."""
+        context = self.context
+        return sum(
+            context.tiers[call.spec.tier].cost(call.prompt_tokens or context.prompt_tokens, call.tokens)
+            for call in self.ledger.calls
+            if call.tokens or call.state != "failed"
+        )
+
     def best(self) -> Call | None:
         """The vote's leader; else the first to finish; else the commonest forced answer; else the longest."""
         if self.tally.leader is not None:
@@ -197,6 +230,16 @@ class Episode:
         self.tick(call.start + call.tokens if clock is None else clock)
         self.ledger.settle(call, end)
         call.owner._collect(call)
+
+    def recount(self) -> None:
+        """Count the vote again, after the driver has changed the groups of calls that had settled."""
+        self.tally, self.recounts = Tally(), self.recounts + 1
+        for call in self.settled:
+            if call.source is not None:
+                call.answer, call.group = call.source.answer, call.source.group
+            self._count(call)
+        for child in self._children.values():
+            child.recount()
 
     def alarm(self) -> int:
         """The next mark that a strategy waits for."""
@@ -241,9 +284,12 @@ class Episode:
     def _collect(self, call: Call) -> None:
         self.running.remove(call)
         self.settled.append(call)
+        self._count(call)
+        self._wake()
+
+    def _count(self, call: Call) -> None:
         if call.group is not None and call.state == "finished":
             self.tally.add(call, call.group)
-        self._wake()
 
     def _close(self, outcome: Outcome, end: End | None) -> None:
         self.outcome = outcome
@@ -261,7 +307,7 @@ class Episode:
         else:
             handle.state = chosen.state if chosen.stop is None else "cut"
             handle.answer, handle.group, handle.score = chosen.answer, chosen.group, chosen.score
-            handle.signals, handle.text = chosen.signals, chosen.text
+            handle.signals, handle.text, handle.abstains = chosen.signals, chosen.text, chosen.abstains
         del handle.owner._children[handle]
         handle.owner._collect(handle)
 

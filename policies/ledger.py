@@ -8,6 +8,7 @@ arrives. The first call is granted all that it could use; others wait until toke
 from math import ceil
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from thinkrate.estimators.records import End
 from thinkrate.policies.calls import SAMPLE, Call, Continue, Score
@@ -135,6 +136,9 @@ class Ledger:
 
     def close(self, reason: str) -> None:
         self.closed = self.refusal = reason
+
+    def start_no_more_samples(self) -> None:
+        self.limits = replace(self.limits, samples=max(self.samples, 1))
 
     def _reached(self, call: Call) -> int:
         """Samples run at one speed, so the clock tells how far a call has run past its last count."""

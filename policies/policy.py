@@ -1,5 +1,7 @@
 """A trained policy: data from which `auto` is made at any position of the cost knob."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from msgspec import Struct, field
 
@@ -9,9 +11,12 @@ from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNAL
 from thinkrate.policies.auto.fallback import Fallback, Measured
 from thinkrate.policies.auto.recorded_arms import ArmOrPlain, RecordedArm
 from thinkrate.policies.auto.strategy import Auto
+from thinkrate.policies.calls import Call
 from thinkrate.policies.card import Card
+from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.policies.episode import QueryContext, Strategy
+from thinkrate.policies.episode import Confidence, QueryContext, Strategy
+from thinkrate.policies.strategies.vote import Vote
 
 DEPTH = 40
 """Samples in the deepest vote."""
@@ -31,6 +36,8 @@ class Policy(Struct, frozen=True, kw_only=True):
     disagreement: float
     """How often one sample differed from the deep vote in training."""
     card: Card
+    cascades: dict[str, Trust] = {}
+    """What recordings of a cascade showed, by task."""
 
     @property
     def signals(self) -> frozenset[str]:
@@ -46,6 +53,17 @@ class Policy(Struct, frozen=True, kw_only=True):
             else Auto(self.predictor, weights, samples)
         )
         return ArmOrPlain(self.arms, plain, weights, samples) if self.arms else plain
+
+    def vote(
+        self, weights: CostWeights, samples: int, match: int | None, min_confidence: float | None
+    ) -> Strategy:
+        """What `auto` runs on one model: at these weights, or to `match` a vote of so many."""
+        return self.auto(weights, samples) if match is None else Vote(samples=min(match, samples))
+
+    def confidence(self, context: QueryContext, calls: Sequence[Call], chosen: Call) -> Confidence:
+        """Of the answer of `chosen`, given all the finished samples."""
+        votes = sum(call.group == chosen.group for call in calls)
+        return Confidence((votes + 1 - self.disagreement) / (len(calls) + 1), "agreement")
 
     def difficulty(self, context: QueryContext) -> float:
         """The chance, before any token, that one sample differs from a deep vote."""

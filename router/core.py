@@ -5,36 +5,35 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 
-from msgspec.structs import replace
-
-from thinkrate.estimators.difficulty.prompts import prompt_features
+from thinkrate.policies.cascade.reference import Reference
 from thinkrate.policies.catalog import install_plugins
-from thinkrate.policies.episode import Episode, QueryContext, Strategy
+from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.policy import Policy
 from thinkrate.policies.strategies.reasoning import Reasoning
-from thinkrate.policies.strategies.several import Several
 from thinkrate.policies.strategies.single import Single
-from thinkrate.policies.strategies.until_good import UntilGood
-from thinkrate.router.engines.client import Engine, EngineError
+from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet, open_fleet
-from thinkrate.router.execution.capabilities import capabilities_for
-from thinkrate.router.execution.chunks import chunk_size
+from thinkrate.router.engines.settings import EngineSettings
+from thinkrate.router.execution.chunks import chunk_sizes
 from thinkrate.router.execution.live import LiveDriver
-from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN
+from thinkrate.router.execution.reading import Reader
+from thinkrate.router.execution.relay import Relay, SendChunk
 from thinkrate.router.execution.request_body import CallOptions
-from thinkrate.router.execution.sampler import Relay, Sampler
+from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.scorers.registry import ScorerRegistry, open_scorers
+from thinkrate.router.execution.tiers import Samplers, barred_tiers
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.grouping import Comparer, Groups
-from thinkrate.router.plan import Plan, first_plan
+from thinkrate.router.grouping import Comparer
+from thinkrate.router.plan import Plan
+from thinkrate.router.planner import Planner
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
-from thinkrate.router.settings import EngineSettings, RoutingSettings
-from thinkrate.router.tasks.lengths import Lengths
+from thinkrate.router.settings import RoutingSettings
+from thinkrate.router.tiers import check_listed
 
-PlanHook = Callable[[Query, Plan], None]
-"""Changes a plan before it runs."""
+PlanHook = Callable[[Query, Plan], Plan]
+"""Returns the plan, or another in its place."""
 
 
 class Router:
@@ -48,110 +47,133 @@ class Router:
         scorers: ScorerRegistry,
         settings: RoutingSettings,
     ) -> None:
-        self.fleet, self.policy, self.settings = fleet, policy, settings
-        self.comparer, self.scorers = comparer, scorers
-        self.lengths = Lengths()
-        """Of the queries that `auto` routes."""
-        self._other_lengths = Lengths()
+        self.fleet, self.settings, self.comparer, self.scorers = fleet, settings, comparer, scorers
+        self.planner = Planner(policy, settings, scorers.info)
+        self.tasks = self.planner.tasks
         self.running: set[Run] = set()
         self.admit: Callable[[Query], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
         """Held while a query runs. It may make the query wait, or refuse it."""
-        self.choose_policy: PlanHook = lambda *_: None
-        self.set_price: PlanHook = lambda *_: None
-        self.choose_arm: PlanHook = lambda *_: None
+        self.choose_policy: PlanHook = lambda _, plan: plan
+        self.choose_mode: PlanHook = lambda _, plan: plan
+        self.set_price: PlanHook = lambda _, plan: plan
+        self.choose_arm: PlanHook = lambda _, plan: plan
         self.issue_id: Callable[[Query, Plan], str] = lambda *_: f"chatcmpl-{secrets.token_hex(16)}"
+        self.starters: list[Callable[[Run], None]] = []
+        """Each is shown every run before its first call."""
         self.observers: list[Callable[[Run], None]] = []
         """Each is shown every request that started: answered, failed or abandoned."""
+
+    @property
+    def policy(self) -> Policy:
+        return self.planner.policy
+
+    @policy.setter
+    def policy(self, policy: Policy) -> None:
+        self.planner.policy = policy
+
+    def models(self) -> list[Json]:
+        """The cascades, and then the engines' own models."""
+        listed = {model["id"]: model for model in self.fleet.models()}
+        cascades = [
+            listed.get(tiers[-1].model, {"object": "model", "created": 0})
+            | {"id": name, "owned_by": "thinkrate"}
+            for name, tiers in self.settings.cascades.items()
+        ]
+        return [*cascades, *(model for name, model in listed.items() if name not in self.settings.cascades)]
 
     async def route(
         self,
         query: Query,
-        watch: Callable[[Run], Relay] | None = None,
+        watch: Callable[[Run], SendChunk] | None = None,
         signals: frozenset[str] = frozenset(),
     ) -> Run:
         """Answer a query, or raise `InputError` or `EngineError`. Cancelling this cancels its calls.
 
-        `watch` is given the result before it runs, and returns where a lone sample's chunks should go.
+        `watch` is given the run before it starts, and returns where to stream what can be sent early.
         """
         created, began = time.time(), time.monotonic()
+        query = self.planner.resolve(query)
         async with self.admit(query):
-            run = self._prepare(query, created, signals)
-            sampler, deadline = run.driver.sampler, query.options.deadline
-            relay = None if watch is None else watch(run)
-            if isinstance(run.plan.strategy, Single | Reasoning):
-                sampler.relay = relay
-            lengths = self.lengths if run.plan.adaptive else self._other_lengths
-            sampler.call_options = replace(
-                sampler.call_options, chunk=chunk_size(run, lengths.typical(query.model))
-            )
+            run, deadline = self._prepare(query, created, watch, signals), query.options.deadline
             self.running.add(run)
+            run.plan.task.running += 1
             try:
+                for start in self.starters:
+                    start(run)
                 await run.driver.run(None if deadline is None else deadline - (time.monotonic() - began))
             finally:
                 self.running.discard(run)
-                run.seconds = time.monotonic() - began
-                lengths.observe(query.model, run.ledger.calls)
-                if not run.chosen:
-                    run.plan.audit = False
-                    run.driver.close()
+                run.plan.task.running -= 1
+                run.end(time.monotonic() - began)
+                if not run.plan.shadow:
+                    self.planner.learn(query, run.plan, run.driver.episode, run.id)
                 for observe in self.observers:
                     observe(run)
         if not run.chosen:
             raise run.failure()
         return run
 
-    def _prepare(self, query: Query, created: float, signals: frozenset[str]) -> Run:
-        engine = self.fleet.pick(query.model)
+    def _prepare(
+        self, query: Query, created: float, watch: Callable[[Run], SendChunk] | None, signals: frozenset[str]
+    ) -> Run:
+        engine = self.fleet.pick(query.reference)
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
-        plan = first_plan(query, self.policy, self._context(query, engine), self.settings)
-        for advise in (self.choose_policy, self.set_price, self.choose_arm):
-            advise(query, plan)
-        episode = Episode.begin(_strategy(query, plan), plan.context, self._limits(query, engine), noted=True)
-        signals |= plan.signals | (plan.policy.signals if plan.adaptive else frozenset())
-        call_options = CallOptions(None, signals, room=_keeps_room(query, plan, episode.ledger.limits))
-        sampler = Sampler(query, self.fleet, engine, Groups(self.comparer), call_options, self.scorers)
-        return Run(
-            self.issue_id(query, plan), query, plan, LiveDriver(episode, sampler, linger=plan.audit), created
+        warnings: list[str] = []
+        plan = self.planner.plan(query, engine.provider, barred_tiers(query, self.fleet, warnings))
+        for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
+            plan = hook(query, plan)
+        strategy, limits = (
+            self.planner.strategy(query, plan),
+            self.planner.limits(query, engine.window(query.reference)),
+        )
+        driver = self._driver(
+            query, plan, Episode.begin(strategy, plan.context, limits, noted=True), engine, warnings
+        )
+        run, sampler = Run(self.issue_id(query, plan), query, plan, driver, created), driver.sampler
+        sampler.relay = None if watch is None else _relay(query, plan, strategy, watch(run))
+        alone, typical = (
+            isinstance(plan.strategy or strategy, Single | Reference),
+            plan.context.typical or self.tasks.typical(query.model),
+        )
+        first, rest = chunk_sizes(
+            query, plan, sampler.relay, typical, alone=alone, budget=bool(limits.budget)
+        )
+        signals |= plan.signals | (plan.policy.signals if plan.adaptive or plan.tentative else frozenset())
+        room = _keeps_room(query, plan, limits, alone=alone or plan.tentative)
+        sampler.call_options = CallOptions(
+            rest, signals, background=query.batch, room=room, first_chunk=first
+        )
+        return run
+
+    def _driver(
+        self, query: Query, plan: Plan, episode: Episode, engine: Engine, warnings: list[str]
+    ) -> LiveDriver:
+        own, reader = (
+            query.for_tier(query.tiers[-1]) if query.tiers else query,
+            Reader(query, self.comparer, warnings),
+        )
+        sampler = Sampler(own, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
+        varies = query.tiers or query.extra_temperature is not None
+        return LiveDriver(
+            episode, sampler, linger=plan.audit, sampler_for=Samplers(query, sampler) if varies else None
         )
 
-    def _context(self, query: Query, engine: Engine) -> QueryContext:
-        prompt_tokens = sum(len(text) for _, text in query.turns) / CHARACTERS_A_TOKEN
-        return QueryContext(
-            features=prompt_features(query.turns),
-            typical=self.lengths.typical(query.model),
-            disagreement=self.lengths.disagreement(query.model, len(self.running)),
-            start_cost=engine.provider.prompt_price * prompt_tokens,
-            cancel_saves=engine.provider.cancel_saves,
-            messages=query.body["messages"],
-            capabilities=capabilities_for(engine.provider, self.scorers.info, query),
-        )
 
-    def _limits(self, query: Query, engine: Engine) -> Limits:
-        settings = self.settings
-        return Limits(
-            budget=min(filter(None, (query.options.budget, settings.max_budget)), default=None),
-            sample=min(filter(None, (query.max_tokens, engine.window(query.model))), default=None),
-            samples=settings.max_samples,
-            extra=settings.extra_tokens,
-            room=query.options.answer_room,
-        )
+def _relay(query: Query, plan: Plan, strategy: Strategy, send: SendChunk) -> Relay | None:
+    """Thinking that goes back to a provider with a tool's result must be the winner's own."""
+    whole = isinstance(plan.strategy or strategy, Single | Reasoning | Reference)
+    thinking = plan.name in ("auto", "vote", "race", "first_finish") and (query.request.n or 1) == 1
+    if whole or (thinking and not query.request.tools):
+        return Relay(send, whole=whole, request=query.request)
+    return None
 
 
-def _keeps_room(query: Query, plan: Plan, limits: Limits) -> bool:
+def _keeps_room(query: Query, plan: Plan, limits: Limits, *, alone: bool) -> bool:
     """A lone sample with no budget goes to the engine as the caller wrote it."""
     if "continuation" in plan.context.capabilities.lacks:
         return False
-    return bool(limits.budget or limits.room or (query.max_tokens and not isinstance(plan.strategy, Single)))
-
-
-def _strategy(query: Query, plan: Plan) -> Strategy:
-    if plan.strategy is None and plan.scorer is not None:
-        return UntilGood(plan.scorer, plan.weights.price, plan.samples)
-    strategy = plan.strategy or plan.policy.auto(plan.weights, plan.samples)
-    if (choices := query.request.n or 1) == 1:
-        return strategy
-    return Several(choices=choices, of=None if isinstance(strategy, Single) else strategy)
+    return bool(limits.budget or limits.room or (query.max_tokens and not alone))
 
 
 @asynccontextmanager
@@ -162,5 +184,7 @@ async def open_router(
     policy = load_policy(routing.policy)
     install_plugins()
     async with open_scorers(routing) as scorers, open_fleet(engines) as fleet:
+        if all(engine.models for engine in fleet.engines):  # One that is still starting may have any model.
+            check_listed(routing.cascades, {model["id"] for model in fleet.models()})
         with closing(Comparer()) as comparer:
             yield Router(fleet, policy, comparer, scorers, routing)

@@ -1,16 +1,23 @@
 """A chat request, checked once at the boundary."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from thinkrate.estimators.answers import Shape, shape_of
+from thinkrate.estimators.comparable import comparable
+from thinkrate.estimators.difficulty.prompts import prompt_features
 from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Tier
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
-from thinkrate.router.settings import Effort
+from thinkrate.router.settings import Effort, Fields, Match, Probability
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+TaskName = Annotated[str, Meta(pattern=r"^\w[\w .:/@+-]{0,63}\Z")]
 RepetitionPenalty = Annotated[float, Meta(ge=-2, le=2)]
 
 UNSAFE_FIELDS = frozenset(
@@ -37,6 +44,7 @@ HARMLESS = {"priority": 0, "best_of": 1, "use_beam_search": False}
 """The engines' own defaults, which some clients spell out."""
 OWN_FIELDS = ("thinkrate", "stream", "stream_options", "stream_interval", "n")
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+CHARACTERS_A_TOKEN = 4
 EFFORTS = ("low", "medium", "high")
 
 
@@ -44,6 +52,8 @@ class Caller(Struct, frozen=True):
     name: str = "local"
     admin: bool = False
     cache_salt: str | None = None
+    batch: bool = False
+    """Whether its work yields to the rest."""
 
 
 LOCAL = Caller()
@@ -64,6 +74,14 @@ class RequestOptions(Struct):
     """Tokens kept for an answer from a sample that meets its cap. 0 keeps none."""
     trace: bool = False
     """Put every call and decision in the receipt."""
+    task: TaskName | None = None
+    """Names the task, in place of recognising it."""
+    vote_on: Fields | None = None
+    """The fields of a JSON reply or a tool call that are its answer."""
+    match: Match | None = None
+    """Give the accuracy of this vote, such as vote:8, for as few tokens as can be."""
+    min_confidence: Probability | None = None
+    """Keep buying, within the budget, until the answer is this sure."""
 
 
 class ContentPart(Struct):
@@ -117,7 +135,7 @@ class Request(Struct):
     cache_salt: str | None = None
 
 
-class Query(Struct):
+class Query(Struct, dict=True):
     request: Request
     options: RequestOptions
     parameters: Json
@@ -126,9 +144,20 @@ class Query(Struct):
     """What every sample sends to the engine."""
     turns: list[tuple[str, str]]
     caller: Caller
+    batch: bool = False
+    """Whether its key or its task yields to other work."""
+    task: str = ""
+    """The task whose history it goes by. `Planner.resolve` fills in this field and those below."""
+    fingerprint: str = ""
+    """The same; or for a rare template, which shares a task with others, the name that it would have."""
+    tiers: tuple[Tier, ...] = ()
+    """Those of its cascade, if it asks for one."""
+    extra_temperature: float | None = None
+    """For the samples after the first, where it asks for greedy decoding and its task has such a rule."""
 
     @classmethod
-    def parse(cls, body: Any, caller: Caller = LOCAL) -> "Query":
+    def parse(cls, body: Any, caller: Caller = LOCAL, task: str | None = None) -> "Query":
+        """`task` is the name that a header gave."""
         try:
             # Engines take 100.0 for 100, and "0.7" for 0.7, so their clients may send them.
             request = msgspec.convert(body, Request, strict=False)
@@ -136,6 +165,11 @@ class Query(Struct):
             raise InputError.invalid(error, "request") from None
         refuse_unsafe(body)
         options = request.thinkrate or RequestOptions()
+        if task and options.task is None:
+            try:
+                options.task = msgspec.convert(task, TaskName)
+            except msgspec.ValidationError as error:
+                raise InputError.invalid(error, "X-Thinkrate-Task header") from None
         given = body.get("thinkrate") or {}
         request.model, named = split_name(request.model)
         for key in named.keys() - given.keys():
@@ -146,11 +180,58 @@ class Query(Struct):
             key: value for key, value in given.items() if key not in RequestOptions.__struct_fields__
         }
         turns = [(message.role, message.text) for message in request.messages]
-        return cls(request, options, parameters, forwarded, turns, caller)
+        return cls(request, options, parameters, forwarded, turns, caller, caller.batch)
 
     @property
     def model(self) -> str:
         return self.request.model
+
+    @property
+    def reference(self) -> str:
+        """The engines' name for the model that would answer with no router."""
+        return self.tiers[-1].model if self.tiers else self.request.model
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.body, self.turns, self.options.vote_on)
+
+    @cached_property
+    def prompt_tokens(self) -> int:
+        """An estimate, from its text and its tools."""
+        tools = len(msgspec.json.encode(self.request.tools)) if self.request.tools else 0
+        return (tools + sum(len(text) for _, text in self.turns)) // CHARACTERS_A_TOKEN
+
+    @cached_property
+    def features(self) -> tuple[float, ...]:
+        return prompt_features(self.turns)
+
+    @cached_property
+    def comparable_chance(self) -> float:
+        return comparable(self.turns)
+
+    @property
+    def greedy(self) -> str | None:
+        """The setting that would make its samples copies of one another, if it has one."""
+        if self.extra_temperature is not None:
+            return None
+        return (
+            "temperature: 0"
+            if self.request.temperature == 0
+            else "top_k: 1"
+            if self.request.top_k == 1
+            else None
+        )
+
+    def for_tier(self, tier: Tier) -> "Query":
+        return replace(
+            self,
+            request=replace(self.request, model=tier.model),
+            body=with_fields(self.body, tier.fields | {"model": tier.model}),
+        )
+
+    def for_extra_samples(self) -> "Query":
+        body = {field: value for field, value in self.body.items() if (field, value) != ("top_k", 1)}
+        return replace(self, body=body | {"temperature": self.extra_temperature})
 
     @property
     def max_tokens(self) -> int | None:
@@ -160,6 +241,16 @@ class Query(Struct):
     def wants_json(self) -> bool:
         form = self.request.response_format
         return form is not None and form.type in ("json_object", "json_schema")
+
+
+def with_fields(body: Json, fields: Json) -> Json:
+    """An object among the fields, such as `chat_template_kwargs`, is merged with the body's own."""
+    merged = {
+        field: body[field] | value
+        for field, value in fields.items()
+        if isinstance(value, dict) and isinstance(body.get(field), dict)
+    }
+    return body | fields | merged
 
 
 def refuse_unsafe(body: Json) -> None:

@@ -1,20 +1,24 @@
-"""How a request went: its choices, its usage, its receipt and its record."""
+"""A request as it runs, and then how it went: its choices, its usage, its receipt and its record."""
 
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.records import RECORD_FORMAT, Record, Sample
 from thinkrate.policies.calls import Call
-from thinkrate.policies.episode import Outcome
+from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.execution.live import DEADLINE, QUOTA, LiveDriver
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 
 SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "reasoning_effort")
+VOTING = frozenset(("auto", "vote", "race"))
+"""The strategies whose winner is the one that most samples agree with."""
+MAX_ALTERNATIVES = 8
 
 
 class Run:
@@ -22,6 +26,86 @@ class Run:
         self.id, self.query, self.plan, self.driver, self.created = request_id, query, plan, driver, created
         self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
         self.seconds = 0.0
+        self._halted = False
+
+    def halt(self) -> None:
+        """Start no further sample, because the engines are overloaded."""
+        self._halted = True
+        self.ledger.start_no_more_samples()
+
+    def end(self, seconds: float) -> None:
+        self.seconds, outcome = seconds, self.outcome
+        if outcome.call is None:
+            self.driver.close()
+        elif (
+            self.plan.name in VOTING and len(self._finished) > 1 and not (outcome.others or self.query.tiers)
+        ):
+            outcome.call = self.driver.sampler.reader.elect(self._finished, outcome.call)
+
+    @property
+    def _finished(self) -> list[Call]:
+        return [call for call in self.ledger.calls if call.state == "finished" and call.spec.plain]
+
+    @property
+    def cut_by_load(self) -> bool:
+        return self._halted and self.ledger.refusal == "sample limit"
+
+    @property
+    def pressure(self) -> float:
+        return 1.0 if self.cut_by_load else self.plan.pressure
+
+    @property
+    def audited(self) -> bool:
+        return self.plan.audit and bool(self.chosen)
+
+    @property
+    def warnings(self) -> list[str]:
+        return self.driver.sampler.warnings
+
+    @property
+    def tier(self) -> str | None:
+        """In a cascade, the tier that wrote the reply."""
+        call = self.outcome.call
+        return self.query.tiers[call.spec.tier].name if call is not None and self.query.tiers else None
+
+    @property
+    def cost(self) -> float:
+        """In money if `priced`, and otherwise in completion tokens."""
+        return self.driver.episode.cost
+
+    @property
+    def priced(self) -> bool:
+        return self.plan.context.tiers[-1].priced
+
+    @cached_property
+    def confidence(self) -> Confidence | None:
+        call = self.outcome.call
+        if call is None or call.group is None:
+            return None
+        return self.outcome.confidence or self.plan.policy.confidence(self.plan.context, self._finished, call)
+
+    @cached_property
+    def fields(self) -> dict[str, float] | None:
+        """Each compared field's confidence: that of a vote on it alone, and at least the answer's."""
+        finished, chosen = self._finished, self.outcome.call
+        if chosen not in finished or self.confidence is None:
+            return None
+        known: dict[tuple[int | None, ...], float] = {}
+        found = self.driver.sampler.reader.fields(finished, chosen) or {}
+        for groups in set(map(tuple, found.values())):
+            calls = [replace(call, group=group) for call, group in zip(finished, groups, strict=True)]
+            own = self.plan.policy.confidence(self.plan.context, calls, calls[finished.index(chosen)])
+            known[groups] = round(max(own.value, self.confidence.value), 4)
+        return {name: known[tuple(groups)] for name, groups in found.items()} or None
+
+    def alternatives(self) -> list[Json]:
+        """The other answers, the commonest first."""
+        chosen = self.outcome.call
+        found: dict[int, Json] = {}
+        for call in self._finished:
+            if call.group is not None and (chosen is None or call.group != chosen.group):
+                found.setdefault(call.group, {"answer": call.answer, "votes": 0})["votes"] += 1
+        return sorted(found.values(), key=lambda other: -other["votes"])[:MAX_ALTERNATIVES]
 
     @property
     def outcome(self) -> Outcome:
@@ -45,13 +129,13 @@ class Run:
     @property
     def reason(self) -> str:
         call = self.outcome.call
-        if self.ledger.closed == "deadline":
-            return "deadline"
+        if self.ledger.closed in (DEADLINE, QUOTA):
+            return self.ledger.closed
         if call is not None and call.state == "cut":
             met = call.tokens == call.limit or self.chosen[0].forced
             own = call.before + (call.limit or 0) == self.query.max_tokens
             return "budget" if self.ledger.limits.budget and met and not own else "length"
-        return self.plan.reason or self.outcome.reason
+        return "load" if self.cut_by_load else self.plan.reason or self.outcome.reason
 
     @cached_property
     def difficulty(self) -> float:
@@ -72,7 +156,9 @@ class Run:
         errors = [reply.error for reply in self.replies.values() if reply.error is not None]
         if errors:
             return max(errors, key=lambda error: error.refused)
-        if self.ledger.closed == "deadline":
+        if self.ledger.closed == QUOTA:
+            return EngineError("The key's quota ran out before there was a reply.", 429)
+        if self.ledger.closed == DEADLINE:
             return EngineError(
                 "The deadline passed before the engine made a token.", 408, "thinkrate.deadline"
             )
@@ -111,6 +197,10 @@ class Run:
             "effort": self.plan.effort,
             "difficulty": round(float(self.difficulty), 4),
             "answer": call and call.answer,
+            "confidence": self.confidence and round(self.confidence.value, 4),
+            "confidence_basis": self.confidence and self.confidence.basis,
+            "alternatives": self.alternatives(),
+            "task": self.query.fingerprint,
             "policy": self.plan.policy.version,
             "reason": self.reason,
             "samples": self.ledger.samples,
@@ -130,10 +220,14 @@ class Run:
             ),
         }
         receipt |= self.outcome.details or {}
+        optional = {"fields": self.fields, "tier": self.tier, "cost": self.cost if self.priced else None}
+        receipt |= {name: value for name, value in optional.items() if value is not None}
+        if (wanted := self.query.options.min_confidence) is not None:
+            receipt["confidence_met"] = self.confidence is not None and self.confidence.value >= wanted
         if self.chosen and self.chosen[0].forced:
             receipt["forced"] = True
-        if self.driver.sampler.warnings:
-            receipt["warnings"] = self.driver.sampler.warnings
+        if self.warnings:
+            receipt["warnings"] = self.warnings
         if self.query.options.trace:
             receipt["trace"] = self.trace()
         return receipt
@@ -172,6 +266,8 @@ class Run:
             model=query.model,
             sampling=sampling or None,
             complete=False,
+            tiers=list(query.tiers) or None,
+            task=query.task,
             format=RECORD_FORMAT,
         )
 
@@ -179,6 +275,8 @@ class Run:
         sample = (self.replies.get(call) or Reply()).sample(text=text)
         sample.tokens, sample.start, sample.role = call.tokens, call.start, call.spec.role
         sample.score, sample.parent = call.score, None if call.spec.parent is None else call.spec.parent.index
+        sample.prompt_tokens = call.prompt_tokens or None
+        sample.tier = self.query.tiers[call.spec.tier].name if self.query.tiers else None
         if call.state not in ("finished", "cut", "failed"):
             sample.end, sample.answer, sample.signals = "cancelled", None, None
         return sample

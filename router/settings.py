@@ -1,39 +1,41 @@
-"""The operator's settings for engines and routing. Each field is an option, a variable and a TOML key."""
+"""The operator's settings for routing. Each field is an option, a variable and a TOML key."""
 
 import math
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
-from urllib.parse import urlsplit
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Tier
+from thinkrate.router.tiers import read_cascades, read_tables
 
 Effort = Literal["low", "medium", "high"]
-EngineKind = Literal["vllm", "sglang", "llamacpp", "ollama", "hosted", "transformers", "generic"]
+MATCH = r"^vote:[1-9][0-9]{0,3}$"
 
 
-@dataclass(frozen=True, kw_only=True)
-class EngineSettings:
-    upstream: list[str] = field(default_factory=list)
-    """An engine's URL, with or without /v1. Repeat for several."""
-    upstream_key: list[str] = field(default_factory=list, repr=False)
-    """The API key of each upstream, in order; `-` for one that has none."""
-    engine: EngineKind | None = None
-    """What the upstreams run, if their model lists do not say."""
-    upstream_timeout: float = 600
-    """Seconds of silence after which a streamed call has failed."""
+Match = Annotated[str, Meta(pattern=MATCH)]
+Fields = Annotated[
+    list[Annotated[str, Meta(min_length=1, max_length=256)]], Meta(min_length=1, max_length=256)
+]
+Probability = Annotated[float, Meta(ge=0, le=1)]
 
-    def __post_init__(self) -> None:
-        urls = [url for given in self.upstream for url in re.split(r",(?=\s*https?://|$)", given) if url]
-        keys = [key.strip() for key in self.upstream_key]
-        object.__setattr__(self, "upstream", [_base_url(url) for url in urls])
-        object.__setattr__(self, "upstream_key", keys)
-        require(self, ("upstream_timeout",), least=0.001)
-        if not all(key.isascii() and key.isprintable() for key in keys):
-            raise InputError("An --upstream-key has a character that a header cannot carry.", "upstream_key")
-        if any(urlsplit(url).username and key != "-" for url, key in zip(self.upstream, keys, strict=False)):
-            raise InputError("Give an upstream either a key or a user in its URL, not both.", "upstream_key")
+
+class TaskRules(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True):
+    """An operator's rules for one task. A request's own options come first."""
+
+    effort: Effort | None = None
+    vote_on: Fields | None = None
+    match: Match | None = None
+    min_confidence: Probability | None = None
+    comparable: bool | None = None
+    temperature: Annotated[float, Meta(gt=0, le=2)] | None = None
+    """For the samples after the first, where the client asks for greedy decoding."""
+    batch: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +44,16 @@ class RoutingSettings:
     """A folder written by `thinkrate train`, in place of the shipped policy."""
     effort: Effort = "medium"
     """The effort of requests that name none."""
+    match: str | None = None
+    """Give the accuracy of a vote of N for as few tokens as can be, written as vote:N."""
+    cascade: str | None = None
+    """Cascades by name, each a list of tiers: [[cascade.NAME]] tables in the TOML file, or else JSON."""
+    tiers: list[str] = field(default_factory=list)
+    """Make a cascade of one model's own settings, as MODEL=effort or MODEL=thinking."""
+    task: str | None = None
+    """Rules for tasks by name: [task.NAME] tables in the TOML file, or else JSON."""
+    shadow: float | None = None
+    """Give every client the reference's reply, and on this share find out what routing would have done."""
     vote_on: list[Literal["tools", "json", "prose"]] = field(default_factory=list)
     """Kinds of query on which `auto` may buy more than one sample, beside those with a comparable answer."""
     max_samples: int = 64
@@ -60,25 +72,18 @@ class RoutingSettings:
     def __post_init__(self) -> None:
         require(self, ("max_samples", "max_budget"), least=1)
         require(self, ("extra_tokens",), least=0)
+        require(self, ("shadow",), least=0, most=1)
+        if self.match is not None and not re.fullmatch(MATCH, self.match):
+            raise InputError(f"--match is {self.match!r}, and must be like vote:8.", "match")
+        _ = self.cascades, self.rules  # Bad tables are refused at once.
 
+    @cached_property
+    def cascades(self) -> Mapping[str, tuple[Tier, ...]]:
+        return read_cascades(self.cascade, self.tiers)
 
-def _base_url(given: str) -> str:
-    """An engine's URL, less the endpoint that may have been pasted with it. It may hold a password."""
-    url = given.strip().rstrip("/").removesuffix("/chat/completions").removesuffix("/models")
-    fault = None
-    try:
-        parts = urlsplit(url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            fault = "it needs http:// or https://, and a host"
-        elif parts.query or parts.fragment:
-            fault = "it can have no `?` or `#`"
-        elif parts.port == 0:
-            raise ValueError
-    except ValueError:
-        fault = "its host or port is not valid"
-    if fault:
-        raise InputError(f"An upstream must be a URL such as http://127.0.0.1:8000: {fault}.", "upstream")
-    return url
+    @cached_property
+    def rules(self) -> Mapping[str, TaskRules]:
+        return read_tables("task", self.task, TaskRules)
 
 
 def require(settings: object, names: tuple[str, ...], least: float, most: float = math.inf) -> None:

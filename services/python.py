@@ -16,6 +16,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.core import Router, open_router
 from thinkrate.router.engines.client import EngineError
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.files.policies import check_folder, load_policy, save_policy
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import check_trace_name, read_traces, trace_files
@@ -30,7 +31,7 @@ from thinkrate.router.offline.recording.patience import served_model
 from thinkrate.router.offline.recording.run import RecordingJob, Status
 from thinkrate.router.query import Query
 from thinkrate.router.replay.datasets import questions_from
-from thinkrate.router.settings import EngineSettings, RoutingSettings
+from thinkrate.router.settings import RoutingSettings
 
 __all__ = [
     "Answer",

@@ -53,7 +53,7 @@ class Auto(Struct, frozen=True):
         watch = StateTracker(
             episode, state := FeatureState(self.predictor.reading, context.features, context.typical)
         )
-        if not rules.haste:
+        if not (rules.haste or episode.started):
             episode.start()
             episode.note("Starting one sample, as the wait has no price.")
             yield WAIT

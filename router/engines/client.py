@@ -13,7 +13,7 @@ import msgspec
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.load import Load, read_load
 from thinkrate.router.engines.providers import PROVIDERS, identify
-from thinkrate.router.settings import EngineKind
+from thinkrate.router.engines.settings import EngineKind
 
 Json = dict[str, Any]
 

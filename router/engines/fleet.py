@@ -13,7 +13,7 @@ import aiohttp
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.connections import Connector
-from thinkrate.router.settings import EngineSettings
+from thinkrate.router.engines.settings import EngineSettings
 
 log = logging.getLogger(__name__)
 

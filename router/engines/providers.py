@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.router.settings import EngineKind
+from thinkrate.router.engines.settings import EngineKind
 
 
 class Provider(Struct, frozen=True, kw_only=True):

@@ -1,23 +1,27 @@
 """How many tokens to ask an engine for at a time. Reading chunks is most of the router's CPU."""
 
-from thinkrate.policies.strategies.single import Single
-from thinkrate.router.run import Run
+from thinkrate.router.execution.relay import Relay
+from thinkrate.router.plan import Plan
+from thinkrate.router.query import Query
 
-LEAST, GUESS, MOST = 16, 32, 256
+THINKING, LEAST, GUESS, MOST = 8, 16, 32, 256
 
 
-def chunk_size(run: Run, typical: float | None) -> int | None:
-    """As many as the request allows; None for the whole sample in one piece."""
-    query, plan = run.query, run.plan
-    alone = isinstance(plan.strategy, Single)
+def chunk_sizes(
+    query: Query, plan: Plan, relay: Relay | None, typical: float | None, *, alone: bool, budget: bool
+) -> tuple[int | None, int | None]:
+    """For the first call and for the rest: as many as may be, or None for a sample in one piece."""
     # Engines' streaming tool parsers expect one token at a time.
-    if run.driver.sampler.relay is not None or (query.request.tools and not alone):
-        return 1
+    if (relay is not None and relay.whole) or (query.request.tools and not alone):
+        return 1, 1
     if query.options.deadline:
-        return LEAST
-    if alone and not run.ledger.limits.budget:
-        return None
-    if typical is None:
-        return GUESS
-    # `auto` acts on how far unfinished samples have run. Otherwise that only estimates what was cancelled.
-    return max(LEAST, min(MOST, int(typical) // (3 if plan.adaptive else 2)))
+        rest = LEAST
+    elif typical is None:
+        rest = GUESS
+    else:
+        # `auto` acts on how far unfinished samples have run. Otherwise that only counts what is cancelled.
+        rest = max(LEAST, min(MOST, int(typical) // (3 if plan.adaptive else 2)))
+    if relay is not None:
+        return THINKING, rest
+    whole = (alone or plan.tentative) and not (budget or query.options.deadline)
+    return None if whole else rest, None if whole and alone else rest

@@ -1,19 +1,50 @@
 """The live driver: a strategy run against engines, as `replay` runs it against recordings."""
 
 import asyncio
+from collections.abc import Callable, Sequence
 
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import NEVER, Episode
 from thinkrate.router.execution.batches import alike
 from thinkrate.router.execution.continuation.continued import Continued
-from thinkrate.router.execution.reading import logprob_sum
+from thinkrate.router.execution.logprobs import logprob_sum
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
 
+DEADLINE, QUOTA = "deadline", "quota"
+"""Why a run may be stopped from outside."""
+
+
+class CallGate:
+    """Decides when each of a request's calls may reach an engine. This one lets all through."""
+
+    async def enter(self, call: Call) -> None:
+        pass
+
+    def enter_together(self, calls: Sequence[Call]) -> bool:
+        """Let all in at once, or none."""
+        return True
+
+    def leave(self, call: Call) -> None:
+        """It is harmless for a call that never entered."""
+
+
+OPEN = CallGate()
+
 
 class LiveDriver:
-    def __init__(self, episode: Episode, sampler: Sampler, *, linger: bool = False) -> None:
+    def __init__(
+        self,
+        episode: Episode,
+        sampler: Sampler,
+        *,
+        linger: bool = False,
+        sampler_for: Callable[[Call], Sampler] | None = None,
+    ) -> None:
         self.episode, self.sampler = episode, sampler
+        self.sampler_for = sampler_for or (lambda _: sampler)
+        """`sampler` is the reference's. Other tiers have their own, which share its replies."""
+        self.gate = OPEN
         self.linger = linger
         """Let the calls that the strategy cancels run on to their ends, for an audit."""
         self.tasks: dict[Call, asyncio.Task[None]] = {}
@@ -25,7 +56,7 @@ class LiveDriver:
     async def run(self, seconds: float | None = None) -> None:
         """Drive the episode to its outcome. However this ends, every call is settled."""
         timer = (
-            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.stop, "deadline")
+            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.stop, DEADLINE)
         )
         try:
             self._step()
@@ -51,6 +82,9 @@ class LiveDriver:
     def _step(self) -> None:
         self._woken.clear()
         episode = self.episode
+        if self.sampler.reader.revised:
+            self.sampler.reader.revised = False
+            episode.recount()
         ask = episode.advance()
         while ask is not None:
             ask = episode.advance(ask.model.predict([ask.row])[0])
@@ -70,7 +104,7 @@ class LiveDriver:
         joined = []
         for call in calls:
             call.lag = 0
-            if call.spec.together and self.sampler.joins(call):
+            if call.spec.together and self.sampler_for(call) is self.sampler and self.sampler.joins(call):
                 joined.append(call)
             else:
                 self.tasks[call] = asyncio.create_task(self._make(call))
@@ -79,25 +113,36 @@ class LiveDriver:
             self._batches |= dict.fromkeys(batch, batch)
 
     async def _make_together(self, calls: list[Call]) -> None:
+        try:
+            if self.gate.enter_together(calls):
+                await self._share_request(calls)
+            if left := [call for call in calls if call.open]:
+                await asyncio.gather(*map(self._make, left))
+        finally:
+            self._woken.set()
+
+    async def _share_request(self, calls: list[Call]) -> None:
         replies = self.sampler.replies
         try:
             await self.sampler.perform_together(calls, self._progress)
             for call in calls:
                 if call.open and call in replies:
                     self._settle(call, replies[call])
-            if left := [call for call in calls if call.open]:
-                await asyncio.gather(*map(self._make, left))
         finally:
-            self._woken.set()
+            for call in calls:
+                self.gate.leave(call)
 
     async def _make(self, call: Call) -> None:
         try:
-            reply = await self.sampler.perform(call, self._progress)
-            while call.open and self.sampler.can_retry(call, reply) and self.episode.ledger.restart(call):
-                reply = await self.sampler.perform(call, self._progress)
+            await self.gate.enter(call)
+            sampler = self.sampler_for(call)
+            reply = await sampler.perform(call, self._progress)
+            while call.open and sampler.can_retry(call, reply) and self.episode.ledger.restart(call):
+                reply = await sampler.perform(call, self._progress)
             if call.open:
                 self._settle(call, reply)
         finally:
+            self.gate.leave(call)
             self._woken.set()
 
     def _settle(self, call: Call, reply: Reply) -> None:
@@ -110,19 +155,27 @@ class LiveDriver:
             call.stop = reply.stop
             if call.logprob is not None and spec.parent is not None:
                 call.logprob += spec.parent.logprob or 0.0
-        # What a strategy builds on a sample may be refused where the caller's own request is not.
-        if reply.error is not None and reply.error.refused and spec.parent is None and not spec.aside:
+        tiers, own = self.episode.context.tiers, spec.parent is None and not spec.aside
+        # A cheap tier, or what a strategy builds on a sample, may be refused where the request is not.
+        if reply.error is not None and reply.error.refused and own and tiers[spec.tier] is tiers[-1]:
             self.episode.ledger.close("the engine refused the request")
+        elif reply.error is not None and len(tiers) > 1:
+            warning = (
+                f"The tier {tiers[spec.tier].name!r} failed ({reply.error.status}), and was passed over."
+            )
+            if warning not in self.sampler.warnings:
+                self.sampler.warnings.append(warning)
         self.episode.settle(call, reply.end)
 
     def _progress(self, call: Call, reply: Reply) -> None:
         if not call.open:
             return
         step, call.tokens = reply.tokens - call.tokens, reply.tokens
+        call.prompt_tokens = reply.usage.get("prompt_tokens") or 0
         if reply.finish_reason is not None:
             call.lag = 0
         elif call.tokens <= 1:  # vLLM sends the first token at once, whatever the size of later chunks.
-            call.lag = self.sampler.call_options.chunk or 0
+            call.lag = self.sampler.call_options.of(call).chunk or 0
         elif step:
             call.lag = step
         # A mark that a sample passes in its last chunk is struck when that sample is settled.

@@ -1,15 +1,34 @@
-"""What a reply that has ended says: its answer, and how sure the model was."""
+"""Reads the answers of one request's replies, and sorts them into groups."""
 
 from thinkrate.estimators.answers import extract
 from thinkrate.estimators.answers.equality import json_answer, tool_answer
 from thinkrate.estimators.answers.thinking import split_thinking
-from thinkrate.router.engines.client import Json
+from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.reply import Reply
+from thinkrate.router.grouping import Comparer, Groups
 from thinkrate.router.query import Query
 
-LEEWAY = (1.5, 32)
-"""Thinking is measured by its share of the text, so it has overrun only past this multiple and margin."""
+
+class Reader:
+    def __init__(self, query: Query, comparer: Comparer, warnings: list[str]) -> None:
+        self._query, self.groups, self._warnings = query, Groups(comparer), warnings
+        self.revised = False
+        """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
+
+    async def read(self, call: Call, reply: Reply) -> None:
+        """Fill in the answer and the group of a reply that has ended."""
+        reply.answer = answer_in(reply, self._query)
+        if reply.answer is not None:
+            reply.group = await self.groups.add(reply.answer)
+
+    def elect(self, finished: list[Call], chosen: Call) -> Call:
+        """The sample to return, once a vote among `finished` has led to `chosen`."""
+        return chosen
+
+    def fields(self, finished: list[Call], chosen: Call) -> dict[str, list[int | None]] | None:
+        """For each compared field of a structured reply, the group of each finished call's value."""
+        return None
 
 
 def answer_in(reply: Reply, query: Query) -> str | None:
@@ -19,30 +38,3 @@ def answer_in(reply: Reply, query: Query) -> str | None:
     if query.wants_json:
         return json_answer(split_thinking(text)[1])
     return None if reply.finish_reason == "content_filter" else extract(text, query.turns[-1][1])
-
-
-def logprobs_in(reply: Reply) -> list[float]:
-    return [
-        value for entry in reply.logprobs.get("content", ()) if (value := entry.get("logprob")) is not None
-    ]
-
-
-def has_logprobs(reply: Reply) -> bool:
-    return reply.logprob is not None if isinstance(reply, Continued) else bool(reply.logprobs.get("content"))
-
-
-def logprob_sum(reply: Reply) -> float | None:
-    """Over all its tokens. Some engines give none for the thinking, which then counts as the rest does."""
-    if isinstance(reply, Continued):
-        return reply.logprob
-    values = logprobs_in(reply)
-    return sum(values) * reply.tokens / len(values) if values else None
-
-
-def overthought(reply: Reply, body: Json) -> bool:
-    """Whether the engine let the thinking run past the request's `thinking_token_budget`."""
-    budget = body.get("thinking_token_budget")
-    if not isinstance(budget, int) or budget < 0:
-        return False
-    thinking, visible = map(len, split_thinking(reply.full_text))
-    return reply.tokens * thinking / max(1, thinking + visible) > budget * LEEWAY[0] + LEEWAY[1]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from thinkrate.policies.calls import Ask, Call, Spec
 from thinkrate.router.engines.client import Engine, EngineError, Json
-from thinkrate.router.query import LIMIT_FIELDS, Query
+from thinkrate.router.query import LIMIT_FIELDS, Query, with_fields
 
 TOO_LONG = re.compile(r"context|max_model_len|too large|maximum[^.]* (length|tokens)", re.IGNORECASE)
 EXTENSIONS = {
@@ -37,18 +37,18 @@ class CallOptions(Struct, frozen=True):
     background: bool = False
     room: bool = False
     """Whether to keep back some of a sample's limit, to get an answer out of it if it is cut."""
+    first_chunk: int | None = 0
+    """The `chunk` of the request's first call, where that differs."""
+
+    def of(self, call: Call) -> "CallOptions":
+        return self if call.index or self.first_chunk == 0 else replace(self, chunk=self.first_chunk)
 
 
 def chat_body(query: Query, spec: Spec) -> Json:
     """The caller's request, as a strategy has changed it."""
     body = query.body
     if spec.params:
-        merged = {
-            field: body[field] | value
-            for field, value in spec.params.items()
-            if isinstance(value, dict) and isinstance(body.get(field), dict)
-        }
-        body = body | spec.params | merged
+        body = with_fields(body, spec.params)
     if isinstance(spec.task, Ask):
         body = {field: value for field, value in body.items() if not (spec.aside and field in ANSWER_FIELDS)}
         body["messages"] = _carried_on(body["messages"], spec.task)

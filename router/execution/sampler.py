@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from functools import cache
 
@@ -18,19 +18,18 @@ from thinkrate.router.execution.batches import batch_body, share_out
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.continuation.penalty import has_plugin
 from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.reading import answer_in, has_logprobs, logprobs_in, overthought
+from thinkrate.router.execution.logprobs import has_logprobs, logprobs_in, overthought
+from thinkrate.router.execution.reading import Reader
+from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.reply import Reply, events
 from thinkrate.router.execution.request_body import CallOptions, plainer, relent
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
-from thinkrate.router.grouping import Groups
 from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
 
-Relay = Callable[[int, Json], Awaitable[None]]
-"""Receives a call's index and each of its choices as it arrives."""
 OnProgress = Callable[[Call, Reply], None]
 
 WHOLE_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=5)
@@ -55,19 +54,36 @@ class Sampler:
         query: Query,
         fleet: Fleet,
         engine: Engine,
-        groups: Groups,
+        reader: Reader,
         call_options: CallOptions,
         scorers: ScorerRegistry = NO_SCORERS,
+        warnings: list[str] | None = None,
+        replies: dict[Call, Reply] | None = None,
     ) -> None:
-        self.query, self.fleet, self.groups, self.call_options = query, fleet, groups, call_options
+        self.query, self.fleet, self.reader, self.call_options = query, fleet, reader, call_options
         self.relay: Relay | None = None
         self.engine = engine
         """A query's calls stay on one engine, which has its prompt cached, until that engine fails."""
-        self.replies: dict[Call, Reply] = {}
-        self.warnings: list[str] = []
+        self.replies = {} if replies is None else replies
+        self.warnings = [] if warnings is None else warnings
         self.scoring = Scoring(query, scorers, self.warnings)
         self._requests = EngineRequests(query, self.replies)
         self._failed: set[Engine] = set()
+
+    def sibling(self, query: Query, engine: Engine) -> "Sampler":
+        """A sampler for the same request's calls that go to another tier, or have other fields."""
+        sampler = Sampler(
+            query,
+            self.fleet,
+            engine,
+            self.reader,
+            self.call_options,
+            self.scoring.scorers,
+            self.warnings,
+            self.replies,
+        )
+        sampler.relay = self.relay
+        return sampler
 
     async def perform(self, call: Call, progress: OnProgress) -> Reply:
         """Make one call. A failure is in the reply, not raised."""
@@ -80,7 +96,7 @@ class Sampler:
             if isinstance(task, PluginCheck):
                 reply.score, reply.end = await has_plugin(engine, self.query.model), "finished"
                 return reply
-            outgoing = await self._requests.make(call, engine, self.call_options)
+            outgoing = await self._requests.make(call, engine, self.call_options.of(call))
             reply = self.replies[call] = outgoing.reply
             await self._generate(outgoing, call, progress)
             await self._finish(outgoing, call, progress)
@@ -184,8 +200,7 @@ class Sampler:
 
     async def _pass_on(self, call: Call, reply: Reply, choice: Json) -> None:
         assert self.relay is not None
-        reply.relayed = True
-        await self.relay(call.index, choice if self.query.request.logprobs else choice | {"logprobs": None})
+        await self.relay.pass_on(call, reply, choice)
 
     async def _finish(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
         reply = outgoing.reply
@@ -216,11 +231,9 @@ class Sampler:
             reply.add({"choices": [choice]})
             if reply.relayed:
                 await self._pass_on(call, reply, choice)
-        reply.answer = answer_in(reply, self.query)
         if self.call_options.signals:
             reply.signals = signals(reply.full_text, logprobs_in(reply) or None)
-        if reply.answer is not None:
-            reply.group = await self.groups.add(reply.answer)
+        await self.reader.read(call, reply)
 
     async def _score(self, call: Call, task: Score, progress: OnProgress) -> Reply:
         if (judge := self.scoring.scorers.judges.get(task.scorer)) is None:

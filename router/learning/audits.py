@@ -59,15 +59,14 @@ class Auditor:
         self._reserved = 0
         self._random = Random()
 
-    def draw(self, query: Query, plan: Plan) -> None:
+    def draw(self, query: Query, plan: Plan) -> Plan:
         """Before any token and whatever the arm, so that audits are a fair sample of requests."""
         if self._random.random() >= self._share or not unconstrained(query, plan) or query.options.samples:
-            return
+            return plan
         if len(self._running) < RUNNING and self._left() > AUDIT_SAMPLES * (plan.context.typical or 0):
-            plan.audit = True
-            plan.signals |= {"text"}
-        else:
-            self._done.labels("skipped").inc()
+            return replace(plan, audit=True, signals=plan.signals | {"text"})
+        self._done.labels("skipped").inc()
+        return plan
 
     def start(self, run: Run, episode: Logged, names: Names) -> None:
         task = asyncio.create_task(self._audit(run, episode, names, len(self._running) < RUNNING))
@@ -116,8 +115,10 @@ class Auditor:
                     await asyncio.sleep(IDLE_POLL)
             if (budget := min(self._left(), ample)) < 1:
                 break
-            call_options = replace(own.call_options, chunk=MOST, first_seed=started, background=True)
-            sampler = Sampler(run.query, own.fleet, engine, own.groups, call_options)
+            call_options = replace(
+                own.call_options, chunk=MOST, first_chunk=0, first_seed=started, background=True
+            )
+            sampler = Sampler(run.query, own.fleet, engine, own.reader, call_options)
             wave = Episode.begin(Vote(samples=missing, wait=True), QueryContext(), Limits(budget, limit))
             self._reserved += budget
             try:

@@ -135,10 +135,10 @@ class Learning:
         except StoreError as error:
             log.warning("The last requests could not be logged: %s", error)
 
-    def _choose_arm(self, query: Query, plan: Plan) -> None:
+    def _choose_arm(self, query: Query, plan: Plan) -> Plan:
         if self._settings.bandit:
-            self._serving.choose_arm(query, plan)
-        self._auditor.draw(query, plan)
+            plan = self._serving.choose_arm(query, plan)
+        return self._auditor.draw(query, plan)
 
     def _log_after_reply(self, run: Run) -> None:
         asyncio.get_running_loop().call_soon(self._log, run)
@@ -147,7 +147,7 @@ class Learning:
         names = Names(self._keys.own, run.id, text=self.keeps_text)
         episode = logged(run, names)
         self._writer.add(episode)
-        if run.plan.audit:
+        if run.audited:
             self._auditor.start(run, episode, names)
 
     def _ticket(self, claim: Claim) -> Ticket | None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from random import Random
 
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from thinkrate.estimators.errors import InputError
@@ -48,26 +49,29 @@ class Serving:
         self._demanding = [(arm.name, arm.fixed) for arm in bandits.arms if arm.fixed and not arm.replayable]
         self._random = Random()
 
-    def choose_policy(self, query: Query, plan: Plan) -> None:
+    def choose_policy(self, query: Query, plan: Plan) -> Plan:
         if self.trial is not None and self._random.random() < self.releases.share:
-            plan.policy = self.trial.policy
-            plan.weights = plan.policy.efforts[plan.effort]
+            return replace(plan, policy=self.trial.policy, weights=self.trial.policy.efforts[plan.effort])
+        return plan
 
-    def choose_arm(self, query: Query, plan: Plan) -> None:
+    def choose_arm(self, query: Query, plan: Plan) -> Plan:
         """A request held back by load or by its own limits would misjudge any arm, and gets `auto`."""
-        if not (unconstrained(query, plan) and plan.context.typical):
-            return
+        if (
+            not (unconstrained(query, plan) and plan.context.typical)
+            or plan.match
+            or query.options.min_confidence
+        ):
+            return plan
         bandit = self.trial if self.trial is not None and plan.policy is self.trial.policy else self.bandit
         difficulty = float(plan.policy.difficulty(plan.context))
         barred = frozenset(
             name for name, strategy in self._demanding if lacking(strategy, plan.context.capabilities)
         )
-        draw = plan.draw = bandit.choose(
-            query.model, difficulty, plan.weights, self._random, plan.samples, barred
-        )
-        if draw.arm != AUTO:
-            plan.strategy = bandit.arms[draw.arm].strategy(plan.policy, plan.weights, plan.samples)
-            plan.name = draw.arm.partition(":")[0]
+        draw = bandit.choose(query.model, difficulty, plan.weights, self._random, plan.samples, barred)
+        if draw.arm == AUTO:
+            return replace(plan, draw=draw)
+        strategy = bandit.arms[draw.arm].strategy(plan.policy, plan.weights, plan.samples)
+        return replace(plan, draw=draw, strategy=strategy, name=draw.arm.partition(":")[0])
 
     async def refresh(self) -> None:
         """Follow the store. Requests that are running keep the policy that they began with."""

@@ -6,6 +6,8 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from msgspec.structs import replace
+
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import TICK
@@ -42,6 +44,7 @@ class Operations:
         for engine in router.fleet.engines:
             engine.load.stated = settings.capacity
         router.admit, router.set_price = self._admit, self._set_price
+        router.planner.prices = settings.prompt_price, settings.completion_price
         router.observers.append(self._observe)
 
     @property
@@ -88,7 +91,7 @@ class Operations:
         model = max((listed["id"] for listed in self._fleet.models()), key=self.pressure, default="other")
         base, pressure = self.router.policy.efforts[effort], self.pressure(model)
         return Snapshot(
-            weights=weights_at(base, self.pricing.level(model, effort, pressure)),
+            weights=weights_at(base, self.pricing.level(pressure)),
             base_weights=base,
             pressure=pressure,
             running=self.admission.running + round(self._peers.others("running")),
@@ -123,21 +126,21 @@ class Operations:
         running = self.router.running
         overloaded = {
             model: self.admission.waiting(self._fleet.known(model)) or self._fleet.use(model) > 1
-            for model in {run.query.model for run in running}
+            for model in {run.query.reference for run in running}
         }
         for run in running:
-            self.pricing.review(run, overloaded=overloaded[run.query.model])
+            self.pricing.review(run, overloaded=overloaded[run.query.reference])
         if self.pricing.rate:
             self.pricing.rate.wait()
 
     @asynccontextmanager
     async def _admit(self, query: Query) -> AsyncIterator[None]:
         def expected() -> int:
-            typical = self.router.lengths.typical(query.model) or FIRST_GUESS
+            typical = self.router.tasks.typical(query.model) or FIRST_GUESS
             samples = max(query.options.samples or OPENING, query.request.n or 1)
             return int(_prompt_size(query) + samples * min(typical, query.max_tokens or typical))
 
-        async with self._admitted(query.caller, query.model, query.options.deadline, expected):
+        async with self._admitted(query.caller, query.reference, query.options.deadline, expected):
             try:
                 yield
             finally:
@@ -173,20 +176,21 @@ class Operations:
             self.demand[model].missed()
             raise
 
-    def _set_price(self, query: Query, plan: Plan) -> None:
+    def _set_price(self, query: Query, plan: Plan) -> Plan:
         if self.pass_through:
-            plan.take_one("pass-through")
+            plan = replace(plan.one_sample("pass-through"), shadow=False)
         elif plan.strategy is None and random.random() >= self.rollout:
-            plan.take_one("control group")
-            plan.control = True
-        self.pricing.start(query, plan, queued=self.admission.waiting(self._fleet.known(query.model)))
+            plan = replace(plan.one_sample("control group"), control=True)
+        return self.pricing.start(
+            query, plan, queued=self.admission.waiting(self._fleet.known(query.reference))
+        )
 
     def _observe(self, run: Run) -> None:
         query, engine, spent = run.query, run.driver.sampler.engine, run.ledger.spent
         # A caller that hangs up before the engine has counted its prompt still pays for it.
         prompt = run.prompt_tokens or (_prompt_size(query) if run.abandoned or spent else 0)
         self.pricing.observe(run)
-        self.demand[self._fleet.known(query.model)].observe(run)
+        self.demand[self._fleet.known(query.reference)].observe(run)
         self._quotas.charge(query.caller.name, prompt + spent)
         if engine.load.reading is None:
             reading = prompt / PROMPT_SPEEDUP

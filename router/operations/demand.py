@@ -40,7 +40,7 @@ class Demand:
         single = run.ledger.calls[0].tokens
         self._single.add(single, 1)
         multiple = self._multiples[plan.effort]
-        if plan.pressure:
+        if run.pressure:
             prior = PRIOR * self._single.value(FIRST_GUESS) or 1
             tokens = single * multiple.value(_trained_multiple(plan), prior)
         elif plan.adaptive:

@@ -11,7 +11,8 @@ from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
-from thinkrate.router.execution.sampler import ONLY_REASONING, Relay
+from thinkrate.router.execution.relay import SendChunk
+from thinkrate.router.execution.sampler import ONLY_REASONING
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 
@@ -244,7 +245,7 @@ class Examination:
     async def _ask(
         self, prompt: str, on_chunk: Callable[[Run, int], None] | None = None, **fields: Any
     ) -> Run:
-        def watch(run: Run) -> Relay:
+        def watch(run: Run) -> SendChunk:
             async def relay(index: int, _: Json) -> None:
                 assert on_chunk is not None
                 on_chunk(run, index)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.policies.cost_weights import CEILING, CostWeights
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.governor import MeanSpend, TokenRate
 from thinkrate.router.operations.settings import ScalingSettings
@@ -60,14 +60,12 @@ class Reservation(Struct):
     """Whether the router chose how much to spend."""
     overrun: float = 0.0
     """What its mean has charged for it beyond the expected."""
-    halted: bool = False
 
 
 class Pricing:
     def __init__(self, fleet: Fleet, settings: ScalingSettings, shared: Shared) -> None:
         self._fleet, self._target = fleet, settings.mean_tokens
-        self._mean = MeanSpend(least=-1)
-        self._ceilings: dict[tuple[str, str], MeanSpend] = defaultdict(lambda: MeanSpend(least=0))
+        self._mean = MeanSpend(least=-1) if self._target else None
         self.rate = TokenRate(settings.tokens_per_minute, shared) if settings.tokens_per_minute else None
         self._tickets: dict[int, Reservation] = {}
         self._settled: dict[str, float] = defaultdict(float)
@@ -87,26 +85,27 @@ class Pricing:
             return settled * (use - CALM) / (STEADY - CALM)
         return min(1.0, settled + (1 - settled) * (use - STEADY) / (1 - STEADY))
 
-    def level(self, model: str, effort: str, pressure: float) -> float:
-        mean = self._governor(model, effort)
-        spend = 0.0 if mean is None else mean.level
+    def level(self, pressure: float) -> float:
+        spend = 0.0 if self._mean is None else self._mean.level
         return spend + (1 - spend) * pressure
 
-    def start(self, query: Query, plan: Plan, *, queued: bool) -> None:
+    def start(self, query: Query, plan: Plan, *, queued: bool) -> Plan:
         """Price a query that leaves the choice to us, and count any query in. It must `end`."""
-        free, rate = plan.strategy is None, self.rate
-        load, known = 1.0 if queued else self._load_pressure(query.model), self._fleet.known(query.model)
+        free, rate = plan.strategy is None and not query.tiers, self.rate
+        load, known = (
+            1.0 if queued else self._load_pressure(query.reference),
+            self._fleet.known(query.reference),
+        )
         self._settled[known] += (load - self._settled[known]) / (10 + len(self._tickets))
         pressure = max(load, rate.level) if rate else load
-        level = self.level(query.model, plan.effort, pressure)
+        level, mean = self.level(pressure), self._mean
         if free:
-            plan.pressure = pressure
-            plan.weights = weights_at(
-                replace(plan.weights, ceiling=None) if self._target else plan.weights, level
-            )
+            weights = weights_at(replace(plan.weights, ceiling=None) if self._target else plan.weights, level)
+            plan = replace(plan, pressure=pressure, weights=weights)
             if level > THINNING and random.random() * (1 - THINNING) < level - THINNING:
-                plan.take_one("load" if load and load == pressure else "spend limit")
-        mean = self._governor(query.model, plan.effort) if free or self._target else None
+                plan = plan.one_sample("load" if load and load == pressure else "spend limit")
+        elif plan.strategy is None:  # One sample of a cascade's reference would only add to the load.
+            plan = replace(plan, pressure=pressure)
         ticket = self._tickets[id(query)] = Reservation(
             level, mean, rate.expected(level) if rate else 0, free
         )
@@ -118,14 +117,15 @@ class Pricing:
         if not self._opening:
             asyncio.get_running_loop().call_soon(self._opened)
         self._opening += OPENING if plan.strategy is None else 1
+        return plan
 
     def review(self, run: Run, *, overloaded: bool) -> None:
         """Look at a running query. The dearest end last, which would be too late to act on."""
         if (ticket := self._tickets.get(id(run.query))) is None:
             return
         ledger = run.ledger
-        if overloaded and ticket.free and not ticket.halted and not run.plan.audit:
-            ticket.halted, ledger.limits = True, replace(ledger.limits, samples=max(ledger.samples, 1))
+        if overloaded and ticket.free and not run.plan.audit:
+            run.halt()
         typical = run.plan.context.typical or 0
         committed = ledger.spent + sum(max(call.tokens, typical) for call in ledger.calls if call.open)
         if self.rate and committed > ticket.advance:
@@ -138,15 +138,12 @@ class Pricing:
 
     def observe(self, run: Run) -> None:
         ticket, spent = self._tickets[id(run.query)], run.ledger.spent
-        if ticket.halted and run.ledger.refusal == "sample limit":
-            run.plan.pressure, run.plan.reason = 1.0, "load"
         if not spent:
             return
         if self.rate:
             self.rate.observe(ticket.level, spent, run.seconds)
         if ticket.mean is not None:
-            # The first sample is what a single one would have cost, or less if it was cancelled.
-            ticket.mean.observe(ticket.level, spent, self._target or CEILING * run.ledger.calls[0].tokens)
+            ticket.mean.observe(ticket.level, spent, self._target or 0)
 
     def end(self, query: Query) -> None:
         if (ticket := self._tickets.pop(id(query), None)) is None:
@@ -159,15 +156,10 @@ class Pricing:
 
     def charge(self, tokens: int) -> None:
         """Count tokens that were spent outside any query's own answer."""
-        if self._target:
+        if self._mean:
             self._mean.charge(tokens)
         if self.rate:
             self.rate.charge(tokens)
-
-    def _governor(self, model: str, effort: str) -> MeanSpend | None:
-        if self._target:
-            return self._mean
-        return None if effort == "high" else self._ceilings[self._fleet.known(model), effort]
 
     def _opened(self) -> None:
         self._opening = 0

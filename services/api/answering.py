@@ -8,10 +8,11 @@ import msgspec
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.execution.sampler import Relay
+from thinkrate.router.execution.relay import SendChunk
+from thinkrate.router.execution.reply import REASONING_FIELDS
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
-from thinkrate.services.api.errors import describe, error_body
+from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import Exchange, ResponseWriter
 
 
@@ -32,7 +33,7 @@ def answer(router: Router, query: Query, form: Format) -> Exchange:
         await writer.whole(msgspec.json.encode(form.whole(await router.route(query))))
 
     async def streamed(writer: ResponseWriter) -> None:
-        def watch(run: Run) -> Relay:
+        def watch(run: Run) -> SendChunk:
             beating.append(asyncio.create_task(writer.beat()))
             return lambda index, choice: writer.stream(form.delta(run, index, choice))
 
@@ -43,7 +44,7 @@ def answer(router: Router, query: Query, form: Format) -> Exchange:
         except (EngineError, InputError) as error:
             if not writer.started:
                 raise
-            events = form.failure(error_body(*describe(error)[:3]))
+            events = form.failure(error_body_of(error))
         finally:
             for task in beating:
                 task.cancel()
@@ -61,5 +62,10 @@ def as_delta(choice: Json) -> Json:
 
 
 def _unsent(run: Run, form: Format) -> bytes:
-    pairs = zip(run.chosen, run.choices(), strict=True)
+    """What the client has not had. It sees the thinking of one sample only."""
+    relay, choices = run.driver.sampler.relay, run.choices()
+    if relay is not None and relay.thinker is not None:
+        for field in REASONING_FIELDS:
+            choices[0]["message"].pop(field, None)
+    pairs = zip(run.chosen, choices, strict=True)
     return b"".join(form.delta(run, c["index"], as_delta(c)) for reply, c in pairs if not reply.relayed)

@@ -4,11 +4,10 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from thinkrate.router.engines.client import Json
-from thinkrate.router.query import Query
 from thinkrate.router.query import Request as ChatRequest
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer
-from thinkrate.services.api.incoming import caller_of, read_object, router_of
+from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.schema import json_body
 
 routes = APIRouter()
@@ -18,7 +17,7 @@ _encode = msgspec.json.Encoder().encode
 
 @routes.post("/v1/chat/completions", openapi_extra=json_body(ChatRequest))
 async def create_chat_completion(request: Request) -> Response:
-    query = Query.parse(await read_object(request), caller_of(request))
+    query = query_of(request, await read_object(request))
     return answer(router_of(request), query, ChatFormat())
 
 

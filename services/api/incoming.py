@@ -43,7 +43,7 @@ def caller_of(request: Request) -> Caller:
 
 
 def query_of(request: Request, chat: Json) -> Query:
-    return Query.parse(chat, caller_of(request))
+    return Query.parse(chat, caller_of(request), request.headers.get("x-thinkrate-task"))
 
 
 async def read_object(request: Request) -> Json:

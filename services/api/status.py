@@ -15,13 +15,13 @@ routes = APIRouter()
 
 @routes.get("/v1/models")
 async def list_models(request: Request) -> Json:
-    return {"object": "list", "data": router_of(request).fleet.models()}
+    return {"object": "list", "data": router_of(request).models()}
 
 
 @routes.get("/v1/models/{name:path}")
 async def retrieve_model(name: str, request: Request) -> Json:
     unsteered, _ = split_name(name)
-    for model in router_of(request).fleet.models():
+    for model in router_of(request).models():
         if model["id"] in (name, unsteered):
             return model | {"id": name}
     raise HTTPException(404, f"No upstream serves the model {name!r}.")

@@ -1,7 +1,7 @@
 import sys
 from typing import Annotated
 
-from thinkrate.router.settings import EngineSettings
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.services.server.settings import section
 
 STYLES = {"yes": "green", "no": "yellow", "unknown": "dim", "fault": "bold red"}

@@ -27,6 +27,9 @@ NAMESAKES = {
     "policy": {"json"},
 }
 
+# Options that are tables in the file, and JSON elsewhere.
+JSON_OPTIONS = ("extra-body", "cascade", "task")
+
 # Two ways to say one thing. Whichever has the higher rank stands alone.
 RIVALS = {
     "serve": {"upstream", "local"},
@@ -121,8 +124,9 @@ def _hint(word: str, known: Iterable[str]) -> str:
 
 def _tidy(table: dict[str, Any]) -> dict[str, Any]:
     tidied = {key.lower().replace("_", "-"): value for key, value in table.items()}
-    if isinstance(tidied.get("extra-body"), dict):
-        tidied["extra-body"] = json.dumps(tidied["extra-body"], default=str)
+    for key in JSON_OPTIONS:
+        if isinstance(tidied.get(key), dict | list):
+            tidied[key] = json.dumps(tidied[key], default=str)
     return tidied
 
 
@@ -132,7 +136,7 @@ def _keep_keys_with_their_upstreams(arguments: ArgumentCollection, file: Dict) -
         return
     urls, keys = arguments["--upstream"], arguments["--upstream-key"]
     if urls.tokens and keys.tokens and urls.tokens[0].source != keys.tokens[0].source == file.source:
-        from thinkrate.router.settings import EngineSettings
+        from thinkrate.router.engines.settings import EngineSettings
 
         def roots(given: str | list[str]) -> list[str]:
             listed = EngineSettings(upstream=[given] if isinstance(given, str) else given).upstream

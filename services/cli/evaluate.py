@@ -3,7 +3,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from thinkrate.router.settings import Effort, EngineSettings
+from thinkrate.router.engines.settings import EngineSettings
+from thinkrate.router.settings import Effort
 from thinkrate.services.server.settings import section
 
 

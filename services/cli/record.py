@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import Parameter
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.settings import EngineSettings
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ import msgspec
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.execution.sampler import Relay
+from thinkrate.router.execution.relay import SendChunk
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
-from thinkrate.services.api.errors import describe, error_body
+from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import Exchange, ResponseWriter
 
 FRAME_SECONDS = 0.2
@@ -24,7 +24,7 @@ def race(router: Router, query: Query) -> Exchange:
                 await writer.stream(_event(run.trace() | {"seconds": time.time() - run.created}))
                 await asyncio.sleep(FRAME_SECONDS)
 
-        def watch(run: Run) -> Relay:
+        def watch(run: Run) -> SendChunk:
             following.append(asyncio.create_task(follow(run)))
             return _drop
 
@@ -34,7 +34,7 @@ def race(router: Router, query: Query) -> Exchange:
         except (EngineError, InputError) as error:
             if not following:
                 raise
-            last = error_body(*describe(error)[:3])
+            last = error_body_of(error)
         finally:
             for task in following:
                 task.cancel()

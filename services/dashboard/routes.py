@@ -38,7 +38,7 @@ async def show_frontier(request: Request) -> Response:
 @api.get("/now")
 async def show_now(request: Request) -> Response:
     learning, models = _learning(request), _models(request)
-    typical = router_of(request).lengths.typical(models[0]) if len(models) == 1 else None
+    typical = router_of(request).tasks.typical(models[0]) if len(models) == 1 else None
     now: Json = msgspec.to_builtins(operations_of(request).snapshot())
     now |= {"policy": learning.bandit.policy.version, "models": models, "typical": typical}
     if caller_of(request).admin:
@@ -120,7 +120,7 @@ def _learning(request: Request) -> Learning:
 
 
 def _models(request: Request) -> list[str]:
-    return [model["id"] for model in router_of(request).fleet.models()]
+    return [model["id"] for model in router_of(request).models()]
 
 
 async def _curves(request: Request) -> Curves:

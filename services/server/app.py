@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry
 
 from thinkrate.router.core import open_router
 from thinkrate.router.learning.service import open_learning
-from thinkrate.services.api import chat, errors, feedback, passthrough, responses, status
+from thinkrate.services.api import chat, errors, feedback, messages, passthrough, responses, status
 from thinkrate.services.dashboard import routes as dashboard
 from thinkrate.services.server.operations import open_operations
 from thinkrate.services.server.settings import Settings
@@ -26,7 +26,7 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
     )
     state, server = app.state, settings.server
     errors.install(app)
-    for endpoints in (chat, responses, feedback, passthrough, status, dashboard):
+    for endpoints in (chat, responses, messages, feedback, passthrough, status, dashboard):
         app.include_router(endpoints.routes)
     async with AsyncExitStack() as stack:
         state.metrics = CollectorRegistry()

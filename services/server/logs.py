@@ -45,7 +45,7 @@ def log_request(run: Run, model: str) -> None:
         "strategy": run.strategy,
         "effort": run.plan.effort,
         "policy": run.plan.policy.version,
-        "pressure": round(run.plan.pressure, 3),
+        "pressure": round(run.pressure, 3),
         "samples": run.ledger.samples,
         "prompt_tokens": run.prompt_tokens,
         "completion_tokens": run.ledger.spent,

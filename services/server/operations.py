@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from thinkrate.router.engines.fleet import background
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
-from thinkrate.services.api import admin, messages
+from thinkrate.services.api import admin
 from thinkrate.services.server.access import Access
 from thinkrate.services.server.access_keys import read_quotas
 from thinkrate.services.server.logs import log_request
@@ -27,7 +27,6 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
         router.observers.append(lambda result: log_request(result, router.fleet.known(result.query.model)))
     app.add_middleware(Access, access, operations.refused)
     app.include_router(admin.routes)
-    app.include_router(messages.routes)
     app.state.workers = None
     running = background(operations.run())
     try:

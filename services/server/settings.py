@@ -6,9 +6,10 @@ from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.learning.settings import LearningSettings
 from thinkrate.router.operations.settings import AccessSettings, ProcessSettings, ScalingSettings
-from thinkrate.router.settings import EngineSettings, RoutingSettings
+from thinkrate.router.settings import RoutingSettings
 
 DEFAULT_PORT = 8400
 

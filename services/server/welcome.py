@@ -32,7 +32,7 @@ async def start_local(stack: AsyncExitStack, model: str, state: Path) -> str:
 def welcome(router: Router, host: str, port: int, *, keyed: bool = False) -> None:
     host = "localhost" if host in ("0.0.0.0", "::") else host
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    models = [model["id"] for model in router.fleet.models()]
+    models = [model["id"] for model in router.models()]
     trained_on = router.policy.card.models
     if router.settings.policy is not None and models and not set(models) & set(trained_on):
         log.warning(

@@ -1,5 +1,7 @@
 import threading
 
+from msgspec.structs import replace
+
 from tests.support.learning import bandit_sum, entry_of, metric, settle, store_of
 from tests.support.wire import Say, boxed, eventually, running_wire
 from thinkrate.router.learning.rewards import AUDIT_SAMPLES
@@ -36,8 +38,8 @@ def test_samples_that_the_strategy_gave_up_run_to_their_ends(wire, serve):
     served, held = serve(wire.url, audits=1), threading.Event()
 
     def race(query, plan, choose=served.router.choose_arm):
-        choose(query, plan)
-        plan.strategy = served.app.state.learning.bandit.arms["first_finish:samples=2"].fixed
+        strategy = served.app.state.learning.bandit.arms["first_finish:samples=2"].fixed
+        return replace(choose(query, plan), strategy=strategy)
 
     served.router.choose_arm = race
     wire.respond = lambda _, index: boxed(9, 500, after=held) if index == 0 else boxed(42)
@@ -78,9 +80,7 @@ def test_audits_are_off_unless_the_engine_is_local(wire, serve):
         query, plan = drawn[0].query, drawn[0].plan
         count = 0
         for _ in range(3000):
-            plan.audit = False
-            served.router.choose_arm(query, plan)
-            count += plan.audit
+            count += served.router.choose_arm(query, replace(plan, audit=False)).audit
         assert 20 < count < 120 if wanted else count == 0
 
 
@@ -92,7 +92,7 @@ def test_some_requests_are_never_audited(wire, serve):
     served.chat("Write a poem.")
     served.chat(temperature=0)
     price = served.router.set_price
-    served.router.set_price = lambda query, plan: price(query, plan) or setattr(plan, "pressure", 0.2)
+    served.router.set_price = lambda query, plan: replace(price(query, plan), pressure=0.2)
     served.chat()
     assert audits == [(False, None)] * 6
 

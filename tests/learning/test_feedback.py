@@ -170,7 +170,7 @@ def test_a_right_answer_is_acknowledged_only_once_the_samples_that_it_grades_are
 def test_an_entry_that_cannot_be_learned_holds_up_no_other(served, monkeypatch, caplog):
     ids = [drawn(served), drawn(served)]
     update = teaching.feedback_update
-    monkeypatch.setattr(teaching, "feedback_lesson", lambda played, reward: update(played, reward / reward))
+    monkeypatch.setattr(teaching, "feedback_update", lambda played, reward: update(played, reward / reward))
     for id, reward in zip(ids, (0, 1), strict=True):
         rate(served, id, reward=reward)
     settle(store_of(served), 4)

@@ -3,7 +3,8 @@
 import pytest
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.settings import EngineSettings, RoutingSettings
+from thinkrate.router.engines.settings import EngineSettings
+from thinkrate.router.settings import RoutingSettings
 
 ONE, TWO = "http://127.0.0.1:8000", "https://127.0.0.1:8001/v1"
 

@@ -63,7 +63,7 @@ def test_a_folder_gives_its_plain_and_gzipped_files(read, tmp_path):
         ('{"id": "8", "samples": [{"answer": "1"}]}', r"`tokens` - at `samples\[0\]`"),
         ('{"id": "8", "samples": [{"tokens": -1}]}', r"samples\[0\].tokens` must be from 0"),
         ('{"id": "8", "samples": [{"tokens": 1}], "arms": {"beam": [{"tokens": -1}]}}', "must be from 0"),
-        ('{"format": 2}', "trace format 2 is newer"),
+        ('{"format": 3}', "trace format 3 is newer"),
     ],
 )
 def test_a_broken_line_is_named(read, line, message):
@@ -88,7 +88,7 @@ def test_the_sample_of_journal_format_1_opens(tmp_path):
 def test_the_sample_of_evaluation_format_1_opens(tmp_path):
     evaluation = load_evaluation(FORMATS / "evaluation-1.json")
     assert evaluation.slices[0].curves[0].strategy == "auto" and "tokens a query" in evaluation.summary
-    (tmp_path / "newer.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "newer.json").write_text(json.dumps({"format": 3}))
     with pytest.raises(InputError, match="format 2 is newer"):
         load_evaluation(tmp_path / "newer.json")
 

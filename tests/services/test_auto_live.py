@@ -14,10 +14,10 @@ from thinkrate.policies.cost_weights import EFFORTS, CostWeights
 from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.core import open_router
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.execution.request_body import derive_seed
 from thinkrate.router.query import Query
 from thinkrate.router.replay.driver import Permutation, play, play_together
-from thinkrate.router.settings import EngineSettings
 
 SEED = 7
 KNOBS = EFFORTS | {"no wait price": CostWeights(0.002)}
@@ -48,7 +48,9 @@ async def test_live_and_replay_decide_alike(wire, weights, case, typical):
     wire.respond = lambda body, _: says[body["seed"]]
 
     def set_price(_, plan):
-        plan.weights, plan.context = weights, replace(plan.context, typical=typical, disagreement=0.2)
+        return replace(
+            plan, weights=weights, context=replace(plan.context, typical=typical, disagreement=0.2)
+        )
 
     async with open_router(EngineSettings(upstream=[wire.url])) as router:
         router.set_price = set_price

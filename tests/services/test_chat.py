@@ -155,7 +155,7 @@ def test_invalid_json_never_beats_valid_json(served, wire):
         ({"temperature": 0}, "temperature: 0"),
         ({"tools": [LOOKUP]}, "tool turn"),
         ({"functions": [LOOKUP["function"]]}, "tool turn"),
-        ({"response_format": schema(n="integer", why="string")}, "free-text JSON"),
+        ({"response_format": schema(essay="string"), "prompt": "Write an essay."}, "free-text JSON"),
         ({"response_format": {"type": "json_object"}}, "free-text JSON"),
         ({"prompt": "Write a Python function that sums the first 100 primes."}, "no comparable answer"),
         ({"thinkrate": {"comparable": False}}, "no comparable answer"),
@@ -177,7 +177,7 @@ def test_queries_that_take_one_sample(served, wire, fields, reason):
 )
 def test_queries_that_may_take_more(serve, wire, options, fields):
     served, plans = serve(wire.url, **options), []
-    served.router.choose_arm = lambda _, plan: plans.append(plan)
+    served.router.choose_arm = lambda _, plan: plans.append(plan) or plan
     served.chat(**fields)
     assert plans[0].adaptive
 

@@ -11,8 +11,8 @@ from tests.support.commands import PROGRAMS
 from tests.support.wire import Say, running_wire
 from thinkrate.router.core import open_router
 from thinkrate.router.engines.local import free_port
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.operations import engine_check as check
-from thinkrate.router.settings import EngineSettings
 
 
 def sound(body, index):

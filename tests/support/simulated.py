@@ -13,11 +13,12 @@ import msgspec
 
 from thinkrate.router.core import open_router
 from thinkrate.router.engines.client import EngineError
+from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.router.operations.settings import ScalingSettings
 from thinkrate.router.query import Query
-from thinkrate.router.settings import EngineSettings, RoutingSettings
+from thinkrate.router.settings import RoutingSettings
 
 MODEL = "simulated"
 PROMPT = "A crate holds 6 rows of 7 apples. How many apples are in the crate?"

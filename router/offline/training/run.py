@@ -18,11 +18,10 @@ from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.card import Card, Position
 from thinkrate.policies.cost_weights import CEILING, EFFORTS, POSITIONS, CostWeights
 from thinkrate.policies.policy import DEPTH, Policy
-from thinkrate.router.offline.evaluation.trials import rare_collections
 from thinkrate.router.offline.training.arms import fit_arms
 from thinkrate.router.offline.training.check import Check, Fold, Lead, calibrate, fit_fold
 from thinkrate.router.offline.training.predictor import fit_predictor
-from thinkrate.router.offline.training.scores import ACCURACY, EXPECTED, TOKENS, mean_metrics
+from thinkrate.router.replay.bench import ACCURACY, EXPECTED, TOKENS, mean_metrics, rare_collections
 from thinkrate.router.replay.datasets import Question, folds
 
 MIN_QUESTIONS, MIN_SAMPLES = 10, 4

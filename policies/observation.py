@@ -1,0 +1,37 @@
+"""What one request teaches its task. It holds no text."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from thinkrate.estimators.records import Tier
+from thinkrate.policies.calls import State
+
+
+class ObservedCall(Struct, frozen=True, gc=False):
+    tier: int
+    """From 0, the cheapest."""
+    group: int | None
+    """Shared by the finished calls whose answers are equal."""
+    tokens: int
+    prompt_tokens: int
+    end: State
+    start: int
+    abstains: bool = False
+
+
+class Observation(Struct, frozen=True, kw_only=True):
+    calls: Sequence[ObservedCall]
+    """The whole samples, in the order they started."""
+    chosen: int | None
+    """The place among them of the one that was returned."""
+    tiers: Sequence[Tier]
+    features: Sequence[float] = ()
+    id: int = 0
+    """A hash of the request's id, which later feedback on it has too."""
+    question: int = 0
+    """A hash of the prompt, so that a repeat is not taken for fresh evidence. Feedback comes with 0."""
+    comparable: bool = True
+    """Whether the query was expected to have an answer that can be compared."""
+    audit: bool = False
+    """As in its `Outcome`."""

@@ -1,0 +1,64 @@
+"""Which of a cascade's tiers can take a query, and the sampler that makes each one's calls."""
+
+import logging
+from functools import lru_cache
+
+from thinkrate.estimators.records import Tier
+from thinkrate.policies.calls import Call
+from thinkrate.router.engines.fleet import Fleet
+from thinkrate.router.execution.sampler import Sampler
+from thinkrate.router.query import Query
+
+log = logging.getLogger(__name__)
+
+
+def barred_tiers(query: Query, fleet: Fleet, warnings: list[str]) -> frozenset[int]:
+    """The tiers to pass over. With none left, the reference is asked anyway, and its error is the reply."""
+    barred, last = set(), len(query.tiers) - 1
+    for place, tier in enumerate(query.tiers):
+        if fault := _fault(tier, fleet):
+            warnings.append(f"The tier {tier.name!r} was passed over: {fault}.")
+            _tell_operator(query.model, tier.name, fault)
+            barred.add(place)
+        # A request waits for a full reference, since no other tier is known to be as good.
+        elif place < last and (fleet.use(tier.model, 1) > 1 or not _fits(query, tier, fleet)):
+            barred.add(place)
+    return frozenset(barred - {last} if len(barred) > last else barred)
+
+
+class Samplers:
+    """Gives each call the sampler of its tier, made when it is first needed."""
+
+    def __init__(self, query: Query, reference: Sampler) -> None:
+        self._query, self._reference = query, reference
+        self._made = {(max(0, len(query.tiers) - 1), False): reference}
+        self._firsts: dict[int, Call] = {}
+
+    def __call__(self, call: Call) -> Sampler:
+        query, reference = self._query, self._reference
+        tier = call.spec.tier % (len(query.tiers) or 1)
+        extra = query.extra_temperature is not None and call is not self._firsts.setdefault(tier, call)
+        if (tier, extra) not in self._made:
+            own = query.for_tier(query.tiers[tier]) if query.tiers else query
+            same = own.model == reference.query.model
+            engine = reference.engine if same else reference.fleet.pick(own.model) or reference.engine
+            self._made[tier, extra] = reference.sibling(own.for_extra_samples() if extra else own, engine)
+        return self._made[tier, extra]
+
+
+def _fault(tier: Tier, fleet: Fleet) -> str | None:
+    if not fleet.usable(tier.model):
+        return "its engines are down or resting"
+    if fleet.known(tier.model) != tier.model and all(engine.models for engine in fleet.engines):
+        return "no engine lists its model"
+    return None
+
+
+def _fits(query: Query, tier: Tier, fleet: Fleet) -> bool:
+    windows = (engine.window(tier.model) for engine in fleet.usable(tier.model))
+    return any(window is None or query.prompt_tokens < window for window in windows)
+
+
+@lru_cache(maxsize=256)
+def _tell_operator(cascade: str, tier: str, fault: str) -> None:
+    log.warning("Cascade %s passes over its tier %s: %s.", cascade, tier, fault)

@@ -1,0 +1,77 @@
+"""The tasks in memory. Each API key has its own, so that no key's traffic changes another's."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from thinkrate.router.query import Query
+from thinkrate.router.tasks.task import Task, TaskState
+from thinkrate.router.tasks.templates import Templates, question_hash
+
+MAX_TASKS = 256
+"""For one key. Past it, the task that was used longest ago is forgotten."""
+MAX_MODELS = 1000
+LENGTH_MEMORY = 500
+OTHER = "other"
+
+
+class TaskKey(Struct, frozen=True, array_like=True):
+    caller: str
+    model: str
+    name: str
+
+
+class Tasks:
+    def __init__(self) -> None:
+        self._tasks: defaultdict[str, dict[TaskKey, Task]] = defaultdict(dict)
+        self._templates: defaultdict[str, Templates] = defaultdict(Templates)
+        self._lengths: dict[str, tuple[int, float]] = {}
+
+    def __iter__(self) -> Iterator[tuple[TaskKey, Task]]:
+        for tasks in self._tasks.values():
+            yield from tasks.items()
+
+    def recognise(self, query: Query, *named: Collection[str]) -> tuple[str, str]:
+        """Its task and its fingerprint. `named` holds fingerprints that are tasks however rare they are."""
+        if query.options.task is not None:
+            return query.options.task, query.options.task
+        caller, own = query.caller.name, self._tasks[query.caller.name]
+
+        def known(name: str) -> bool:
+            return TaskKey(caller, query.model, name) in own or any(name in names for names in named)
+
+        name, frequent = self._templates[caller].recognise(query, question_hash(query), known)
+        return name if frequent or known(name) else pool_of(query), name
+
+    def of(self, query: Query) -> Task:
+        """A new task borrows the figures of its model's rare requests."""
+        key = TaskKey(query.caller.name, query.model, query.task)
+        if (task := self._tasks[key.caller].pop(key, None)) is None:
+            pool = self.find(TaskKey(key.caller, key.model, pool_of(query)))
+            task = Task(TaskState() if pool is None else TaskState(stats=pool.state.stats.borrowed()))
+        self.add(key, task)
+        return task
+
+    def find(self, key: TaskKey) -> Task | None:
+        return self._tasks[key.caller].get(key)
+
+    def add(self, key: TaskKey, task: Task) -> None:
+        own = self._tasks[key.caller]
+        own[key] = task
+        if len(own) > MAX_TASKS:
+            del own[next(iter(own))]
+
+    def typical(self, model: str) -> float | None:
+        """The mean length of a model's samples, over all tasks and keys. No decision rests on it."""
+        return self._lengths[model][1] if model in self._lengths else None
+
+    def measure(self, model: str, length: float) -> None:
+        if model in self._lengths or len(self._lengths) < MAX_MODELS:
+            seen, mean = self._lengths.get(model, (0, 0.0))
+            self._lengths[model] = seen + 1, mean + (length - mean) / min(seen + 1, LENGTH_MEMORY)
+
+
+def pool_of(query: Query) -> str:
+    """The task that rare templates share, by the kind of their replies."""
+    return OTHER if query.shape.kind == "text" else f"{OTHER}-{query.shape.kind}"
