@@ -15,6 +15,7 @@ from thinkrate.estimators.errors import InputError
 MAX_LINE_CHARS = 256 * 2**20
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
+_VALUE = re.compile(r"[^\s,\ufeff]")
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -49,6 +50,26 @@ def json_lines(path: Path) -> Iterator[tuple[int, Any]]:
             raise InputError(
                 f"{path}, line {number}: not valid JSON ({cause}). Each line must be one whole JSON object."
             ) from None
+        yield number, value
+
+
+def json_values(path: Path) -> Iterator[tuple[int, Any]]:
+    """As `json_lines`, but a value may take several lines, or share one."""
+    text = "".join(text_lines(path))
+    decoder = json.JSONDecoder(parse_constant=lambda _: None)
+    number, start, end = 1, 0, 0
+    while found := _VALUE.search(text, end):
+        number += text.count("\n", start, found.start())
+        start = found.start()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            begun = f", in the value that begins on line {number}" * (error.lineno != number)
+            raise InputError(
+                f"{path}, line {error.lineno}: not valid JSON ({error.msg}, column {error.colno}){begun}."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}, line {number}: not valid JSON ({error}).") from None
         yield number, value
 
 

@@ -133,7 +133,7 @@ def test_columns_can_be_named(read):
 
 def test_a_decimal_comma_is_never_guessed(read):
     text = "question;answer\nA?;1,125\nB?;0,5\nC?;1.234,5\nD?;2\xa0400\n"
-    with pytest.raises(InputError, match=r"line 3: the answer '0,5'.*--decimal-comma"):
+    with pytest.raises(InputError, match=r"line 2: the answer '1,125'.*--decimal-comma"):
         read("p.csv", text)
     assert [row[2] for row in read("p.csv", text, decimal_comma=True)] == ["1.125", "0.5", "1234.5", "2400"]
     assert read("p.csv", text, decimal_comma=False)[1][2] == "0,5"
@@ -158,7 +158,7 @@ BROKEN = [
     ("p.jsonl", jsonl([{"question": "?", "options": OPTIONS, "answer": "E"}]), "none of the options"),
     ("p.jsonl.gz", gzip.compress(jsonl(ROWS).encode())[:-9], "not a whole gzip file"),
     ("p.parquet", CSV, "as Parquet"),
-    ("p.xlsx", "PK", "Save a workbook as CSV"),
+    ("p.xlsx", "PK", "as a workbook"),
 ]
 
 

@@ -1,64 +1,47 @@
-"""The rows of a JSONL, JSON, CSV, TSV or Parquet file, each with its place for messages."""
+"""The rows of a prompt file, in any of its formats."""
 
-import csv
-import itertools
-import json
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.files.text import MAX_LINE_CHARS, json_lines, text_lines
-
-DELIMITERS = ",\t;|"
-TITLE_ROWS = 20
-
-Rows = Iterator[tuple[str, Any]]
+from thinkrate.router.offline.prompts.json_rows import json_rows
+from thinkrate.router.offline.prompts.spreadsheets import delimited_rows
+from thinkrate.router.offline.prompts.workbooks import workbook_rows
 
 
-def column_key(name: str) -> str:
-    """A column's name, whatever its case and spacing."""
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+class Table(NamedTuple):
+    name: str
+    rows: Iterable[tuple[str, Any]]
+    """Each with its place, for messages."""
+    spreadsheet: bool = False
+    delimiter: str = ","
 
 
-def is_spreadsheet(path: Path) -> bool:
-    return _kind(path) in (".csv", ".tsv")
-
-
-def read_rows(path: Path, header: Collection[str]) -> Rows:
-    """A spreadsheet's header is its first row to hold one of the `header` keys."""
-    kind = _kind(path)
-    if is_spreadsheet(path):
-        return _spreadsheet(path, header, "\t" if kind == ".tsv" else ",")
+def read_table(path: Path, header: Collection[str], sheet: str | None = None) -> Table:
+    """`header` holds the keys of the columns that may be the prompt."""
+    kind = Path(path.name.lower().removesuffix(".gz")).suffix
+    if kind in (".jsonl", ".ndjson", ".json"):
+        return Table(str(path), json_rows(path, header, sheet))
+    if kind in (".xlsx", ".xlsm"):
+        return Table(str(path), workbook_rows(path, header, sheet), spreadsheet=True)
+    if sheet is not None:
+        raise InputError(f"{path} has no sheets: --sheet is for workbooks and JSON files.", "sheet")
+    if kind in (".csv", ".tsv"):
+        delimiter, rows = delimited_rows(path, header, "\t" if kind == ".tsv" else ",")
+        return Table(str(path), rows, spreadsheet=True, delimiter=delimiter)
     if kind == ".parquet":
-        return _parquet(path)
-    if kind not in (".jsonl", ".ndjson", ".json"):
-        raise InputError(
-            f"Cannot tell what {path} holds: its name must end in .jsonl, .csv, .tsv or .parquet. "
-            "Save a workbook as CSV."
-        )
-    opening = next(filter(str.strip, text_lines(path)), "").strip()
-    if opening == "[" or (opening.startswith("[") and kind == ".json"):
-        return _array(path)
-    return ((f"{path}, line {number}", row) for number, row in json_lines(path))
+        return Table(str(path), _parquet(path))
+    advice = (
+        "Import an Inspect log with `thinkrate import`." if kind == ".eval" else "Save it as one of those."
+    )
+    raise InputError(
+        f"Cannot tell what {path} holds: its name must end in .jsonl, .json, .csv, .tsv, .xlsx or .parquet. "
+        + advice
+    )
 
 
-def _kind(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _array(path: Path) -> Rows:
-    try:
-        rows = json.loads("".join(text_lines(path)), parse_constant=lambda _: None)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
-    except RecursionError:
-        raise InputError(f"{path} is nested too deeply.") from None
-    return ((f"{path}, item {number}", row) for number, row in enumerate(rows, 1))
-
-
-def _parquet(path: Path) -> Rows:
+def _parquet(path: Path) -> Iterator[tuple[str, Any]]:
     try:
         from pyarrow import ArrowException, parquet
     except ImportError:
@@ -69,52 +52,3 @@ def _parquet(path: Path) -> Rows:
             yield f"{path}, row {number}", row
     except (ArrowException, OSError) as error:
         raise InputError(f"Cannot read {path} as Parquet: {error}") from None
-
-
-def _spreadsheet(path: Path, header: Collection[str], usual: str) -> Rows:
-    csv.field_size_limit(MAX_LINE_CHARS)
-    above, delimiter = _find_header(path, header, usual)
-    reader = csv.reader(
-        itertools.islice(text_lines(path), above, None),
-        delimiter=delimiter,
-        strict=True,
-        skipinitialspace=True,
-    )
-    names: list[str] = []
-    line = above + 1
-    try:
-        for cells in reader:
-            place, line = f"{path}, line {line}", above + reader.line_num + 1
-            if not names:
-                names = _names(cells, place)
-            elif any(map(str.strip, cells[len(names) :])):
-                raise InputError(
-                    f"{place}: {len(cells)} cells under {len(names)} columns. "
-                    f"Put double quotes around a cell that holds {delimiter!r}."
-                )
-            elif any(map(str.strip, cells)) and [c.strip("\ufeff") for c in cells] != names:
-                yield place, dict(itertools.zip_longest(names, cells[: len(names)]))
-    except csv.Error as error:
-        raise InputError(
-            f"{path}, line {line}: {error}. "
-            'A cell that begins with " must end with one, and double any within.'
-        ) from None
-
-
-def _find_header(path: Path, header: Collection[str], usual: str) -> tuple[int, str]:
-    """How many lines stand above the header, and its delimiter."""
-    top = list(itertools.islice(text_lines(path), TITLE_ROWS))
-    for number, line in enumerate(top):
-        for delimiter in (usual, *DELIMITERS):
-            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            if any(column_key(cell) in header for cell in cells):
-                return number, delimiter
-    return next((number for number, line in enumerate(top) if line.strip()), 0), usual
-
-
-def _names(cells: list[str], place: str) -> list[str]:
-    keys = [column_key(cell) for cell in cells if cell.strip()]
-    if len(set(keys)) < len(keys):
-        twice = next(key for key in keys if keys.count(key) > 1)
-        raise InputError(f"{place}: two columns are named {twice!r}. Rename one.")
-    return cells
