@@ -113,7 +113,7 @@ class RowReader:
             roles[label] = "right reply" if label in names.REPLIES else "right answer"
             answer = self._answer(label, row[label], prompt)
         else:
-            answer = reply and label_in(reply, prompt.text)
+            answer = None if reply is None else label_in(reply, prompt.text)
         if choice is not None:
             numbered = label is not None and (isinstance(row[label], int) or label == "label")
             answer = choice.right or (answer and choice.letter(answer, numbered))
