@@ -10,11 +10,13 @@ from contextlib import contextmanager
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from thinkrate.estimators.stats.frontier import Floats, bootstrap
+from thinkrate.policies.calls import Spec
 from thinkrate.policies.catalog import strategy_from
 from thinkrate.policies.cost_weights import Metrics
-from thinkrate.policies.episode import Episode, Strategy
+from thinkrate.policies.episode import Episode, Flow, Outcome, Strategy, finish
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.policy import DEPTH
 from thinkrate.router.replay.baselines import Baseline, result_of, run_at_once
@@ -23,8 +25,20 @@ from thinkrate.router.replay.driver import Permutation, replay
 from thinkrate.router.replay.grading import run_grade, sample_grades
 from thinkrate.router.replay.race_arrays import Integers, PermutationBatch, batch_of, race
 
-COLUMNS = ACCURACY, EXPECTED, TOKENS, WAIT, SAMPLES = range(5)
-"""The last axis of scores, whose first two are the question and the repeat."""
+COLUMNS = ACCURACY, EXPECTED, TOKENS, WAIT, SAMPLES, COST = range(6)
+"""The last axis of scores, whose first two are the question and the repeat.
+
+`TOKENS` are those billed: where cancelling saves nothing, a cancelled sample counts in full. `COST` is at the
+tiers' prices, and with no prices is `TOKENS` again.
+"""
+
+
+class _OneSample(Struct, frozen=True):
+    tier: int
+
+    def run(self, episode: Episode) -> Flow:
+        yield from finish(episode.start(Spec(tier=self.tier)))
+        return Outcome(episode.best(), "one sample")
 
 
 class Bench:
@@ -58,23 +72,28 @@ class Bench:
 
     def score(self, episodes: Iterable[Episode]) -> Floats:
         """The scores of one ended episode for each of `permutations`."""
-        rows = []
-        for row, (episode, dealt) in enumerate(zip(episodes, self.permutations, strict=True)):
-            tokens, wait, samples, chosen = result_of(episode)
-            right = expected = 0.0
-            if chosen >= 0 and (arm := episode.ledger.calls[chosen].spec.arm) is not None:
-                right = expected = self._run(row, arm)[1]
-            elif chosen >= 0:
-                right, expected = (
-                    self._right[row][dealt.order[chosen]],
-                    self._expected[row][dealt.order[chosen]],
-                )
-            rows.append((right, expected, tokens, wait, samples))
-        return self._by_question(np.array(rows, float))
+        pairs = zip(range(len(self.permutations)), episodes, strict=True)
+        return self._by_question(np.array([self.row(row, episode) for row, episode in pairs], float))
+
+    def row(self, row: int, episode: Episode) -> tuple[float, ...]:
+        """The `COLUMNS` of an ended episode of the permutation at this place."""
+        dealt, calls = self.permutations[row], episode.ledger.calls
+        _, wait, samples, chosen = result_of(episode)
+        right = expected = 0.0
+        if chosen >= 0 and (arm := calls[chosen].spec.arm) is not None:
+            right = expected = self._run(row, arm)[1]
+        elif chosen >= 0 and (sample := dealt.received(calls, chosen)) is not None:
+            right, expected = self._right[row][sample], self._expected[row][sample]
+        tokens, cost = _billed(episode, dealt)
+        return right, expected, tokens, wait, samples, cost
 
     def race(self, lead: int, samples: int, spare: int, *, wait: bool = False) -> Floats:
         """As `play` of a `Race`, many times sooner. With `wait`, it goes on once the result cannot change."""
         return self._graded(race(self._batch, lead, samples, spare, wait=wait))
+
+    def tier(self, place: int, limits: Limits | None = None) -> Floats:
+        """One sample of one tier of a cascade."""
+        return self.play(_OneSample(place), limits)
 
     def baseline(self, baseline: Baseline, budget: int | None = None) -> Floats:
         if budget is None:
@@ -86,8 +105,16 @@ class Bench:
         """A recorded run cannot be steered, so one that passes the budget stops there, with no answer."""
         most = budget or math.inf
         rows = [
-            (right, right, min(run.tokens, most), min(run.wait, most), 1)
-            for run, grade in (self._run(row, arm) for row in range(len(self.permutations)))
+            (
+                right,
+                right,
+                min(run.tokens, most),
+                min(run.wait, most),
+                1,
+                self._cost(row, min(run.tokens, most), 1),
+            )
+            for row in range(len(self.permutations))
+            for run, grade in [self._run(row, arm)]
             for right in [grade * (run.tokens <= most)]
         ]
         return self._by_question(np.array(rows, float))
@@ -98,10 +125,15 @@ class Bench:
         means[:, [TOKENS, WAIT]] /= [[question.unit] for question in self.questions]
         return means
 
+    def _cost(self, row: int, tokens: float, samples: int) -> float:
+        """Of so many samples of the reference."""
+        context = self.permutations[row].context
+        return context.tiers[-1].cost(samples * context.prompt_tokens, tokens)
+
     def _run(self, row: int, arm: str) -> tuple[ArmRun, float]:
         """The arm's recorded run that a permutation gets, and its grade."""
         question = self.questions[row // self.repeats]
-        run = question.arms[arm][row % self.repeats % len(question.arms[arm])]
+        run = question.arms[arm][self.permutations[row].repeat % len(question.arms[arm])]
         return run, run_grade(question, self.permutations[row], run)
 
     @cached_property
@@ -120,11 +152,39 @@ class Bench:
         return grades
 
     def _graded(self, results: Integers) -> Floats:
-        grades = self._grades[np.arange(len(results)), results[:, -1]]
-        return self._by_question(np.column_stack([grades, results[:, :-1]]))
+        rows, (tokens, wait, samples, chosen) = np.arange(len(results)), results.T
+        if not (saves := np.array([dealt.context.cancel_saves for dealt in self.permutations])).all():
+            tokens = np.where(saves, tokens, self._batch.lengths.cumsum(axis=1)[rows, samples - 1])
+        cost = (self._prices * np.column_stack([tokens, samples])).sum(axis=1)
+        return self._by_question(np.column_stack([self._grades[rows, chosen], tokens, wait, samples, cost]))
+
+    @cached_property
+    def _prices(self) -> Floats:
+        """By permutation, what a token and what starting a sample costs."""
+        return np.array(
+            [(self._cost(row, 1, 0), self._cost(row, 0, 1)) for row in range(len(self.permutations))]
+        )
 
     def _by_question(self, rows: Floats) -> Floats:
         return rows.reshape(len(self.questions), self.repeats, len(COLUMNS))
+
+
+def _billed(episode: Episode, dealt: Permutation) -> tuple[int, float]:
+    """The tokens and the cost that the engine charges for, which the episode itself may not know."""
+    context, calls = episode.context, episode.ledger.calls
+    if context.cancel_saves and not context.tiers[-1].priced:
+        return episode.ledger.spent, episode.ledger.spent
+    total, cost = 0, 0.0
+    for call in calls:
+        tokens, prompt = call.tokens, dealt.context.prompt_tokens
+        if call.spec.arm is None and (index := dealt.received(calls, call.index)) is not None:
+            sample = dealt.samples[index]
+            prompt = sample.prompt_tokens or prompt
+            if call.state == "cancelled" and not context.cancel_saves:
+                tokens = min(sample.tokens, call.limit or sample.tokens)
+        if tokens or call.state != "failed":
+            total, cost = total + tokens, cost + context.tiers[call.spec.tier].cost(prompt, tokens)
+    return total, cost
 
 
 def mean_metrics(means: Floats, accuracy: int = ACCURACY) -> Metrics:

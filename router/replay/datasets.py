@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, placeholders, prompt_features
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.records import Record, Sample
+from thinkrate.estimators.records import Record, Sample, Tier
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import QueryContext
 from thinkrate.router.files.traces import Trace
 from thinkrate.router.grouping import group_answers
+from thinkrate.router.query import CHARACTERS_A_TOKEN
 from thinkrate.router.replay.driver import Permutation
 from thinkrate.router.replay.identity import identify, kept, turns
 
@@ -48,7 +49,7 @@ class Question(Struct, frozen=True):
     """Shared by the records of one question, under any model."""
     groups: Sequence[int | None]
     majority: int | None
-    """The group that wins a vote of all the samples."""
+    """The group that wins a vote of all the reference's samples."""
     right: int | None
     """The label's group, which no sample need be in. None with no label."""
     labelled: bool
@@ -61,6 +62,17 @@ class Question(Struct, frozen=True):
     fingerprint: int = 0
     unit: float = 1.0
     """The model's mean sample length over all the questions given. Reports use it; no policy sees it."""
+    by_tier: Sequence[Sequence[int]] = ()
+    """For each of `context.tiers`, the places of its samples. One model is one tier."""
+
+    @property
+    def reference(self) -> Sequence[int]:
+        """The places of the last tier's samples."""
+        return self.by_tier[-1]
+
+    @property
+    def is_cascade(self) -> bool:
+        return len(self.by_tier) > 1
 
     @property
     def agrees(self) -> list[bool]:
@@ -86,7 +98,7 @@ def questions_from(records: Iterable[Record]) -> list[Question]:
     identities = identify(complete, list(map(_dataset, complete)))
     withheld = placeholders([turns(record) for record in complete])
     questions = [
-        _question(record, groups, QueryContext(() if blank else _features(record)), *identity)
+        _question(record, groups, _context(record, blank), *identity)
         for record, groups, blank, identity in zip(complete, grouped, withheld, identities, strict=True)
     ]
     if warning := unmatched_labels(questions):
@@ -130,8 +142,9 @@ def _knowing_models(questions: Sequence[Question], seen: Sequence[Question]) -> 
     """With the length and dissent that a router would have measured on the `seen` questions."""
     rows = defaultdict(list)
     for question in seen:
-        if (count := len(question.groups)) > 1:
-            votes = Counter(group for group in question.groups if group is not None)
+        if (count := len(question.reference)) > 1:
+            votes = Counter(question.groups[index] for index in question.reference)
+            del votes[None]
             same = sum(n * (n - 1) for n in votes.values()) / (count * (count - 1))
             rows[question.model].append((1 - same, max(1.0, _mean_length(question))))
     disagreement = {model: fmean(*zip(*own, strict=True)) for model, own in rows.items()}
@@ -142,36 +155,48 @@ def _knowing_models(questions: Sequence[Question], seen: Sequence[Question]) -> 
 
 
 def _mean_length(question: Question) -> float:
-    return fmean(sample.tokens for sample in question.record.samples)
+    return fmean(question.record.samples[index].tokens for index in question.reference)
 
 
 def permutations(
-    questions: Iterable[Question], repeats: int, *, hold_out: bool = False
+    questions: Iterable[Question], repeats: int, *, first: int = 0, hold_out: bool = False
 ) -> Iterator[Permutation]:
-    """Each question's orders in turn. An order depends only on the question's id and the repeat.
+    """Each question's orders in turn, from repeat `first`. An order depends only on the id and the repeat.
 
-    With `hold_out`, a question with no label keeps half of its samples back, to judge the answer by.
+    With `hold_out`, a question with no label keeps half of the reference's samples back, to judge answers by.
     """
     for question in questions:
         samples, seed = question.record.samples, zlib.crc32(question.record.id.encode())
-        served = (len(samples) + 1) // 2 if hold_out and not question.labelled else len(samples)
-        for repeat in range(repeats):
+        count = len(question.reference)
+        served = (count + 1) // 2 if hold_out and not question.labelled else count
+        for repeat in range(first, first + repeats):
             order = np.random.default_rng([repeat, seed]).permutation(len(samples)).tolist()
+            cheaper: list[list[int]] = []
+            if question.is_cascade:
+                *cheaper, order = ([index for index in order if index in own] for own in question.by_tier)
             runs = {
                 name: ((question.record.arms or {})[name][repeat % len(own)], own[repeat % len(own)].group)
                 for name, own in question.arms.items()
             }
             yield Permutation(
-                samples, question.groups, order[:served], question.context, runs or None, order[served:]
+                samples,
+                question.groups,
+                order[:served],
+                question.context,
+                runs or None,
+                order[served:],
+                cheaper,
+                repeat,
             )
 
 
 def is_right(question: Question, deal: Permutation, repeat: int, call: Call | None) -> bool:
-    """Grade the call that an episode returned, be it a plain sample or an arm's run."""
+    """Whether the call that an episode returned is `correct`, be it a plain sample or an arm's run."""
     if call is None or call.state != "finished":
         return False
     if call.spec.arm is None:
-        return question.correct[deal.order[call.index]]
+        sample = deal.received(call.owner.ledger.calls, call.index)
+        return sample is not None and question.correct[sample]
     runs = question.arms[call.spec.arm]
     return runs[repeat % len(runs)].correct
 
@@ -192,6 +217,36 @@ def folds(questions: Sequence[Question], count: int) -> Iterator[tuple[list[Ques
         yield _knowing_models(training, training), _knowing_models([questions[i] for i in held], training)
 
 
+def _context(record: Record, withheld: bool) -> QueryContext:
+    tiers = tuple(record.tiers or [Tier(record.model or UNNAMED, record.model or UNNAMED)])
+    counted = [sample.prompt_tokens for sample in record.samples if sample.prompt_tokens]
+    estimate = sum(len(text) for _, text in turns(record)) // CHARACTERS_A_TOKEN
+    asked = (record.sampling or {}) | (record.request or {})
+    return QueryContext(
+        () if withheld else _features(record),
+        tiers=tiers,
+        barred=frozenset(place for place, own in enumerate(_by_tier(record)) if not own),
+        prompt_tokens=counted[-1] if counted else estimate,
+        greedy=asked.get("temperature") == 0 or asked.get("top_k") == 1,
+    )
+
+
+def _by_tier(record: Record) -> list[Sequence[int]]:
+    if not record.tiers or len(record.tiers) == 1:
+        return [range(len(record.samples))]
+    places: dict[str | None, list[int]] = {tier.name: [] for tier in record.tiers}
+    for place, sample in enumerate(record.samples):
+        if sample.tier not in places:
+            names = ", ".join(tier.name for tier in record.tiers)
+            raise InputError(
+                f"Question {record.id!r} has a sample of the tier {sample.tier!r}, and its tiers are {names}."
+            )
+        places[sample.tier].append(place)
+    if not places[record.tiers[-1].name]:
+        raise InputError(f"Question {record.id!r} has no sample of its last tier, {record.tiers[-1].name!r}.")
+    return list(places.values())
+
+
 def _features(record: Record) -> tuple[float, ...]:
     if conversation := turns(record):
         return prompt_features(conversation)
@@ -207,7 +262,8 @@ def _question(
 ) -> Question:
     samples, count, right = _all_samples(record), len(record.samples), grouped[-1]
     groups = grouped[:count]
-    majority = _majority(record.samples, groups)
+    by_tier = _by_tier(record)
+    majority = _majority([(record.samples[index], groups[index]) for index in by_tier[-1]])
     labelled = right is not None or any(sample.correct is not None for sample in samples)
     target = right if labelled else majority
     correct = [
@@ -232,6 +288,7 @@ def _question(
         context,
         arms,
         fingerprint=fingerprint,
+        by_tier=by_tier,
     )
 
 
@@ -239,8 +296,8 @@ def _dataset(record: Record) -> str:
     return (record.dataset if isinstance(record, Trace) else None) or UNNAMED
 
 
-def _majority(samples: Sequence[Sample], groups: Sequence[int | None]) -> int | None:
+def _majority(votes_cast: Sequence[tuple[Sample, int | None]]) -> int | None:
     """A tie goes to the group with the shortest sample, as in a live vote."""
-    by_length = sorted(zip(samples, groups, strict=True), key=lambda pair: pair[0].tokens)
+    by_length = sorted(votes_cast, key=lambda pair: pair[0].tokens)
     votes = Counter(group for _, group in by_length if group is not None)
     return votes.most_common(1)[0][0] if votes else None

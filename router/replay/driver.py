@@ -19,6 +19,8 @@ from thinkrate.policies.ledger import Limits
 BATCH = 1024
 """Episodes advanced together, so that a predictor gets arrays."""
 
+UNRECORDED = Sample(0, end="failed")
+
 Playback = Generator[Predict, Any, None]
 
 
@@ -28,33 +30,49 @@ class Permutation(Struct, frozen=True, gc=False):
     samples: Sequence[Sample]
     groups: Sequence[int | None]
     order: Sequence[int]
+    """Of the reference's samples. A model that is not a cascade has no others."""
     context: QueryContext = QueryContext()
     runs: Mapping[str, tuple[Sample, int | None]] | None = None
     """By arm, the recorded run that a call to that arm receives, and its group."""
     held_out: Sequence[int] = ()
     """Samples that no call receives, whose vote stands in for a missing label."""
+    cheaper: Sequence[Sequence[int]] = ()
+    """In a cascade, the order of each other tier's samples."""
+    repeat: int = 0
+
+    def received(self, calls: Sequence[Call], index: int) -> int | None:
+        """The sample that the call at this index gets: the next of its tier's.
+
+        Past the last, a greedy request gets a copy. Any other gets None, and the call fails at no cost.
+        """
+        if not self.cheaper:
+            return self.order[index]
+        orders = [*self.cheaper, self.order]
+        own = orders[calls[index].spec.tier]
+        place = sum(orders[call.spec.tier] is own for call in calls[:index])
+        if self.context.greedy and own:
+            return own[place % len(own)]
+        return own[place] if place < len(own) else None
+
+    def begin(self, strategy: Strategy, context: QueryContext, limits: Limits) -> Episode:
+        """An episode that knows which arms were recorded, and starts no more calls than can be answered."""
+        if not self.cheaper and limits.calls > len(self.order):
+            limits = replace(limits, calls=len(self.order))
+        if self.runs or context.capabilities.scorers is not None:
+            recorded = Capabilities(context.capabilities.lacks, None, frozenset(self.runs or ()))
+            context = replace(context, capabilities=recorded)
+        return Episode.begin(strategy, context, limits)
 
 
 def replay(
     strategy: Strategy, permutations: Iterable[Permutation], limits: Limits | None = None
 ) -> Iterator[Episode]:
-    """Yield one ended episode for each deal, in order. Call `i` received sample `deal.order[i]`."""
+    """Yield one ended episode for each permutation, in order."""
     limits, permutations = limits or Limits(), iter(permutations)
-    bounded: dict[int, Limits] = {}
     while batch := list(itertools.islice(permutations, BATCH)):
-        for depth in {len(deal.order) for deal in batch}:
-            bounded[depth] = replace(limits, calls=min(limits.calls, depth))
-        episodes = [Episode.begin(strategy, _context(deal), bounded[len(deal.order)]) for deal in batch]
+        episodes = [deal.begin(strategy, deal.context, limits) for deal in batch]
         play_together(map(play, episodes, batch))
         yield from episodes
-
-
-def _context(deal: Permutation) -> QueryContext:
-    return (
-        replace(deal.context, capabilities=Capabilities(runs=frozenset(deal.runs)))
-        if deal.runs
-        else deal.context
-    )
 
 
 def play_together(playbacks: Iterable[Playback]) -> None:
@@ -79,9 +97,9 @@ def play_together(playbacks: Iterable[Playback]) -> None:
 
 def play(episode: Episode, deal: Permutation) -> Playback:
     """Drive one episode. A call learns nothing of its sample until the clock reaches that sample's end."""
-    calls, samples, order = episode.ledger.calls, deal.samples, deal.order
+    calls = episode.ledger.calls
     ends: list[tuple[int, int]] = []
-    launched = 0
+    received: list[tuple[Sample, int | None]] = []
     # Groups are renumbered as they appear, since a recording's own numbers may tell which is right.
     seen: dict[int, int] = {}
     while True:
@@ -90,25 +108,21 @@ def play(episode: Episode, deal: Permutation) -> Playback:
             ask = episode.advance((yield ask))
         if episode.outcome is not None:
             return
-        while launched < len(calls):
-            call = calls[launched]
-            length = samples[order[launched]].tokens if call.spec is SAMPLE else _wait(call, deal)
-            heappush(
-                ends, (call.start + (length if call.limit is None else min(length, call.limit)), launched)
-            )
-            launched += 1
+        while (index := len(received)) < len(calls):
+            call = calls[index]
+            sample, _ = reply = _reply(deal, calls, index)
+            received.append(reply)
+            length = sample.tokens if call.spec.arm is None or sample.wait is None else sample.wait
+            heappush(ends, (call.start + (length if call.limit is None else min(length, call.limit)), index))
         while not calls[ends[0][1]].open:
             heappop(ends)
         if (alarm := episode.alarm()) < ends[0][0]:
             episode.tick(alarm)
             continue
         clock, index = heappop(ends)
-        call = calls[index]
-        if call.spec.arm is None:
-            sample, group, call.tokens = samples[order[index]], deal.groups[order[index]], clock - call.start
-        else:
-            sample, group = _run(call.spec.arm, deal)
-            call.tokens = sample.tokens if call.limit is None else min(sample.tokens, call.limit)
+        call, (sample, group) = calls[index], received[index]
+        call.tokens = sample.tokens if call.limit is None else min(sample.tokens, call.limit)
+        call.prompt_tokens = sample.prompt_tokens or 0
         end = sample.end if call.tokens == sample.tokens else "cut"
         if end == "finished":
             call.answer, call.signals, call.text = sample.answer, sample.signals, sample.text or ""
@@ -117,14 +131,17 @@ def play(episode: Episode, deal: Permutation) -> Playback:
         episode.settle(call, end, clock)
 
 
-def _wait(call: Call, deal: Permutation) -> int:
-    spec = call.spec
-    if spec.arm is not None:
-        run = _run(spec.arm, deal)[0]
-        return run.tokens if run.wait is None else run.wait
-    if spec.task or spec.params or spec.penalty or spec.logprobs:
-        raise InputError("This strategy needs more than plain samples. To replay it, record it as an arm.")
-    return deal.samples[deal.order[call.index]].tokens
+def _reply(deal: Permutation, calls: Sequence[Call], index: int) -> tuple[Sample, int | None]:
+    spec = calls[index].spec
+    if spec is not SAMPLE:
+        if spec.arm is not None:
+            return _run(spec.arm, deal)
+        if spec.task or spec.params or spec.penalty or spec.logprobs:
+            raise InputError(
+                "This strategy needs more than plain samples. To replay it, record it as an arm."
+            )
+    sample = deal.received(calls, index)
+    return (UNRECORDED, None) if sample is None else (deal.samples[sample], deal.groups[sample])
 
 
 def _run(arm: str, deal: Permutation) -> tuple[Sample, int | None]:

@@ -27,10 +27,19 @@ def run_grade(question: Question, dealt: Permutation, run: ArmRun) -> float:
 
 
 def agreement_with_others(question: Question) -> list[float]:
-    """Each sample's agreement with a vote of all the rest."""
-    votes = Counter(_groups(question, range(len(question.groups))))
-    grades = {group: _winners(votes - Counter([group])).get(group, 0.0) for group in votes}
-    return [grades.get(group, 0.0) for group in question.groups]
+    """Each sample's agreement with a vote of the reference's other samples.
+
+    Where a cascade's reference has a single sample, that is the standard, and so agrees with itself.
+    """
+    votes, reference = Counter(_groups(question, question.reference)), set(question.reference)
+    whole = _winners(votes)
+    less_one = {group: _winners(votes - Counter([group])).get(group, 0.0) for group in votes}
+    grades = [
+        (less_one if index in reference else whole).get(g, 0.0) for index, g in enumerate(question.groups)
+    ]
+    if question.is_cascade and len(reference) == 1:
+        grades[question.reference[0]] = 1.0
+    return grades
 
 
 def _groups(question: Question, samples: Iterable[int]) -> Iterable[int | None]:

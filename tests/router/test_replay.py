@@ -1,14 +1,22 @@
 from random import Random
 
 import pytest
+from msgspec import Struct
+from msgspec.structs import replace
 from pytest import approx
 
-from thinkrate.estimators.records import Record, Sample
+from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Record, Sample, Tier
+from thinkrate.policies.calls import Spec
+from thinkrate.policies.episode import Outcome, finish
+from thinkrate.policies.strategies.first_finish import FirstFinish
+from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.single import Single
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.replay import identity
-from thinkrate.router.replay.bench import ACCURACY, TOKENS, Bench
+from thinkrate.router.replay.bench import ACCURACY, COST, TOKENS, Bench
 from thinkrate.router.replay.datasets import fingerprints, folds, permutations, questions_from
+from thinkrate.router.replay.driver import replay
 
 THINGS = ("apples", "coins", "books", "stamps", "marbles")
 PROBLEMS = [
@@ -83,3 +91,62 @@ def test_a_fold_reports_tokens_in_the_unit_of_the_whole_set():
     questions = questions_from([Record(str(n), [Sample(10 * 3**n, "1")] * 4) for n in range(6)])
     benches = [Bench(held, 1) for _, held in folds(questions, 3)]
     assert sum(b.relative(b.race(5, 4, 0, wait=True))[:, TOKENS].mean() for b in benches) / 3 == approx(4)
+
+
+TIERS = [Tier("small", "s", {}, 1.0, 2.0), Tier("large", "l", {}, 10.0, 20.0)]
+
+
+def cascade(small="77", large="5", **fields):
+    samples = [Sample(100, answer, tier="small", prompt_tokens=50) for answer in small]
+    samples += [Sample(300, answer, tier="large", prompt_tokens=40) for answer in large]
+    return questions_from([Record("q", samples, "?", tiers=TIERS, **fields)])
+
+
+class Calls(Struct):
+    """Calls these tiers in turn, and returns the last."""
+
+    tiers: list[int]
+
+    def run(self, episode):
+        for tier in self.tiers:
+            yield from finish(call := episode.start(Spec(tier=tier)))
+        return Outcome(call, "the last")
+
+
+def test_a_call_gets_the_next_sample_of_its_tier_at_that_tier_s_prices():
+    bench = Bench(cascade("78", answer="5"), 4)
+    for episode in replay(Calls([0, 1, 0]), bench.permutations):
+        first, large, second = (call.answer for call in episode.ledger.calls)
+        assert ({first, second}, large, episode.cost) == ({"7", "8"}, "5", approx(6900e-6))
+    assert bench.play(Calls([0, 0, -1]))[0, 0, [ACCURACY, TOKENS, COST]] == approx([1, 500, 6900e-6])
+    assert bench.tier(0)[0, 0, [ACCURACY, COST]] == approx([0, 250e-6])
+    assert bench.race(1, 1, 0) == approx(bench.tier(1))
+
+
+@pytest.mark.parametrize(
+    ("fields", "end", "tokens"), [({}, "failed", 300), ({"temperature": 0}, "finished", 600)]
+)
+def test_past_a_tier_s_last_sample_only_a_greedy_request_gets_a_copy(fields, end, tokens):
+    [episode] = replay(Calls([1, -1]), permutations(cascade(request=fields), 1))
+    assert (episode.ledger.calls[1].state, episode.ledger.spent) == (end, tokens)
+
+
+def test_a_cascade_with_no_label_is_graded_by_its_reference():
+    bench = Bench(cascade("75"), 16)
+    assert bench.tier(1)[..., ACCURACY].min() == 1
+    assert set(bench.tier(0)[0, :, ACCURACY]) == {0, 1}
+
+
+def test_a_tier_with_no_sample_is_barred_and_an_unknown_one_is_named():
+    assert cascade(small="")[0].context.barred == {0}
+    with pytest.raises(InputError, match="no sample of its last tier, 'large'"):
+        cascade(large="")
+    with pytest.raises(InputError, match="the tier 'huge', and its tiers are small, large"):
+        questions_from([Record("q", [Sample(1, tier="huge")], tiers=TIERS)])
+
+
+def test_where_cancelling_saves_nothing_a_cancelled_sample_is_billed_in_full():
+    [question] = questions_from(records(["?"], answer="1"))
+    bench = Bench([replace(question, context=replace(question.context, cancel_saves=False))], 3)
+    assert set(bench.play(FirstFinish(samples=4))[0, :, TOKENS]) == {10 + 11 + 12 + 13}
+    assert bench.play(Race(lead=1, samples=4, spare=1)) == approx(bench.race(1, 4, 1))
