@@ -1,6 +1,7 @@
 """Read trace files: one question a line, with its recorded samples."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -21,33 +22,44 @@ class Trace(Record, omit_defaults=True):
     dataset: str | None = None
 
 
-def read_traces(paths: Iterable[Path | str], *, texts: bool = True) -> list[Trace]:
-    """Read files, and the `.jsonl` and `.jsonl.gz` files of folders.
+def read_traces(
+    sources: Iterable[Path | str | Record | Mapping[str, Any]], *, texts: bool = True
+) -> list[Trace]:
+    """Read files, the `.jsonl` and `.jsonl.gz` files of folders, and traces that are in memory.
 
     A record that does not name its data set or model takes them from a name like `gsm8k.qwen3.jsonl.gz`.
     Without `texts`, a sample keeps only its text's signals, which takes far less memory.
     """
     traces: list[Trace] = []
     places: dict[tuple[str | None, str | None, str], str] = {}
-    for path in trace_files(map(Path, paths)):
-        before = len(traces)
-        dataset, model = _names(path)
-        for place, trace in traces_in(path):
-            trace.dataset, trace.model = trace.dataset or dataset, trace.model or model
-            key = (trace.model, trace.dataset, trace.id)
-            if key in places:
-                raise InputError(f"{place}: the id {trace.id!r} is also at {places[key]}. Ids must differ.")
-            places[key] = place
-            for sample in trace.samples:
-                if sample.text is not None and sample.signals is None:
-                    sample.signals = signals(sample.text, None)
-                sample.text = sample.text if texts else None
-            traces.append(trace)
-        if len(traces) == before:
-            raise InputError(f"{path} holds no traces. Make some with `thinkrate record`.")
+    for place, trace in _placed(sources):
+        key = (trace.model, trace.dataset, trace.id)
+        if key in places:
+            raise InputError(f"{place}: the id {trace.id!r} is also at {places[key]}. Ids must differ.")
+        places[key] = place
+        for sample in trace.samples:
+            if sample.text is not None and sample.signals is None:
+                sample.signals = signals(sample.text, None)
+            sample.text = sample.text if texts else None
+        traces.append(trace)
     if not traces:
         raise InputError("No trace files were given. Make some with `thinkrate record`.")
     return traces
+
+
+def _placed(sources: Iterable[Path | str | Record | Mapping[str, Any]]) -> Iterator[tuple[str, Trace]]:
+    for number, source in enumerate(sources, 1):
+        if not isinstance(source, Path | str):
+            fields = msgspec.to_builtins(source) if isinstance(source, Record) else source
+            yield f"Trace {number}", _trace(fields, f"Trace {number}")
+            continue
+        for path in trace_files([Path(source)]):
+            (dataset, model), place = _names(path), None
+            for place, trace in traces_in(path):
+                trace.dataset, trace.model = trace.dataset or dataset, trace.model or model
+                yield place, trace
+            if place is None:
+                raise InputError(f"{path} holds no traces. Make some with `thinkrate record`.")
 
 
 def traces_in(path: Path) -> Iterator[tuple[str, Trace]]:
@@ -90,7 +102,7 @@ def _names(path: Path) -> tuple[str, str | None]:
 
 
 def _trace(fields: Any, place: str) -> Trace:
-    if not isinstance(fields, dict):
+    if not isinstance(fields, Mapping):
         raise InputError(f"{place}: each line must be one JSON object, not a {type(fields).__name__}.")
     fields = _tidy(fields)
     if isinstance(version := fields.get("format"), int) and version > RECORD_FORMAT:
@@ -114,6 +126,10 @@ def _trace(fields: Any, place: str) -> Trace:
         raise InputError(f"{place}: {InputError.invalid(error, 'trace')}.") from None
     if not trace.samples:
         raise InputError(f"{place}: `samples` is empty.")
+    tiers = {tier.name for tier in trace.tiers or ()}
+    for index, sample in enumerate(trace.samples):
+        if sample.tier not in (tiers or {None}):
+            raise InputError(f"{place}: `samples[{index}].tier` is {sample.tier!r}, which is not in `tiers`.")
     for name, samples in [("samples", trace.samples), *(trace.arms or {}).items()]:
         for index, sample in enumerate(samples):
             if not 0 <= sample.tokens <= MAX_SAMPLE_TOKENS:
@@ -123,9 +139,11 @@ def _trace(fields: Any, place: str) -> Trace:
     return trace
 
 
-def _tidy(given: dict[str, Any]) -> dict[str, Any]:
-    """Keys in any case, and an answer that is a number or is blank."""
+def _tidy(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Keys in any case, and an answer that is a number, JSON or blank."""
     fields = {key.strip().lower(): value for key, value in given.items()}
     answer = as_text(fields.get("answer"))
+    if isinstance(answer, list | dict):
+        answer = json.dumps(answer, ensure_ascii=False)
     fields["answer"] = None if isinstance(answer, str) and not answer.strip() else answer
     return fields

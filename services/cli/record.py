@@ -12,9 +12,11 @@ from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:
-    from thinkrate.router.offline.recording.run import Status
+    from thinkrate.router.offline.recording.job import Status
 
 REFUSALS_SHOWN = 5
+
+Repeated = Annotated[list[str] | None, Parameter(negative=())]
 
 
 def record(
@@ -24,6 +26,9 @@ def record(
     samples: int,
     out: Path,
     model: str | None = None,
+    cascade: str | None = None,
+    tiers: Repeated = None,
+    task: str | None = None,
     system: str | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
@@ -31,19 +36,25 @@ def record(
     extra_body: str | None = None,
     seed: int | None = None,
     logprobs: bool = True,
-    arm: Annotated[list[str] | None, Parameter(negative=())] = None,
+    arm: Repeated = None,
     arm_runs: int = 2,
     arm_budget: int | None = None,
-    scorer: Annotated[list[str] | None, Parameter(negative=())] = None,
-    scorer_key: Annotated[list[str] | None, Parameter(negative=())] = None,
+    scorer: Repeated = None,
+    scorer_key: Repeated = None,
     token_cap: int | None = None,
+    dry_run: Annotated[bool, Parameter(negative=())] = False,
     pilot_only: bool = False,
     limit: int | None = None,
     concurrency: int = 32,
     prompt_column: str | None = None,
     answer_column: str | None = None,
     id_column: str | None = None,
+    context_column: Repeated = None,
+    ignore_column: Repeated = None,
+    template: str | None = None,
+    sheet: str | None = None,
     decimal_comma: bool | None = None,
+    date_answers: Annotated[bool, Parameter(negative=())] = False,
     grader: str | None = None,
     grader_timeout: float = 60,
     engines: Annotated[EngineSettings | None, section("Engines")] = None,
@@ -53,13 +64,19 @@ def record(
     Parameters
     ----------
     prompts
-        A .jsonl, .json, .csv, .tsv or .parquet file.
+        A .jsonl, .json, .csv, .tsv, .xlsx or .parquet file.
     samples
-        Samples for each prompt.
+        Samples for each prompt, and in a cascade for each tier.
     out
         The trace file; gzipped if it ends in .gz.
     model
-        The model, where the engine has several.
+        The model or the cascade, where there are several.
+    cascade
+        Cascades, as for `thinkrate serve`: usually the [[cascade.NAME]] tables of --config.
+    tiers
+        A cascade of one model's own settings, as MODEL=effort or MODEL=thinking.
+    task
+        Rules for tasks, as for `thinkrate serve`.
     system
         A system message to put before every prompt.
     temperature
@@ -86,6 +103,8 @@ def record(
         A scorer's API key, as NAME=KEY.
     token_cap
         A hard cap on completion tokens, those already in the file included.
+    dry_run
+        Show how the file is read, and stop. It needs no engine.
     pilot_only
         Stop after the pilot has estimated the spend. Its samples are kept for the real run.
     limit
@@ -98,8 +117,18 @@ def record(
         The column of right answers, likewise.
     id_column
         The column of ids, likewise.
+    context_column
+        A column to put before the prompt. Repeat for several.
+    ignore_column
+        A column that is no part of the prompt or the answer. Repeat for several.
+    template
+        The prompt's text, with columns named in braces, such as "Does {premise} imply {hypothesis}?".
+    sheet
+        The sheet of a workbook, or the list in a JSON file, where there are several.
     decimal_comma
-        Whether the answers of a CSV or TSV file are written like 1.234,5.
+        Whether a spreadsheet's answers are written like 1.234,5.
+    date_answers
+        A spreadsheet's answers that look like dates are dates, and not spoilt fractions.
     grader
         A command that reads a sample as JSON, and prints true or false.
     grader_timeout
@@ -118,7 +147,21 @@ def record(
             prompts,
             engines or EngineSettings(),
             out,
-            columns=python.Columns(prompt_column, answer_column, id_column, decimal_comma),
+            columns=python.Columns(
+                prompt=prompt_column,
+                answer=answer_column,
+                id=id_column,
+                context=context_column or (),
+                ignore=ignore_column or (),
+                template=template,
+                sheet=sheet,
+                decimal_comma=decimal_comma,
+                date_answers=date_answers,
+            ),
+            cascade=cascade,
+            tiers=tiers or (),
+            task=task,
+            dry_run=dry_run,
             limit=limit,
             grader=None if grader is None else command_grader(grader, grader_timeout),
             progress=_watcher(show),
@@ -138,7 +181,10 @@ def record(
             pilot_only=pilot_only,
             concurrency=concurrency,
         )
-    _report(status, out)
+    if dry_run:
+        print(status.preview)
+    else:
+        _report(status, out)
 
 
 def _object(text: str | None) -> dict[str, Any]:
@@ -152,14 +198,20 @@ def _object(text: str | None) -> dict[str, Any]:
 
 
 def _watcher(show: Callable[[str, int, int], None]) -> Callable[["Status"], None]:
-    told = False
+    begun = told = False
 
     def watch(status: "Status") -> None:
-        nonlocal told
+        nonlocal begun, told
+        if not begun:
+            begun = True
+            print(status.preview, file=sys.stderr)
+            if status.tiers:
+                print(f"Tiers: {', '.join(status.tiers)}", file=sys.stderr)
         if status.estimate is not None and not told:
             told = True
             print(
-                f"By the pilot, all {status.wanted:,} samples take about {status.estimate:,} tokens. "
+                f"By the pilot, all {status.wanted:,} samples take about {status.estimate:,} tokens"
+                f"{_costing(status.cost_estimate)}. "
                 f"At its pace the rest takes {timedelta(seconds=round(status.seconds_left or 0))}.",
                 file=sys.stderr,
             )
@@ -168,10 +220,14 @@ def _watcher(show: Callable[[str, int, int], None]) -> Callable[["Status"], None
     return watch
 
 
+def _costing(cost: float | None) -> str:
+    return "" if cost is None else f", which cost {cost:,.{2 if cost >= 1 else 4}f} at the tiers' prices"
+
+
 def _report(status: "Status", out: Path) -> None:
     print(
-        f"{status.samples:,} of {status.wanted:,} samples are recorded, for {status.tokens:,} tokens. "
-        f"{out} holds {status.questions:,} questions."
+        f"{status.samples:,} of {status.wanted:,} samples are recorded, for {status.tokens:,} tokens"
+        f"{_costing(status.cost)}. {out} holds {status.questions:,} questions."
     )
     if status.cut:
         print(f"{status.cut:,} samples were cut at their token limit, and do not vote.")

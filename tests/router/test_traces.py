@@ -85,6 +85,19 @@ def test_the_sample_of_journal_format_1_opens(tmp_path):
         assert journal.sample(Slot("q1", "self_refine", 0)).wait == 70
 
 
+def test_the_sample_of_trace_format_2_opens():
+    [trace] = read_traces([FORMATS / "trace-2.jsonl"])
+    assert [tier.cost(1e6, 0) for tier in trace.tiers] == [0.15, 2.5]
+    assert [(sample.tier, sample.prompt_tokens) for sample in trace.samples] == [("small", 30), ("large", 31)]
+    assert trace.samples[0].tool_calls[0]["function"]["name"] == trace.request["tools"][0]["function"]["name"]
+
+
+def test_the_sample_of_journal_format_2_opens(tmp_path):
+    (tmp_path / "out.jsonl.partial").write_bytes((FORMATS / "journal-2.jsonl").read_bytes())
+    with open_journal(tmp_path / "out.jsonl") as journal:
+        assert journal.sample(Slot("q1", None, 0, "small")).prompt_tokens == 30
+
+
 def test_the_sample_of_evaluation_format_1_opens(tmp_path):
     evaluation = load_evaluation(FORMATS / "evaluation-1.json")
     assert evaluation.slices[0].curves[0].strategy == "auto" and "tokens a query" in evaluation.summary

@@ -13,7 +13,14 @@ from msgspec import Struct
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
 
-JOURNAL_FORMAT = 1
+JOURNAL_FORMAT = 2
+
+
+class Source(Struct, frozen=True):
+    """What makes a sample: an arm, a cascade's tier, or with neither the model itself."""
+
+    arm: str | None = None
+    tier: str | None = None
 
 
 class Slot(Struct, frozen=True, array_like=True):
@@ -22,6 +29,11 @@ class Slot(Struct, frozen=True, array_like=True):
     id: str
     arm: str | None
     index: int
+    tier: str | None = None
+
+    @property
+    def source(self) -> Source:
+        return Source(self.arm, self.tier)
 
 
 class JournalEntry(Struct, frozen=True):
@@ -37,6 +49,7 @@ class Stored(Struct, frozen=True, gc=False):
     size: int
     request: str
     tokens: int
+    prompt_tokens: int | None
 
 
 class _Version(Struct):
@@ -76,7 +89,8 @@ class Journal:
         self.stored = {slot: stored for slot, stored in self.stored.items() if stored.offset < size}
 
     def _index(self, entry: JournalEntry, size: int) -> None:
-        self.stored[entry.slot] = Stored(self.size, size, entry.request, entry.sample.tokens)
+        sample = entry.sample
+        self.stored[entry.slot] = Stored(self.size, size, entry.request, sample.tokens, sample.prompt_tokens)
         self.size += size
 
     def _decode(self, line: bytes, number: int) -> JournalEntry:

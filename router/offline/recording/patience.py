@@ -1,7 +1,7 @@
 """Route many queries as a batch job does: a few at a time, and again when the engine falters."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 from typing import TypeVar
 
 from thinkrate.estimators.errors import InputError
@@ -43,12 +43,12 @@ async def for_each(items: Iterable[Item], work: Callable[[Item], Awaitable[None]
         raise errors.exceptions[0] from None
 
 
-def served_model(router: Router, asked: str | None) -> str:
-    """The model to name in requests: the one asked for, or else the only one that the engines list."""
+def served_model(router: Router, asked: str | None, cascades: Collection[str] = ()) -> str:
+    """The model to name in requests: the one asked for, or else the only cascade or the only model."""
     if not router.fleet.ready:
         engine, error = next(iter(router.fleet.down.items()))
         raise InputError(f"Upstream {engine.name}: {error}", "upstream")
-    listed = [str(model["id"]) for model in router.fleet.models()]
-    if asked is None and len(listed) != 1:
-        raise InputError(f"Name a model with --model. The engine lists: {', '.join(listed[:20]) or 'none'}.")
+    listed = list(dict.fromkeys([*cascades, *(str(model["id"]) for model in router.fleet.models())]))
+    if asked is None and len(cascades or listed) != 1:
+        raise InputError(f"Name a model with --model. There are: {', '.join(listed[:20]) or 'none'}.")
     return asked or listed[0]

@@ -1,6 +1,6 @@
 """A recording on disk: the trace file, which is replaced whole, and the journal that feeds it."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -9,71 +9,70 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.records import RECORD_FORMAT, Sample
+from thinkrate.estimators.records import RECORD_FORMAT, Sample, Tier
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import Trace, traces_in
-from thinkrate.router.offline.prompts.reading import Prompt, digest
+from thinkrate.router.offline.prompts.reading import digest
 from thinkrate.router.offline.recording.grading import Grader
-from thinkrate.router.offline.recording.journal import Journal, Slot
+from thinkrate.router.offline.recording.journal import Journal, Slot, Source
+from thinkrate.router.offline.recording.requests import Wanted
 
 GRADERS_AT_ONCE = 4
 
 
 class RecordingFile:
-    def __init__(
-        self,
-        out: Path,
-        journal: Journal,
-        prompts: Sequence[Prompt],
-        runs: Mapping[str | None, int],
-        dataset: str,
-        grader: Grader | None,
-    ) -> None:
-        """`runs` is how many samples each prompt needs: plain ones under None, and each arm's by its name."""
-        self.out, self.journal, self.runs, self.grader = out, journal, runs, grader
-        self.prompts = {prompt.id: prompt for prompt in prompts}
-        self._heads = {prompt.id: _head(prompt, dataset) for prompt in prompts}
-        self._requests = {name: _request(head) for name, head in self._heads.items()}
-        self._written: dict[tuple[str, str | None], int] = {}
-        self.tokens = 0
-        """What the samples on disk cost, when it was opened."""
+    def __init__(self, out: Path, journal: Journal, wanted: Sequence[Wanted], grader: Grader | None) -> None:
+        self.out, self.journal, self.grader = out, journal, grader
+        self.wanted = {own.prompt.id: own for own in wanted}
+        self._requests = {
+            (name, source.tier): _request(own.head, own.tier(source.tier))
+            for name, own in self.wanted.items()
+            for source in own.counts
+        }
+        self._written: dict[tuple[str, Source], int] = {}
+        self.tokens, self.cost = 0, 0.0
+        """Of the samples on disk, when it was opened."""
         for trace in self._earlier():
-            self._check(trace.id, _request(trace), out)
-            for arm, samples in _by_arm(trace).items():
-                self._written[trace.id, arm] = len(samples)
-                self.tokens += sum(sample.tokens for sample in samples)
+            tiers = {tier.name: tier for tier in trace.tiers or ()}
+            for source, samples in _by_source(trace).items():
+                self._check(trace.id, source.tier, _request(trace, tiers.get(source.tier or "")), out)
+                self._written[trace.id, source] = len(samples)
+                for sample in samples:
+                    self._count(tiers.get(source.tier or ""), sample.prompt_tokens, sample.tokens)
         for slot, stored in journal.stored.items():
-            self._check(slot.id, stored.request, journal.path)
-            self.tokens += 0 if self._is_written(slot) else stored.tokens
+            self._check(slot.id, slot.tier, stored.request, journal.path)
+            if not self._is_written(slot):
+                tier = self.wanted[slot.id].tier(slot.tier) if slot.id in self.wanted else None
+                self._count(tier, stored.prompt_tokens, stored.tokens)
 
     def missing(self, name: str) -> list[Slot]:
-        slots = (Slot(name, arm, index) for arm, count in self.runs.items() for index in range(count))
+        slots = self.wanted[name].slots()
         return [slot for slot in slots if not self._is_written(slot) and slot not in self.journal.stored]
 
     def add(self, slot: Slot, sample: Sample) -> None:
-        self.journal.add(slot, self._requests[slot.id], sample)
+        self.journal.add(slot, self._requests[slot.id, slot.tier], sample)
 
     def grade(self, name: str, sample: Sample) -> None:
         if self.grader is not None and sample.correct is None and sample.text is not None:
-            prompt = self.prompts[name]
+            prompt = self.wanted[name].prompt
             case = {
                 "id": name,
                 "messages": prompt.body["messages"],
                 "answer": prompt.answer,
                 "row": prompt.row,
-            }
-            response = split_thinking(sample.text)[1]
-            sample.correct = sample.end == "finished" and bool(self.grader(case | {"response": response}))
+                "response": split_thinking(sample.text)[1],
+            } | ({"tool_calls": sample.tool_calls} if sample.tool_calls else {})
+            sample.correct = sample.end == "finished" and bool(self.grader(case))
 
     def publish(self) -> int:
         """Write every prompt that has all its samples, keep what the file had, and say how many it holds."""
-        if not self.out.exists() and all(map(self.missing, self.prompts)):
+        if not self.out.exists() and all(map(self.missing, self.wanted)):
             return 0
         count = 0
         with replacing(self.out) as file, ThreadPoolExecutor(GRADERS_AT_ONCE) as graders:
             for trace in self._traces():
-                if self.grader is not None and trace.id in self.prompts:
-                    samples = [sample for own in _by_arm(trace).values() for sample in own]
+                if self.grader is not None and trace.id in self.wanted:
+                    samples = [sample for own in _by_source(trace).values() for sample in own]
                     list(graders.map(self.grade, [trace.id] * len(samples), samples))
                 file.write(msgspec.json.encode(trace) + b"\n")
                 count += 1
@@ -82,53 +81,65 @@ class RecordingFile:
         return count
 
     def _traces(self) -> Iterator[Trace]:
-        new = dict(self._heads)
+        new = dict(self.wanted)
         for trace in self._earlier():
-            head = new.pop(trace.id, None)
-            if head is not None and head.answer is not None:
-                trace.answer = head.answer
-            yield trace if head is None or self.missing(trace.id) else self._filled(trace)
-        yield from (self._filled(head) for name, head in new.items() if not self.missing(name))
+            own = new.pop(trace.id, None)
+            if own is not None and own.head.answer is not None:
+                trace.answer = own.head.answer
+            yield trace if own is None or self.missing(trace.id) else self._filled(trace, own)
+        yield from (self._filled(own.head, own) for name, own in new.items() if not self.missing(name))
 
-    def _filled(self, trace: Trace) -> Trace:
-        runs = {arm: list(samples) for arm, samples in _by_arm(trace).items()}
-        for arm in self.runs:
-            samples = runs.setdefault(arm, [])
-            while (slot := Slot(trace.id, arm, len(samples))) in self.journal.stored:
+    def _filled(self, trace: Trace, own: Wanted) -> Trace:
+        """With the journal's samples, and with the tiers' present prices."""
+        runs: dict[Source, list[Sample]] = {source: [] for source in own.counts}
+        runs |= _by_source(trace)
+        for source in own.counts:
+            samples = runs[source]
+            while (slot := Slot(trace.id, source.arm, len(samples), source.tier)) in self.journal.stored:
                 samples.append(self.journal.sample(slot))
-            self._written[trace.id, arm] = len(samples)
-        arms = {arm: samples for arm, samples in runs.items() if arm is not None}
-        return replace(trace, samples=runs[None], arms=arms or None, format=RECORD_FORMAT)
+            self._written[trace.id, source] = len(samples)
+        return replace(
+            trace,
+            samples=[sample for source, samples in runs.items() if source.arm is None for sample in samples],
+            arms={source.arm: samples for source, samples in runs.items() if source.arm} or None,
+            tiers=own.head.tiers,
+            request=own.head.request,
+            task=own.head.task,
+            format=RECORD_FORMAT,
+        )
 
     def _earlier(self) -> Iterator[Trace]:
         return (trace for _, trace in (traces_in(self.out) if self.out.exists() else ()))
 
     def _is_written(self, slot: Slot) -> bool:
-        return slot.index < self._written.get((slot.id, slot.arm), 0)
+        return slot.index < self._written.get((slot.id, slot.source), 0)
 
-    def _check(self, name: str, request: str, path: Path) -> None:
-        if self._requests.get(name, request) != request:
+    def _count(self, tier: Tier | None, prompt_tokens: int | None, tokens: int) -> None:
+        self.tokens += tokens
+        self.cost += money(tier, prompt_tokens, tokens)
+
+    def _check(self, name: str, tier: str | None, request: str, path: Path) -> None:
+        if name in self.wanted and self._requests.get((name, tier)) != request:
+            where = "" if tier is None else f", in the tier {tier!r}"
             raise InputError(
-                f"{path} has samples of {name!r} for another prompt, model or sampling settings. "
+                f"{path} has samples of {name!r} for another prompt, model or sampling settings{where}. "
                 "Resume with the same options, or record to a new file.",
                 "out",
             )
 
 
-def _head(prompt: Prompt, dataset: str) -> Trace:
-    """A prompt's trace, with no samples yet."""
-    sampling = dict(prompt.body)
-    model, messages = sampling.pop("model"), sampling.pop("messages")
-    head = Trace(prompt.id, [], answer=prompt.answer, model=model, sampling=sampling or None, dataset=dataset)
-    text = messages[0].get("content")
-    if isinstance(text, str) and messages == [{"role": "user", "content": text}]:
-        return replace(head, prompt=text)
-    return replace(head, messages=messages)
+def money(tier: Tier | None, prompt_tokens: int | None, tokens: int) -> float:
+    return tier.cost(prompt_tokens or 0, tokens) if tier is not None and tier.priced else 0.0
 
 
-def _request(trace: Trace) -> str:
-    return digest([trace.model, trace.prompt, trace.messages, trace.sampling])
+def _request(trace: Trace, tier: Tier | None) -> str:
+    """A digest of what the engine was asked."""
+    own = [] if tier is None else [tier.model, tier.fields]
+    return digest([trace.model, trace.prompt, trace.messages, trace.sampling, *own])
 
 
-def _by_arm(trace: Trace) -> dict[str | None, list[Sample]]:
-    return {None: trace.samples} | (trace.arms or {})
+def _by_source(trace: Trace) -> dict[Source, list[Sample]]:
+    found: dict[Source, list[Sample]] = {}
+    for sample in trace.samples:
+        found.setdefault(Source(tier=sample.tier), []).append(sample)
+    return found | {Source(arm=arm): list(runs) for arm, runs in (trace.arms or {}).items()}
