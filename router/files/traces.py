@@ -124,6 +124,11 @@ def _trace(fields: Any, place: str) -> Trace:
         trace = msgspec.convert(fields, Trace, strict=False)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise InputError(f"{place}: {InputError.invalid(error, 'trace')}.") from None
+    _check_samples(trace, place)
+    return trace
+
+
+def _check_samples(trace: Trace, place: str) -> None:
     if not trace.samples:
         raise InputError(f"{place}: `samples` is empty.")
     tiers = {tier.name for tier in trace.tiers or ()}
@@ -136,7 +141,6 @@ def _trace(fields: Any, place: str) -> Trace:
                 raise InputError(
                     f"{place}: `{name}[{index}].tokens` must be from 0 to {MAX_SAMPLE_TOKENS:,}."
                 )
-    return trace
 
 
 def _tidy(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -101,8 +101,8 @@ def test_the_sample_of_journal_format_2_opens(tmp_path):
 def test_the_sample_of_evaluation_format_1_opens(tmp_path):
     evaluation = load_evaluation(FORMATS / "evaluation-1.json")
     assert evaluation.slices[0].curves[0].strategy == "auto" and "tokens a query" in evaluation.summary
-    (tmp_path / "newer.json").write_text(json.dumps({"format": 3}))
-    with pytest.raises(InputError, match="format 2 is newer"):
+    (tmp_path / "newer.json").write_text(json.dumps({"format": 99}))
+    with pytest.raises(InputError, match="format 99 is newer"):
         load_evaluation(tmp_path / "newer.json")
 
 
