@@ -131,9 +131,9 @@ def _trace(fields: Any, place: str) -> Trace:
 def _check_samples(trace: Trace, place: str) -> None:
     if not trace.samples:
         raise InputError(f"{place}: `samples` is empty.")
-    tiers = {tier.name for tier in trace.tiers or ()}
+    tiers = [tier.name for tier in trace.tiers] if trace.tiers else [None]
     for index, sample in enumerate(trace.samples):
-        if sample.tier not in (tiers or {None}):
+        if sample.tier not in tiers:
             raise InputError(f"{place}: `samples[{index}].tier` is {sample.tier!r}, which is not in `tiers`.")
     for name, samples in [("samples", trace.samples), *(trace.arms or {}).items()]:
         for index, sample in enumerate(samples):

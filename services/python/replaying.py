@@ -91,7 +91,9 @@ def evaluate(
     if protocol.folds is None:
         policy = policy if isinstance(policy, Policy) else load_policy(policy)
     elif policy is None:
-        from thinkrate.router.offline.training.run import train as trainer
+        from thinkrate.router.offline.training import run as training
+
+        trainer = training.train
     else:
         raise InputError(
             "Give a policy to score, or folds to train and score in turn, but not both.", "folds"
