@@ -12,6 +12,20 @@ class CostWeights(Struct, frozen=True):
     """Single samples' tokens that the mean query may not exceed, however rarely a model's samples agree."""
 
 
+class Spend(Struct, frozen=True, gc=False):
+    """What one query spent, where its task's mean spend is held to a target."""
+
+    account: str
+    target: float
+    """In samples."""
+    markup: float
+    """The log of the factor by which its prices were raised."""
+    cost: float
+    """Of all its calls, in completion tokens, with the prompt where that is billed."""
+    single: float
+    """What one sample of it costs, likewise."""
+
+
 class Metrics(Struct, frozen=True):
     """The mean result of a way of answering. Tokens and wait are in typical samples."""
 
