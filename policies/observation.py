@@ -1,5 +1,6 @@
 """What one request teaches its task. It holds no text."""
 
+import zlib
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -34,4 +35,13 @@ class Observation(Struct, frozen=True, kw_only=True):
     comparable: bool = True
     """Whether the query was expected to have an answer that can be compared."""
     audit: bool = False
-    """As in its `Outcome`."""
+    """As in its `Outcome`; or that the calls were made after the reply, at the operator's cost."""
+    ceiling: float | None = None
+    """The single samples that the mean request at its effort may cost, where it was held to that."""
+    start_cost: float = 0.0
+    cancel_saves: bool = True
+    """Both as in its `QueryContext`."""
+
+
+def request_hash(request_id: str) -> int:
+    return zlib.crc32(request_id.encode())

@@ -42,6 +42,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     audit: bool = False
     shadow: bool = False
     """Whether the router will find out, after the reply, what it would have done."""
+    routed: "Plan | None" = None
+    """In that case, the plan that it would have had."""
     signals: frozenset[str] = frozenset()
     """Signals to gather, beyond those that the policy reads."""
     pressure: float = 0.0

@@ -1,21 +1,21 @@
 """From a query to its plan and its strategy, with no I/O: the same for serving and for replay."""
 
-import zlib
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from random import Random
 
-import msgspec
 from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.calls import Call
 from thinkrate.policies.capabilities import ScorerInfo
 from thinkrate.policies.cascade.reference import Reference
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.catalog import lacking, strategy_from
-from thinkrate.policies.episode import Episode, QueryContext, Strategy
+from thinkrate.policies.episode import Episode, Outcome, QueryContext, Strategy
 from thinkrate.policies.ledger import Limits
-from thinkrate.policies.observation import Observation, ObservedCall
+from thinkrate.policies.observation import Observation, ObservedCall, request_hash
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.policies.strategies.if_readable import IfReadable
 from thinkrate.policies.strategies.several import Several
@@ -36,8 +36,6 @@ RULED = ("effort", "vote_on", "match", "min_confidence", "comparable")
 """The request options that a task's rules may supply."""
 RESAMPLING = frozenset(("vote", "race", "first_finish", "last_finish", "weighted_vote", "best_of_n"))
 """Strategies that do nothing but choose among plain samples."""
-KEPT_TRUSTS = 3
-"""Policy versions whose trust one task keeps up, so that a trial or a rollback finds its own."""
 
 
 class Planner:
@@ -114,7 +112,10 @@ class Planner:
         )
 
     def learn(self, query: Query, plan: Plan, episode: Episode, request_id: str = "") -> None:
-        observation = observe(query, plan, episode, request_id)
+        outcome = episode.outcome or Outcome(None, "abandoned")
+        observation = observe(
+            query, plan, episode.ledger.calls, outcome.call, request_id, audit=outcome.audit
+        )
         if observation.calls:
             voted = plan.adaptive or (plan.tentative and len(observation.calls) > 1)
             plan.task.learn(Served(observation, voted))
@@ -123,15 +124,11 @@ class Planner:
 
     def trust(self, query: Query, plan: Plan) -> Trust:
         """The task's evidence: what the policy's training found, if anything, and all the traffic since."""
-        trusts, trained = plan.task.state.trust, plan.policy.cascades.get(query.task)
+        state, trained = plan.task.state, plan.policy.cascades.get(query.task)
         origin = "" if trained is None else plan.policy.version
-        if origin not in trusts:
-            trusts[origin] = (
-                Trust() if trained is None else msgspec.convert(msgspec.to_builtins(trained), Trust)
-            )
-            if len(trusts) > KEPT_TRUSTS:
-                del trusts[next(iter(trusts))]
-        return trusts[origin]
+        if origin not in state.trust:
+            state.adopt(origin, Trust() if trained is None else copy.deepcopy(trained))
+        return state.trust[origin]
 
     def _match(self, query: Query) -> int | None:
         """A request that names its effort is not held to the operator's vote."""
@@ -140,13 +137,17 @@ class Planner:
         return None if match is None or query.tiers else int(match.removeprefix("vote:"))
 
     def _context(self, query: Query, task: Task, provider: Provider, barred: frozenset[int]) -> QueryContext:
-        stats = task.state.stats
+        stats, (prompt, completion) = task.state.stats, self.prices
+        # One's own engine has the prompt cached for each further sample, whatever its price.
+        ratio = (
+            prompt / completion if provider.prompt_price and prompt and completion else provider.prompt_price
+        )
         return QueryContext(
             features=query.features,
             typical=stats.typical,
             disagreement=stats.disagreement(task.running),
             stats=stats,
-            start_cost=provider.prompt_price * query.prompt_tokens,
+            start_cost=ratio * query.prompt_tokens,
             cancel_saves=provider.cancel_saves,
             messages=query.body["messages"],
             capabilities=capabilities_for(provider, self._scorers, query),
@@ -196,10 +197,10 @@ class Planner:
         return IfReadable(vote, Verdict.UNLIKELY.value) if plan.tentative else vote
 
 
-def observe(query: Query, plan: Plan, episode: Episode, request_id: str = "") -> Observation:
-    context, outcome = episode.context, episode.outcome
-    calls = [call for call in episode.ledger.calls if call.spec.plain]
-    chosen = outcome and outcome.call
+def observe(
+    query: Query, plan: Plan, made: Sequence[Call], chosen: Call | None, request_id: str, *, audit: bool
+) -> Observation:
+    context, calls = plan.context, [call for call in made if call.spec.plain]
     return Observation(
         calls=[
             ObservedCall(
@@ -216,10 +217,13 @@ def observe(query: Query, plan: Plan, episode: Episode, request_id: str = "") ->
         chosen=calls.index(chosen) if chosen in calls else None,
         tiers=context.tiers,
         features=context.features,
-        id=zlib.crc32(request_id.encode()),
+        id=request_hash(request_id),
         question=question_hash(query),
         comparable=plan.expected,
-        audit=outcome is not None and outcome.audit,
+        audit=audit,
+        ceiling=None if plan.match or query.options.min_confidence else plan.weights.ceiling,
+        start_cost=context.start_cost,
+        cancel_saves=context.cancel_saves,
     )
 
 

@@ -74,6 +74,26 @@ class Run:
         return self.driver.episode.cost
 
     @property
+    def reference_cost(self) -> float | None:
+        """The cost with no router, judged by the reference's samples. None if it made none."""
+        context, plan = self.plan.context, self.plan
+        if self.query.options.strategy != "auto" or (self.query.request.n or 1) > 1:
+            return self.cost
+        tier = context.tiers[-1]
+        own = [
+            call for call in self.ledger.calls if context.tiers[call.spec.tier] is tier and call.spec.plain
+        ]
+        if not (whole := [call.tokens for call in own if call.state in ("finished", "cut")]):
+            return None
+        # The first to start is a fair sample. Those that end are the short ones, if others are cancelled.
+        first = own[0]
+        tokens = first.tokens if first.state in ("finished", "cut") else max(first.tokens, *whole)
+        votes = min(plan.match, plan.samples) if plan.match and plan.comparable and not context.greedy else 1
+        if plan.shadow or len(whole) == votes == len(own):
+            return self.cost
+        return votes * tier.cost(first.prompt_tokens or context.prompt_tokens, tokens)
+
+    @property
     def priced(self) -> bool:
         return self.plan.context.tiers[-1].priced
 

@@ -29,10 +29,11 @@ def barred_tiers(query: Query, fleet: Fleet, warnings: list[str]) -> frozenset[i
 class Samplers:
     """Gives each call the sampler of its tier, made when it is first needed."""
 
-    def __init__(self, query: Query, reference: Sampler) -> None:
+    def __init__(self, query: Query, reference: Sampler, *, sampled: bool = False) -> None:
+        """`sampled` says that the reference has made its first sample already."""
         self._query, self._reference = query, reference
         self._made = {(max(0, len(query.tiers) - 1), False): reference}
-        self._firsts: dict[int, Call] = {}
+        self._firsts: dict[int, Call | None] = {max(0, len(query.tiers) - 1): None} if sampled else {}
 
     def __call__(self, call: Call) -> Sampler:
         query, reference = self._query, self._reference

@@ -56,6 +56,9 @@ class Tasks:
     def find(self, key: TaskKey) -> Task | None:
         return self._tasks[key.caller].get(key)
 
+    def count(self, caller: str) -> int:
+        return len(self._tasks[caller])
+
     def add(self, key: TaskKey, task: Task) -> None:
         own = self._tasks[key.caller]
         own[key] = task

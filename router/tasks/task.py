@@ -11,6 +11,8 @@ from thinkrate.router.tasks.history import History
 
 TASK_FORMAT = 1
 MAX_UNSHARED = 2000
+KEPT_TRUSTS = 3
+"""Policy versions whose trust one task keeps up, so that a trial or a rollback finds its own."""
 
 
 class Served(Struct, frozen=True):
@@ -35,6 +37,12 @@ class TaskState(Struct):
     trust: dict[str, Trust] = {}
     """For a cascade, under a name for what it began from: a policy's version, or none."""
 
+    def adopt(self, origin: str, trust: Trust) -> None:
+        """Keep up this trust from now on, unless there is one of its origin already."""
+        self.trust.setdefault(origin, trust)
+        if len(self.trust) > KEPT_TRUSTS:
+            del self.trust[next(iter(self.trust))]
+
     def apply(self, event: Event) -> None:
         observation = event.observation
         learners = self.trust.values() if len(observation.tiers) > 1 else ()
@@ -50,12 +58,14 @@ class TaskState(Struct):
 
 
 class Task:
-    __slots__ = ("running", "state", "unshared")
+    __slots__ = ("running", "state", "stored", "unshared")
 
     def __init__(self, state: TaskState) -> None:
         self.state = state
         self.running = 0
         """Its requests in this process."""
+        self.stored: bytes | None = None
+        """What the store held of it, when this replica last looked."""
         self.unshared: deque[Event] = deque(maxlen=MAX_UNSHARED)
 
     def learn(self, event: Event) -> None:

@@ -1,0 +1,30 @@
+"""Attaches to a learning router what rests on its log and its store: shared tasks, and shadow mode."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.router.core import Router
+from thinkrate.router.learning.service import START_SECONDS, Learning
+from thinkrate.router.learning.task_sync import SYNC_SECONDS, TaskSync
+from thinkrate.router.outcomes.store import StoreError
+
+log = logging.getLogger(__name__)
+
+
+@asynccontextmanager
+async def sharing_tasks(router: Router, learning: Learning) -> AsyncIterator[TaskSync]:
+    tasks = TaskSync(router.tasks, learning.shared)
+    with suppress(TimeoutError):
+        await asyncio.wait_for(
+            learning.periodic.every(SYNC_SECONDS, "share tasks", tasks.sync).wait(), START_SECONDS
+        )
+    try:
+        yield tasks
+    finally:
+        try:
+            await tasks.sync()
+        except (StoreError, InputError) as error:
+            log.warning("What the tasks last learned could not be stored: %s", error)

@@ -1,0 +1,194 @@
+"""Shadow mode: the client gets the reference's reply, and the router then finds out what it would have done.
+
+The reference's own samples are reused. The router's strategy is replayed on them, and any further sample that
+it asks for is made at low priority, until the replay asks for none.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
+from random import Random
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from thinkrate.estimators.records import Sample
+from thinkrate.policies.calls import REFERENCE, Call, Spec
+from thinkrate.policies.episode import Episode, Flow, Outcome, finish
+from thinkrate.policies.strategies.vote import Vote
+from thinkrate.router.core import Router
+from thinkrate.router.execution.chunks import MOST
+from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.execution.tiers import Samplers
+from thinkrate.router.plan import Plan
+from thinkrate.router.planner import observe
+from thinkrate.router.query import Query
+from thinkrate.router.replay.driver import Permutation, play, play_together
+from thinkrate.router.run import Run
+from thinkrate.router.tasks.task import Served
+
+log = logging.getLogger(__name__)
+
+RUNNING = 64
+"""The most shadow runs that one process has at a time."""
+BUSY = 0.8
+"""How full the engines may be for a shadow run to start."""
+SECONDS = 3600
+"""After this long a shadow run is given up."""
+REASON = "shadow mode"
+
+
+class Finding(Struct, frozen=True):
+    """What routing would have done with one request. Costs are in the units of `Run.cost`."""
+
+    cost: float
+    spent: float
+    """What finding out cost."""
+    changed: bool | None
+    """Whether the answer would have been another. None where the replies differ and cannot be compared."""
+    answer: str | None
+    group: int | None
+
+
+class Draws(Struct, frozen=True):
+    """One sample of each of these tiers, all at once."""
+
+    tiers: Sequence[int]
+
+    def run(self, episode: Episode) -> Flow:
+        yield from finish(*[episode.start(Spec(tier=tier)) for tier in self.tiers])
+        return Outcome(None, REASON)
+
+
+class Shadow:
+    def __init__(self, router: Router, share: float, report: Callable[[Run, Finding | None], None]) -> None:
+        self._router, self._share, self._report = router, share, report
+        self.observers: list[Callable[[Run, int], None]] = []
+        """Each is shown every shadow run as it ends, with the completion tokens that it added."""
+        self._running: set[asyncio.Task[None]] = set()
+        self._random = Random()
+
+    def choose_mode(self, query: Query, plan: Plan) -> Plan:
+        """A strategy that the client names is what it would run with no router, so that is left alone."""
+        if query.options.strategy != "auto":
+            return plan
+        if plan.match is None or query.greedy or (query.request.n or 1) > 1 or not plan.comparable:
+            reference = plan.one_sample(REASON)
+        else:
+            vote = Vote(samples=min(plan.match, plan.samples), wait=True)
+            reference = replace(plan, strategy=vote, name="vote", reason=REASON, adaptive=False)
+        if self._random.random() >= self._share or plan.scorer is not None:
+            return reference
+        return replace(reference, shadow=True, routed=plan)
+
+    def start(self, run: Run) -> None:
+        if not run.plan.shadow:
+            return
+        whole = run.outcome.call is not None and run.outcome.call.state == "finished"
+        if not whole or len(self._running) >= RUNNING or self._router.fleet.use(run.query.reference) > BUSY:
+            asyncio.get_running_loop().call_soon(self._report, run, None)
+            return
+        task = asyncio.create_task(self._run(run))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+    async def stop(self) -> None:
+        for task in self._running:
+            task.cancel()
+        await asyncio.gather(*self._running, return_exceptions=True)
+
+    async def _run(self, run: Run) -> None:
+        extra: list[Episode] = []
+        finding = None
+        try:
+            async with asyncio.timeout(SECONDS):
+                finding = await self._find(run, extra)
+        except TimeoutError:
+            log.warning("A shadow run was given up after %d seconds.", SECONDS)
+        finally:
+            self._report(run, finding)
+            for observe_spend in self.observers:
+                observe_spend(run, sum(episode.ledger.spent for episode in extra))
+
+    async def _find(self, run: Run, extra: list[Episode]) -> Finding | None:
+        query, plan, served = run.query, run.plan.routed, run.outcome.call
+        assert plan is not None and served is not None
+        if plan.strategy is not None:  # It would have taken the same one sample.
+            self._router.planner.learn(query, plan, run.driver.episode, run.id)
+            return Finding(run.cost, 0.0, False, served.answer, served.group)
+        strategy, count = self._router.planner.strategy(query, plan), len(plan.context.tiers)
+        pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
+        wanted = [tier for tier in range(count - 1) if tier not in plan.context.barred and plan.comparable]
+        first = None
+        while True:
+            if wanted:
+                made = await _draw(run, wanted, extra)
+                if len(made) < len(wanted):
+                    return None
+                pool += made
+            first = first or list(pool)
+            deal = _permutation(pool, plan)
+            episode = deal.begin(strategy, plan.context, run.ledger.limits)
+            play_together([play(episode, deal)])
+            if not (wanted := _missing(episode, deal, run)):
+                break
+        self._learn(run, plan, episode, first)
+        call = episode.outcome and episode.outcome.call
+        if call is None or (place := deal.received(episode.ledger.calls, call.index)) is None:
+            return None
+        own, spent = pool[place], sum(each.cost for each in extra)
+        unknown = own is not served and own.group is None and served.group is None
+        return Finding(
+            episode.cost, spent, None if unknown else own.group != served.group, own.answer, own.group
+        )
+
+    def _learn(self, run: Run, plan: Plan, episode: Episode, fixed: list[Call]) -> None:
+        """`fixed` are the calls that no answer had a say in: every tier's, or the whole reference vote."""
+        if not run.query.tiers:
+            self._router.planner.learn(run.query, plan, episode, run.id)
+        if len(fixed) > 1 or run.query.tiers:
+            seen = observe(run.query, plan, fixed, run.outcome.call, run.id, audit=len(fixed) > 1)
+            plan.task.learn(Served(seen, plan.adaptive))
+
+
+async def _draw(run: Run, tiers: Sequence[int], extra: list[Episode]) -> list[Call]:
+    own, limits = run.driver.sampler, run.ledger.limits
+    sampler = own.sibling(own.query, own.engine)
+    sampler.replies, sampler.warnings, sampler.relay = {}, [], None
+    made = sum(len(episode.ledger.calls) for episode in (run.driver.episode, *extra))
+    sampler.call_options = replace(
+        own.call_options, chunk=MOST, first_chunk=0, first_seed=made, background=True
+    )
+    episode = Episode.begin(Draws(tiers), run.plan.context, limits)
+    extra.append(episode)
+    await LiveDriver(episode, sampler, sampler_for=Samplers(run.query, sampler, sampled=True)).run()
+    return [call for call in episode.ledger.calls if call.state in ("finished", "cut")]
+
+
+def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:
+    count = len(plan.context.tiers)
+    samples = [
+        Sample(
+            call.tokens,
+            call.answer,
+            "finished" if call.state == "finished" else "cut",
+            signals=call.signals,
+            prompt_tokens=call.prompt_tokens,
+        )
+        for call in pool
+    ]
+    *cheaper, order = (
+        [place for place, call in enumerate(pool) if call.spec.tier % count == tier] for tier in range(count)
+    )
+    return Permutation(samples, [call.group for call in pool], order, plan.context, cheaper=cheaper)
+
+
+def _missing(episode: Episode, deal: Permutation, run: Run) -> list[int]:
+    """The tier of each sample that the replay asked for and did not get."""
+    calls, most = episode.ledger.calls, run.ledger.limits.samples
+    if len(deal.samples) >= most:
+        return []
+    if deal.cheaper:
+        return [call.spec.tier for call in calls if deal.received(calls, call.index) is None]
+    asked = episode.started if len(calls) == len(deal.order) else 0
+    return [REFERENCE] * (min(asked, most) - len(calls))

@@ -1,0 +1,133 @@
+"""Shares what each task has learned with other replicas, and with this one after a restart."""
+
+import asyncio
+import itertools
+import time
+from collections import deque
+
+import msgspec
+
+from thinkrate.estimators.records import Tier
+from thinkrate.policies.observation import Observation, ObservedCall, request_hash
+from thinkrate.router.outcomes.entries import Entry
+from thinkrate.router.outcomes.shared import Shared
+from thinkrate.router.tasks import stored
+from thinkrate.router.tasks.registry import MAX_TASKS, TaskKey, Tasks
+from thinkrate.router.tasks.task import MAX_UNSHARED, Rated, Task
+
+SYNC_SECONDS = 1.0
+IDLE_READS = 4
+"""Tasks with no traffic here that are read again in each turn, for what other replicas have added."""
+RELIST_SECONDS = 600
+"""How often a busy task is listed again, so that the list drops the idle ones first."""
+
+
+class TaskSync:
+    def __init__(self, tasks: Tasks, shared: Shared) -> None:
+        self._tasks, self._shared = tasks, shared
+        self._listed: set[TaskKey] = set()
+        self._relisted = time.monotonic()
+        self._busy: set[TaskKey] = set()
+        self._idle: deque[TaskKey] = deque()
+        self._turn = asyncio.Lock()
+
+    async def sync(self) -> None:
+        async with self._turn:
+            await self._sync()
+
+    async def _sync(self) -> None:
+        shared = self._shared
+        listed = await shared.call(stored.listed, shared.store)
+        for key in listed:
+            if key not in self._listed:
+                await self._read(key)
+        self._listed = set(listed)
+        for key, task in [(key, task) for key, task in self._tasks if task.unshared]:
+            await self._write(key, task)
+        self._idle = self._idle or deque(key for key, _ in self._tasks if key in self._listed)
+        for _ in range(min(IDLE_READS, len(self._idle))):
+            await self._read(self._idle.popleft())
+        await self._enlist()
+
+    def rated(self, entry: Entry) -> None:
+        """Pass feedback on to the request's task."""
+        episode, reward = entry.episode, entry.reward
+        if episode is None or episode.chosen is None or reward is None or episode.record.task is None:
+            return
+        task = self._tasks.find(TaskKey(episode.key, episode.record.model or "", episode.record.task))
+        if task is not None:
+            observation, groups = _observation(entry)
+            right = None if entry.right is None else groups.get(entry.right, len(groups))
+            task.learn(Rated(observation, reward, right))
+
+    async def _read(self, key: TaskKey) -> None:
+        data = await self._shared.call(stored.read, self._shared.store, key)
+        task = self._tasks.find(key)
+        if data is None or (task is not None and task.stored == data):
+            return
+        if task is None:
+            # A task that is in use here is not pushed out for one that is only listed.
+            if self._tasks.count(key.caller) >= MAX_TASKS:
+                return
+            self._tasks.add(key, task := Task(stored.decode(data)))
+        await self._rebase(task, data)
+
+    async def _write(self, key: TaskKey, task: Task) -> None:
+        events, task.unshared = task.unshared, deque(maxlen=MAX_UNSHARED)
+        own, merged = msgspec.json.encode(task.state), None
+        try:
+            merged = await self._shared.call(stored.merge, self._shared.store, key, task.stored, own, events)
+        finally:
+            if merged is None:
+                task.unshared = deque(itertools.chain(events, task.unshared), MAX_UNSHARED)
+        self._busy.add(key)
+        if merged is own:
+            task.stored = own
+        elif merged is not None:
+            await self._rebase(task, merged)
+
+    async def _rebase(self, task: Task, data: bytes) -> None:
+        """Take the stored version, and add what has happened here since."""
+        state = await self._shared.call(stored.decode, data)
+        for event in task.unshared:
+            state.apply(event)
+        for origin, trust in task.state.trust.items():
+            state.adopt(origin, trust)
+        task.state, task.stored = state, data
+
+    async def _enlist(self) -> None:
+        due = time.monotonic() > self._relisted + RELIST_SECONDS
+        keys = self._busy if due else self._busy - self._listed
+        if not keys:
+            return
+        if await self._shared.call(stored.enlist, self._shared.store, keys):
+            self._listed |= keys
+            self._busy &= {key for key, _ in self._tasks}
+            if due:
+                self._busy, self._relisted = set(), time.monotonic()
+
+
+def _observation(entry: Entry) -> tuple[Observation, dict[str, int]]:
+    """A logged request as its task saw it, and the group of each of its answers."""
+    assert entry.episode is not None
+    record, chosen = entry.episode.record, entry.episode.chosen
+    tiers = record.tiers or [Tier("", "")]
+    places = {tier.name: place for place, tier in enumerate(tiers)}
+    samples = {index: sample for index, sample in enumerate(record.samples) if sample.role == "sample"}
+    groups: dict[str, int] = {}
+    calls = [
+        ObservedCall(
+            places[sample.tier or ""],
+            None if sample.answer is None else groups.setdefault(sample.answer, len(groups)),
+            sample.tokens,
+            sample.prompt_tokens or 0,
+            sample.end,
+            sample.start,
+        )
+        for sample in samples.values()
+    ]
+    place = list(samples).index(chosen) if chosen in samples else None
+    features = record.features or ()
+    return Observation(
+        calls=calls, chosen=place, tiers=tiers, features=features, id=request_hash(entry.id)
+    ), groups
