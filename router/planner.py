@@ -51,7 +51,7 @@ class Planner:
         self.policy, self.settings, self.tasks = policy, settings, Tasks()
         self.prices: tuple[float | None, float | None] = (None, None)
         """Of a million prompt and completion tokens, for the models that are not cascades."""
-        self._scorers, self._random = scorers or {}, random or Random()
+        self._scorers, self.random = scorers or {}, random or Random()
 
     def resolve(self, query: Query) -> Query:
         """The query with its cascade, its task, and the operator's rules for that task."""
@@ -81,7 +81,7 @@ class Planner:
                 message = f"`{field}` is {count}, and this router allows at most {settings.max_samples}."
                 raise InputError(message, field)
         prior = gate.from_request(query, settings)
-        verdict = gate.with_history(prior, query, task.state.history, self._random)
+        verdict = gate.with_history(prior, query, task.state.history, self.random)
         plan = Plan(
             policy=self.policy,
             context=self._context(query, task, provider, barred),
@@ -188,7 +188,7 @@ class Planner:
             return self.trust(query, plan).strategy(
                 plan.context,
                 plan.effort,
-                self._random,
+                self.random,
                 comparable=plan.comparable,
                 vote=vote,
                 explore=not (plan.pressure or query.options.budget or query.options.deadline),

@@ -111,6 +111,12 @@ def test_a_task_is_named_by_the_request_or_its_header(served):
     assert (refused.status_code, "X-Thinkrate-Task" in refused.text) == (400, True)
 
 
+@pytest.fixture
+def served(served):
+    served.router.planner.random.seed(0)
+    return served
+
+
 def spent(served, count, **fields):
     return [served.chat(**fields).thinkrate for _ in range(count)]
 
