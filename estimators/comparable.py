@@ -5,7 +5,7 @@ Four logistic models, fitted by training/comparable.py, each answer one question
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -13,6 +13,7 @@ from itertools import chain, islice, pairwise, repeat
 
 import msgspec
 
+from thinkrate.estimators.answers.vocabulary import NO, THANKS, is_unspaced, mentions, tokens
 from thinkrate.estimators.errors import InputError
 
 THRESHOLD = 0.5
@@ -22,6 +23,13 @@ _EDGE_CHARS = 400  # Read at each end of a long message: instructions sit there,
 _USER_TURNS = 8
 _SYSTEM_TURNS = 3
 _EDGE_SENTENCES = 4
+_ASSENT_CHARS = 30
+_OFFER_CHARS = 200
+_MATERIAL_CHARS = 60
+_SEARCHED_CHARS = 20_000
+_ASKING = frozenset(
+    ("what", "which", "when", "where", "many", "much", "does", "that", "with", "have", "your")
+)
 _CLEAR = 0.7  # The probability above which a system prompt's sentence counts as setting the task.
 _SYSTEM_LOG_ODDS = 3.0  # Added where the system prompt asks for answers; too little to turn a greeting.
 
@@ -73,10 +81,14 @@ def comparable(turns: Sequence[tuple[str, str]]) -> float:
 def probability(weights: Weights, turns: Sequence[tuple[str, str]]) -> float:
     if turns and turns[-1][0] in ("tool", "function"):
         return 0.0
-    system = islice((text for role, text in turns if role in ("system", "developer")), _SYSTEM_TURNS)
+    system = list(islice((text for role, text in turns if role in ("system", "developer")), _SYSTEM_TURNS))
+    asked = list(islice(_requests(turns), _USER_TURNS))
+    if asked and (context := next((text for text in system if _is_about(asked[0], text)), None)):
+        # Material for the question counts the same in the system's message as in the user's.
+        system.remove(context)
+        asked[0] = f"{context}\n\n{asked[0]}"
     allowed, shift = _instructions(weights, "\n".join(map(_edges, system)))
 
-    asked = list(islice((text for role, text in reversed(turns) if role == "user"), _USER_TURNS))
     total, undecided = 0.0, 1.0
     for back, text in enumerate(asked, 1):
         seen = features(text)
@@ -86,6 +98,36 @@ def probability(weights: Weights, turns: Sequence[tuple[str, str]]) -> float:
         if undecided < 0.05:
             break
     return allowed * total
+
+
+def _requests(turns: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """The user's messages, last first, less any that only tells the assistant to go ahead."""
+    for index in reversed(range(len(turns))):
+        role, text = turns[index]
+        if role == "user" and not (index > 1 and _assents(text, *turns[index - 1])):
+            yield text
+
+
+def _assents(text: str, role: str, before: str) -> bool:
+    """In any language, a few words after a short question from an assistant that has yet to answer."""
+    if role != "assistant" or len(text) > _ASSENT_CHARS or len(before) > _OFFER_CHARS or "?" in text:
+        return False
+    said, offer = tokens(text.lower()), before.rstrip()
+    if not offer.endswith(("?", "？", "؟")) or len(text.split()) > 4 or any(word in NO for word in said[:1]):
+        return False
+    has_answered = re.search(r"\d[^?]*[.!。] ?\D", offer)
+    return not has_answered and not mentions(text.lower(), THANKS)
+
+
+def _is_about(question: str, material: str) -> bool:
+    """Whether a short question takes most of its words from this text."""
+    if len(question) > _EDGE_CHARS or len(material) < _MATERIAL_CHARS or not mentions(question, ("?", "？")):
+        return False
+    said = tokens(question.lower())
+    pairs = (a + b for a, b in pairwise(said) if is_unspaced(a[0]) and is_unspaced(b[0]))
+    terms = {*pairs, *(word[:6] for word in said if len(word) > 3 and word not in _ASKING)}
+    found = sum(map(material[:_SEARCHED_CHARS].lower().__contains__, terms))
+    return found >= 2 and 2 * found >= len(terms)
 
 
 @lru_cache(maxsize=256)

@@ -10,14 +10,17 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from weakref import WeakValueDictionary
 
-from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers.equality import canonical, unwrapped
 from thinkrate.estimators.answers.numeric import quick_verdict
 from thinkrate.estimators.answers.units import unit_of
 
 CPU_SECONDS = 2.0
 WAIT_SECONDS = 20.0
-WORKERS = 2
+WORKERS = 3
+CALLER_WORKERS = 2
+"""The most that one API key may hold, so that it cannot keep the others waiting."""
 CACHED_PAIRS = 4096
 
 logger = logging.getLogger(__name__)
@@ -34,27 +37,42 @@ class Comparer:
         self._threads = ThreadPoolExecutor(WORKERS, thread_name_prefix="comparer")
         self._lock = threading.Lock()
         self._workers: set[subprocess.Popen[bytes]] = set()
-        self._idle: list[subprocess.Popen[bytes]] = []
+        self._idle: dict[subprocess.Popen[bytes], str] = {}
+        """Each with the caller that it last served."""
+        self._shares: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
         self._verdicts: dict[tuple[str, str], bool | None] = {}
         self._closed = False
 
-    async def compare(self, first: str, second: str) -> bool | None:
+    async def compare(self, first: str, second: str, caller: str = "") -> bool | None:
         if self._closed or (first, second) in self._verdicts:
             return self._verdicts.get((first, second))
-        asked = asyncio.get_running_loop().run_in_executor(
-            self._threads, self.compare_blocking, first, second
+        loop, share = (
+            asyncio.get_running_loop(),
+            self._shares.setdefault(caller, asyncio.Semaphore(CALLER_WORKERS)),
         )
+
+        def release(_: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                loop.call_soon_threadsafe(share.release)
+
         try:
-            return await asyncio.wait_for(asked, WAIT_SECONDS)
+            async with asyncio.timeout(WAIT_SECONDS):
+                await share.acquire()
+                if self._closed:
+                    return None
+                asked = self._threads.submit(self.compare_blocking, first, second, caller)
+                # The share is held until the worker is free, even if the request hangs up first.
+                asked.add_done_callback(release)
+                return await asyncio.wrap_future(asked)
         except TimeoutError:
             return None
 
-    def compare_blocking(self, first: str, second: str) -> bool | None:
+    def compare_blocking(self, first: str, second: str, caller: str = "") -> bool | None:
         with self._lock:
             if self._closed or (first, second) in self._verdicts:
                 return self._verdicts.get((first, second))
             try:
-                worker = self._idle_worker()
+                worker = self._idle_worker(caller)
             except OSError as error:
                 logger.warning("Could not start a Math-Verify worker: %s", error)
                 return None
@@ -63,7 +81,7 @@ class Comparer:
             _stop(worker)
         with self._lock:
             if reply:
-                self._idle.append(worker)
+                self._idle[worker] = caller
             else:
                 self._workers.discard(worker)
             if reply or worker.returncode == -signal.SIGPROF:
@@ -79,11 +97,14 @@ class Comparer:
                 worker.kill()
         self._threads.shutdown()
         while self._idle:
-            _stop(self._idle.pop())
+            _stop(self._idle.popitem()[0])
 
-    def _idle_worker(self) -> subprocess.Popen[bytes]:
-        if self._idle:
-            return self._idle.pop()
+    def _idle_worker(self, caller: str) -> subprocess.Popen[bytes]:
+        """A runaway comparison costs its worker, so a caller takes another's only when none can start."""
+        own = [worker for worker, last in self._idle.items() if last == caller]
+        if usable := own or (list(self._idle) if len(self._workers) >= WORKERS else []):
+            del self._idle[usable[-1]]
+            return usable[-1]
         # A session of its own keeps the terminal's Ctrl-C from it; it leaves when its input closes.
         worker = subprocess.Popen(
             self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
@@ -117,13 +138,14 @@ class Groups:
     cannot hold up the others.
     """
 
-    def __init__(self, comparer: Comparer) -> None:
-        self._comparer = comparer
+    def __init__(self, comparer: Comparer, caller: str = "") -> None:
+        self._comparer, self._caller = comparer, caller
+        self.timed_out = False
+        """Whether a comparison had no verdict, so that equal answers may have been left apart."""
         self._values: dict[str, int] = {}
         self._firsts: list[str] = []
         self._groups: list[tuple[int, str | None]] = []
         """Each group's value, and its unit once an answer has given one."""
-        self._algebra = True
         self._turn = asyncio.Lock()
 
     async def add(self, answer: str) -> int:
@@ -131,7 +153,7 @@ class Groups:
         if key not in self._values:
             async with self._turn:
                 for first in self._doubts(key):
-                    self._settle(first, key, await self._comparer.compare(first, key))
+                    self._settle(first, key, await self._comparer.compare(first, key, self._caller))
         return self._group(self._values[key], unit_of(answer))
 
     def add_blocking(self, answer: str) -> int:
@@ -154,10 +176,10 @@ class Groups:
         for first in self._firsts:
             if key in self._values:
                 return
-            verdict = quick_verdict(first, key)
+            verdict = key in unwrapped(first) or first in unwrapped(key) or quick_verdict(first, key)
             if verdict is not None:
                 self._settle(first, key, verdict)
-            elif self._algebra:
+            elif not self.timed_out:
                 yield first
         if key not in self._values:
             self._values[key] = len(self._firsts)
@@ -167,7 +189,7 @@ class Groups:
         if verdict:
             self._values[key] = self._values[first]
         elif verdict is None:
-            self._algebra = False
+            self.timed_out = True
 
 
 def group_answers(questions: Iterable[Sequence[str | None]]) -> list[list[int | None]]:

@@ -1,6 +1,8 @@
 """Reads the answer in a reply, and says which answers are equal."""
 
-from thinkrate.estimators.answers.extraction import extract
+from thinkrate.estimators.answers.extraction import extract, read_label
+from thinkrate.estimators.answers.samples import read_together
 from thinkrate.estimators.answers.shape import Shape, shape_of
+from thinkrate.estimators.answers.vocabulary import ABSTAINED
 
-__all__ = ["Shape", "extract", "shape_of"]
+__all__ = ["ABSTAINED", "Shape", "extract", "read_label", "read_together", "shape_of"]

@@ -3,15 +3,36 @@
 Logs hold hashes of these keys, so a change to a key separates new records from old ones.
 """
 
-import json
 import re
-from decimal import MAX_PREC, Context, Decimal
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
+from thinkrate.estimators.answers.dates import DATE, date_key
+from thinkrate.estimators.answers.json_values import (
+    Invalid,
+    are_calls,
+    json_answer,
+    literal_answer,
+    parsed,
+    parsed_calls,
+    written,
+)
+from thinkrate.estimators.answers.locales import ascii_digits, names
+from thinkrate.estimators.answers.units import measure_at
+from thinkrate.estimators.answers.vocabulary import DOWNWARD, NEGATION, any_of
+
+__all__ = [
+    "MAX_ANSWER_CHARS",
+    "canonical",
+    "is_words",
+    "json_answer",
+    "tool_answer",
+    "unlabelled",
+    "unwrapped",
+]
+
 MAX_ANSWER_CHARS = 500
-MAX_JSON_DEPTH = 100
 
 NUMBER_WORDS = {
     word: value
@@ -37,6 +58,8 @@ _SYMBOLS = str.maketrans(
 _LAYOUT = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
+        (r"^#+ ", ""),
+        (r"(?<=\d)\{,\}(?=\d\d?(?!\d))", "."),
         (r"\{,\}|,\\!", ","),
         (r"\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])\.?|\\(?:display|text)style", ""),
         (r"\^\s?(?:\\circ|\{\\circ\})|\\degree|(?<!\\)\\[()\[\]!]", ""),
@@ -67,9 +90,14 @@ _NOT_UNIT = re.compile(
     rf"october|nov\w*|december|{'|'.join(_SCALES)})\b",
     re.IGNORECASE,
 )
+_CHANGES_VALUE = re.compile(rf"{any_of((*DOWNWARD, *NEGATION))}|以[上下内]|[前後后半千百]|[α-ω]$")
+_WITH_WORDS = re.compile(r"(-?[$€£¥₹]? ?)(\d(?:[\d.,]*\d)?)([^\d\\{}=+]{0,40})")
+_COMMA_DECIMAL = re.compile(r"\d{1,3}(?:\.\d{3})+,\d+|\d+,\d\d?|0,\d+")
+_LITERAL = re.compile(r"b?'|[\[({].*(?:['\"]|True|False|None)")
+_EQUALS = re.compile(r"=(?![^{}]*\})")  # Not the one under a sum.
 _CONJUNCTION = re.compile(r"(?<=[\d}]),? (?:and|or) (?=-?\d|-?\\|[a-z] ?=)")
 _CHOICE = re.compile(
-    r"(?:(?i:option|choice) )?(?:[(\[]?([A-Za-z])[)\]]?|\(?([A-J])\)[ :.]+(?!.*\b[A-J]\)(?!-)).+)"
+    r"(?:(?i:option|choice) )?(?:[(\[]?([A-Za-z])[)\]]?|\(?([A-Z])\)[ :.]+(?!.*\b[A-Z]\)(?!-)).+)"
 )
 _LABEL = re.compile(r"\|?(?:\\?[a-zA-Z]++ ?){1,3}(?:_\{?[\w+-]+\}?)?(?:\([\w, ]*\))?\|?|[^a-zA-Z]*")
 _SECOND_EQUATION = re.compile(r"[,;<>&]|\\\\|\b(?:or|and)\b|[\w}] [a-zA-Z](?:_\S+)?$")
@@ -94,7 +122,6 @@ _BRACES = [
 _SPACE = re.compile(r"(\\[a-zA-Z]+ (?=[a-zA-Z])|\d (?=\d))| ")
 _COMMAND = re.compile(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+")
 _WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\x7f]|\w{12}(?<!\d{12})|^[a-zA-Z ]+$|\d [AaPp]m\b")
-_EXACT = Context(prec=MAX_PREC, Emax=999_999_999, Emin=-999_999_999)
 
 
 def canonical(answer: str) -> str:
@@ -109,7 +136,7 @@ def unlabelled(key: str) -> str | None:
     """The 127 of `m+n=127`, or the 204 of `204_5`: equal to that alone, but not under another label."""
     if based := re.fullmatch(r"(\d+)_\{\d+\}", key):
         return based[1]
-    *left, right = key.split("=")
+    *left, right = _EQUALS.split(key)
     if not left or right == "0" or left[-1].endswith(("<", ">", "!")):
         return None
     return (
@@ -117,51 +144,44 @@ def unlabelled(key: str) -> str | None:
     )
 
 
+@lru_cache(maxsize=1024)
+def unwrapped(key: str) -> tuple[str, ...]:
+    """The insides of JSON that holds one thing: a call's arguments, an object's field, a string's text.
+
+    Each equals the key, since a right answer may be given at any of these levels.
+    """
+    value: Any = parsed(key) if key.startswith(("{", "[{", '"')) else Invalid
+    inner = []
+    if are_calls(value) and len(value) == 1:
+        value = value[0]["arguments"]
+        inner.append(written(value) or key)
+    if isinstance(value, dict) and len(value) == 1:
+        (value,) = value.values()
+        inner.append(written(value) or key)
+    return (*inner, canonical(value)) if isinstance(value, str) and value.strip() else tuple(inner)
+
+
 def is_words(key: str) -> bool:
     """Whether this is text, which only the same text equals, rather than a formula."""
     return _WORD.search(_COMMAND.sub("+", key)) is not None
 
 
-def json_answer(text: str) -> str | None:
-    """Rewrite JSON so that equal values are equal text. None if it is invalid or nested too deeply."""
-    try:
-        return _write(json.loads(text, parse_float=Decimal, parse_int=Decimal), MAX_JSON_DEPTH)
-    except (ValueError, ArithmeticError, RecursionError):
-        return None
-
-
 def tool_answer(calls: list[dict[str, Any]]) -> str | None:
-    """One answer for a turn's tool calls, in order, by name and arguments. None if any is malformed."""
-    written = []
-    for call in calls:
-        function = call.get("function") or {}
-        name, given = function.get("name"), function.get("arguments") or "{}"
-        arguments = json_answer(given) if isinstance(given, str) else None
-        if not name or arguments is None:
-            return None
-        written.append(f'{{"arguments":{arguments},"name":{json.dumps(name)}}}')
-    return f"[{','.join(written)}]" if written else None
-
-
-def _write(value: object, depth: int) -> str:
-    if depth < 0:
-        raise ValueError("nested too deeply")
-    if isinstance(value, dict):
-        members = (f"{json.dumps(name)}:{_write(value[name], depth - 1)}" for name in sorted(value))
-        return f"{{{','.join(members)}}}"
-    if isinstance(value, list):
-        return f"[{','.join(_write(item, depth - 1) for item in value)}]"
-    if isinstance(value, Decimal):
-        number = _EXACT.normalize(value) if value else Decimal(0)
-        return format(number, "f" if abs(number.adjusted()) < 100 else "e")
-    return json.dumps(value, allow_nan=False)
+    """One answer for a turn's tool calls, by name and arguments. None if any is malformed."""
+    found = parsed_calls(calls)
+    return written(found) if found else None
 
 
 @lru_cache(maxsize=16_384)
 def _key(answer: str) -> str:
-    if answer.startswith(("{", "[", '"')) and (written := json_answer(answer)):
-        return written
-    plain = _plain(answer)
+    if answer.startswith(("{", "[", '"')) and (value := json_answer(answer)):
+        return value
+    if _LITERAL.match(answer) and (value := literal_answer(answer)):
+        return value
+    answer = ascii_digits(answer)
+    if (date := DATE.fullmatch(answer.strip("*.。"))) and (value := date_key(date)):
+        return value
+    plain = _plain(_without_foreign_unit(answer))
     text = _right_side(plain)
     if choice := _CHOICE.fullmatch(plain) or _CHOICE.fullmatch(text):
         return (choice[1] or choice[2]).upper()
@@ -170,9 +190,15 @@ def _key(answer: str) -> str:
     if (number := _rational(text)) is not None:
         return str(number)
     if is_words(text):
-        words = text.casefold().removeprefix("the ").rstrip("!") if "\\" not in text else text
+        words = _tidy_words(text) if "\\" not in text else text
         return str(NUMBER_WORDS.get(words, words)) or answer
     return _SPACE.sub(lambda space: space[1] or "", text) or answer
+
+
+def _tidy_words(text: str) -> str:
+    """Without case, a leading article, or the ways of punctuating a list and initials."""
+    words = re.sub(r"^(?:the|an?) (?=[^\W\d]{3})(?!and )", "", text.casefold()).rstrip("!。！")
+    return re.sub(r"[,;] (?:and )?| and |[，、] ?", ", ", re.sub(r"(?<=\b\w\.) ", "", words))
 
 
 def _plain(answer: str) -> str:
@@ -190,9 +216,34 @@ def _plain(answer: str) -> str:
     return text if is_words(bare.rpartition("=")[2]) else bare
 
 
+def _without_foreign_unit(answer: str) -> str:
+    """Reduce "3 дня", "2,50 €" and "1.5万円" to plain numbers. `units.unit_of` keeps what is dropped."""
+    found = _WITH_WORDS.fullmatch(answer)
+    if not found:
+        return answer
+    sign, digits, rest = found[1], found[2], found[3].rstrip(" .。")
+    if _COMMA_DECIMAL.fullmatch(digits) and (rest or sign.strip("-") or "." in digits or digits[0] == "0"):
+        digits = digits.replace(".", "").replace(",", ".")
+    if not rest or not re.fullmatch(_DECIMAL, digits):
+        return f"{sign}{digits}{rest}"
+    word = re.split(r"(?<=[万萬亿億만억])| ", rest.strip().lower())[0]
+    if scale := names().scales.get(word):
+        digits, rest = str(_decimal(digits) * scale), rest.strip()[len(word) :]
+    measure = measure_at(rest) if len(rest) > 1 or not rest.isascii() else None
+    if measure and measure[1] == len(rest):
+        return sign + digits
+    is_noun = not rest.isascii() and rest.strip().isalpha() and rest.strip().lower() not in names().months
+    return sign + digits if is_noun and not _CHANGES_VALUE.search(rest.lower()) else sign + digits + rest
+
+
 def _without_unit(text: str, pattern: re.Pattern[str]) -> str:
     unit = pattern.search(text)
-    return text[: unit.start()] if unit and not _NOT_UNIT.search(unit[1] or "") else text
+    if not unit:
+        return text
+    word = (unit[1] or "").strip().lower()
+    if word and (_NOT_UNIT.search(word) or _CHANGES_VALUE.search(word) or word in names().months):
+        return text
+    return text[: unit.start()]
 
 
 def _right_side(text: str) -> str:
@@ -200,7 +251,7 @@ def _right_side(text: str) -> str:
     exact, approximately, rounded = text.partition(r"\approx")
     if approximately and "," not in text:
         text = rounded if _LABEL.fullmatch(exact.strip()) and not re.search(r"\d", exact) else exact
-    *left, right = (side.strip() for side in text.split("="))
+    *left, right = (side.strip() for side in _EQUALS.split(text))
     if not left or re.search(r"[<>!]$", left[-1]) or any(map(_SECOND_EQUATION.search, left[1:])):
         return text.strip()
     return right if _LABEL.fullmatch(left[0]) or _LABEL.fullmatch(left[-1]) else text.strip()

@@ -1,58 +1,89 @@
-"""Find the final answer in a finished response."""
+"""Find the final answer in a finished reply."""
 
-import re
+from typing import Any, NamedTuple
 
-from thinkrate.estimators.answers.equality import MAX_ANSWER_CHARS
-from thinkrate.estimators.answers.question import read_question
-from thinkrate.estimators.answers.sentences import stated_answer
-from thinkrate.estimators.answers.thinking import split_thinking
-
-MAX_BOXES_TRIED = 8
-
-_BOX = re.compile(r"\\boxed\s{0,3}(?:\{|(?<=\s)([\w.-]*\w))")
-_BESIDE = re.compile(
-    r"(?:[ $]|\\[()]|\\quad|\\text\{)*+(?:, ?(?:and|or)?|and|or)(?:[ $}]|\\[()]|\\quad|[a-z] ?=)*+"
+from thinkrate.estimators.answers.fields import role_of
+from thinkrate.estimators.answers.json_values import (
+    Invalid,
+    are_calls,
+    embedded,
+    parsed,
+    parsed_calls,
+    written,
 )
-_BRACE = re.compile(r"\\.|[{}]")
-_BLANK = re.compile(r"(?:\\(?:text|phantom|q?quad|[ ,;])|[\s{}?.]|(?:your |final )?answer)*", re.IGNORECASE)
+from thinkrate.estimators.answers.shape import Shape, shape_of
+from thinkrate.estimators.answers.structured import Fields
+from thinkrate.estimators.answers.text import field_value, read_text
+from thinkrate.estimators.answers.thinking import split_thinking
+from thinkrate.estimators.answers.vocabulary import ABSTAINED
+
+
+class Reading(NamedTuple):
+    answer: str | None = None
+    marked: bool = True
+    """Whether the reply marks its answer. If not, other samples may show a better reading."""
+    fields: Any = None
+    """The answer fields of a JSON reply or of tool calls."""
+    well_formed: bool = True
+    """False for JSON that a strict parser would refuse."""
+    lone_field: str | None = None
+    """The name of the one field that the answer stands for, as "42" does for `{"answer": 42}`."""
 
 
 def extract(text: str, prompt: str = "") -> str | None:
-    """The answer as the model wrote it, or None for prose, code and thinking that never ended.
+    """The answer as the model wrote it. None for prose, code, an abstention, or thinking that never ended.
 
-    The prompt, if given, supplies the options of a multiple choice and the numbers that are no news.
+    The prompt, if given, supplies the options, labels and format, and the numbers that are no news.
     """
-    visible, question = split_thinking(text)[1], read_question(prompt)
-    answer = _last_box(visible) or stated_answer(visible, question)
-    return question.as_option(answer) if answer else None
+    shape = shape_of({}, [("user", prompt)])
+    answer = read_reply(split_thinking(text)[1], [], shape, Fields(shape)).answer
+    return None if answer == ABSTAINED else answer
 
 
-def _last_box(text: str) -> str | None:
-    r"""The last box, with those listed beside it, as in `\boxed{2} or \boxed{3}`."""
-    contents: list[str] = []
-    start = len(text)
-    for _ in range(MAX_BOXES_TRIED):
-        following = start
-        start = text.rfind(r"\boxed", max(0, start - MAX_ANSWER_CHARS) if contents else 0, start)
-        if start < 0:
-            break
-        box = _BOX.match(text, start, start + MAX_ANSWER_CHARS)
-        if not box:
-            continue
-        content = box[1] or _until_closed(text, box.end())
-        if content is None:
-            break  # An earlier box would be the answer that this one was replacing.
-        if contents and not _BESIDE.fullmatch(text, box.end() + len(content) + 1, following):
-            break
-        if not _BLANK.fullmatch(content):
-            contents.insert(0, content.strip())
-    return ", ".join(dict.fromkeys(contents)) or None
+def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) -> Reading:
+    """Read a reply's tool calls, or else its text after the thinking."""
+    if calls:
+        found = parsed_calls(calls)
+        return _structured(fields.of_calls(found), shape) if found else Reading()
+    if shape.kind == "json" or text.lstrip().startswith(("{", "```json")):
+        value = parsed(text)
+        if isinstance(value, dict | list) or (shape.enforced and value is not Invalid):
+            return _structured(fields.of_json(value), shape)
+        # Where the engine was to enforce JSON, the client will parse it strictly.
+        value = embedded(text, repair=True) if not shape.enforced or text.lstrip()[:3] == "```" else Invalid
+        if value is not Invalid:
+            inner = text.strip().removeprefix("```json").strip("`")
+            return _structured(fields.of_json(value), shape)._replace(
+                well_formed=parsed(inner) is not Invalid
+            )
+        if shape.enforced:
+            return Reading()
+    stated = read_text(text, shape.question)
+    return Reading(stated.answer, stated.marked) if stated else Reading(marked=False)
 
 
-def _until_closed(text: str, start: int) -> str | None:
-    depth = 1
-    for brace in _BRACE.finditer(text, start, start + 4 * MAX_ANSWER_CHARS):
-        depth += {"{": 1, "}": -1}.get(brace[0], 0)
-        if not depth:
-            return text[start : brace.start()]
-    return None
+def read_label(label: str, shape: Shape) -> str:
+    """A right answer in the form that this request's replies are read into, so that the two compare."""
+    value, fields = parsed(label), Fields(shape)
+    if are_calls(value):
+        calls = [call | {"arguments": _decoded(call["arguments"])} for call in value]
+        return _structured(fields.of_calls(calls), shape).answer or label
+    if isinstance(value, dict) and shape.kind != "text":
+        return _structured(fields.of_json(value), shape).answer or label
+    return label if shape.question.has_program else field_value(label, shape.question) or label
+
+
+def _decoded(arguments: Any) -> Any:
+    return parsed(arguments) if isinstance(arguments, str) else arguments
+
+
+def _structured(kept: Any, shape: Shape) -> Reading:
+    """A lone field called `answer` or the like stands for its value, which is compared as text is."""
+    if kept is Invalid or (shape.vote_on and kept == {}):
+        return Reading()
+    if isinstance(kept, dict) and len(kept) == 1:
+        ((name, value),) = kept.items()
+        if role_of(name) == "result":
+            answer = field_value(value, shape.question) if isinstance(value, str) else written(value)
+            return Reading(answer, fields=kept, lone_field=name)
+    return Reading(written(kept), fields=kept)

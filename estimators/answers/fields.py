@@ -10,7 +10,7 @@ from thinkrate.estimators.answers import vocabulary as words
 MAX_SCHEMA_FIELDS = 200
 MAX_SCHEMA_DEPTH = 8
 
-Role = Literal["result", "confidence", "explanation", "prose", "other"]
+Role = Literal["result", "confidence", "explanation", "support", "prose", "other"]
 
 _PARTS = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
 _QUALIFIERS = frozenset(("final", "the", "my", "correct", "predicted", "short", "finale", "最终答案"))
@@ -33,8 +33,10 @@ def _role(name: str) -> Role:
     # In `source_city` and `reason_code`, the last word says what the field is.
     if named[-1].startswith(words.SIDE_FIELDS) or named[0].startswith(("reasoning", "thought", "thinking")):
         return "explanation"
-    if not name.isascii() and words.mentions(name, words.SIDE_FIELDS[-14:]):
+    if not name.isascii() and name.endswith(words.SIDE_FIELDS):
         return "explanation"
+    if named[-1].removesuffix("s") in words.SUPPORT_FIELDS:
+        return "support"
     return "prose" if named[-1].removesuffix("s") in words.PROSE_FIELDS else "other"
 
 
@@ -96,7 +98,7 @@ def _leaves(root: Any) -> Iterator[tuple[str, dict[str, Any]]]:
             return
         name, schema = waiting.pop(0)
         schema = resolved(schema, root)
-        if name and role_of(name) == "explanation" and not is_closed(schema):
+        if role_of(name) in ("explanation", "support") and not (is_closed(schema) or properties(schema)):
             continue
         if members := properties(schema):
             waiting += list(members.items())[:MAX_SCHEMA_FIELDS]

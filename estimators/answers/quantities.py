@@ -6,19 +6,20 @@ In order: dates, times, years BC, compound measures, tuples, lists, fractions, e
 import re
 
 from thinkrate.estimators.answers.equality import NUMBER_WORDS
+from thinkrate.estimators.answers.vocabulary import START
 
 _MONTH = "(?:January|February|March|April|May|June|July|August|September|October|November|December)"
 _DIGITS = r"(?:(?:\d{1,3}(?:(?:,|\{,\})\d{3})++(?!\d)|\d++)(?:\.\d++)*+|\.\d++)"
-_ATOM = rf"(?:{_DIGITS}|[π√]|\\?sqrt|\\pi|(?<![A-Za-z'’])[a-z](?![A-Za-z'’]))"
+_ATOM = rf"(?:{_DIGITS}|[π√]|\\?sqrt|\\pi|(?<![A-Za-zÀ-ž'’])[a-z](?![A-Za-zÀ-ž'’]))"
 _ITEM = rf"(?:[a-z] ?= ?)?-?{_DIGITS}(?:/\d++)?"
 QUANTITY = re.compile(
-    rf"(?<![\w.^/{{])(?:{_MONTH} \d\d?(?:st|nd|rd|th)?(?:, \d{{4}})?\b|\d\d? {_MONTH}(?: \d{{4}})?"
-    r"|\d+(?::\d\d?)+(?: ?[AaPp]\.?[Mm]\b)?|\d\d? ?[AaPp]\.?[Mm]\b|\d+ BCE?\b"
+    rf"{START}(?<![.^/{{])(?:{_MONTH} \d\d?(?:st|nd|rd|th)?(?:, \d{{4}})?\b|\d\d? {_MONTH}(?: \d{{4}})?"
+    r"|\d{4}-\d\d-\d\d|\d+(?::\d\d?)+(?: ?[AaPp]\.?[Mm]\b)?|\d\d? ?[AaPp]\.?[Mm]\b|\d+ BCE?\b"
     r"|\d+ (?:hours?|minutes?|feet|years?)(?:,| and)? \d+ (?:minutes?|seconds?|inch(?:es)?|months?)"
     rf"|[(\[]{_ITEM}(?:, ?{_ITEM})++[)\]]"
     rf"|{_ITEM}(?:(?:, {_ITEM})*+,? (?:and|or) {_ITEM}|(?:, {_ITEM}){{2,}}+)"
     rf"|(?=[a-z]){_ITEM}, (?=[a-z]){_ITEM}"
-    r"|[-−]?(?:\\?[$€£])?-?(?:\d*\\d?frac\{\d+\}\{\d+\}|\d+ \d+/\d+"
+    r"|[-−]?(?:\\?[$€£¥₹])?-?(?:\d*\\d?frac\{\d+\}\{\d+\}|\d+ \d+/\d+"
     rf"|\(?{_ATOM}(?:[()²³]*+(?: ?[-+*/×^] ?| x (?=\d))?[({{-]*+{_ATOM})++[)}}²³]*|{_DIGITS}[²³]?)"
     r"(?: (?:thousand|[mb]illion|trillion))?(?!st\b|nd\b|rd\b|th\b))"
 )

@@ -1,10 +1,12 @@
-"""What a request's text shows about the answer to expect. Every sample of a query shares one reading of it."""
+"""What a request's text shows about the answer to expect. A query's samples share one reading of it."""
 
 import re
 from functools import cached_property, lru_cache
 
 from thinkrate.estimators.answers import vocabulary as words
+from thinkrate.estimators.answers.dates import date_format
 from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers.locales import may_use_decimal_comma
 from thinkrate.estimators.answers.quantities import QUANTITY
 from thinkrate.estimators.answers.vocabulary import END, LETTER, START, any_of, mentions, tokens
 
@@ -32,9 +34,6 @@ OPTION = re.compile(
     r"(?<!\S)[(（\[]?([A-Za-z])(?:[).:\]] +|[）．、：] *)(.+?)(?=,? +[(（]?[A-Za-z](?:[).:] |[）．、：])|$)",
     re.M,
 )
-_NAMED_LETTER = re.compile(
-    r"(?:\b(?i:option|choice) \**\(?|(?<!\w)\(|\*\*|\bis:? )([A-J])(?=[).:*,]| is\b|$)"
-)
 _NUMBERED = re.compile(r"^ *\(?(\d\d?)[).] +(.+)", re.M)
 _SECOND_OPTION = re.compile(r"B[).:\]）．、：]")
 _SEPARATOR = rf"(?: ?[,，、،/|] ?(?:{any_of(words.OR)} ?)?| ?{any_of(words.OR)} ?)"
@@ -43,16 +42,17 @@ _CLAUSE = re.compile(r"[\n:：。;；?？!()（）\[\]{}<>]|\.(?!\w)")
 _BULLETS = re.compile(r"^ *[-*•] +[*`\"']*([^\n:：(*`\"']{1,40}?)[*`\"']*(?: *[:：(]| [-–—] |$)", re.M)
 _QUOTES = " \"'`*“”„«»「」‘’"
 _FORMAT = re.compile(
-    r"\\boxed|<(?:final_?)?answer>|\[\[\w{1,12}\]\]|#### ?[<\[{]|(?:MM|DD|TT|JJ)[-/.](?:MM|DD)|[Tt]he answer is \W?[(<\[{X_]"
+    r"\\boxed|<(?:final_?)?answer>|\[\[\w{1,12}\]\]|#### ?[<\[{]|(?:MM|DD|TT|JJ)[-/.](?:MM|DD)"
+    r"|[Tt]he answer is \W?[(<\[{X_]"
 )
 _SLOT = re.compile(
     r"[:：] ?(?:[\"'”“»」`]|[<\[{$]{1,2}[^\W\d][^\n\"]{0,40}?[>\]}]|\$?[A-Z]{4,}\b|X\b|_{2,}|\w+\(\")"
 )
-_LAST_WORDS = re.compile(rf"(?:{LETTER}{{2,20}}|[{words.UNSPACED}]{{1,6}})$")
+_LAST_WORDS = re.compile(rf"(?:{LETTER}{{2,20}}|[^\W\x00-\u0dff]{{1,6}})$")
 _SCALE = re.compile(r"(?<![\d.,])[01] ?(?:[-–~到至]|\w{1,4}) ?(?:[1-7]|10|100)(?![\d.,]\d|\d)")
 _JSON_KEY = re.compile(r"[\"'`“](\w{1,30})[\"'`”]")
-_DATE_FORMAT = re.compile(r"(?:mm|dd|tt|jj)[-/.](?:mm|dd)")
-_RESULT_WORDS = (*words.RESULT_FIELDS, *words.CHOOSING, *words.RATING, "decision", "choice", "winner")
+_PROGRAM = re.compile(r"^ *(?:def \w+\(|function \w+\(|assert \w|print\(|console\.log\()", re.M)
+RESULT_WORDS = (*words.RESULT_FIELDS, *words.CHOOSING, *words.RATING, "decision", "choice", "winner")
 
 
 class Question:
@@ -87,11 +87,36 @@ class Question:
 
     @cached_property
     def wants_number(self) -> bool:
-        return not self.wants_date and bool(_ASKS_NUMBER.search(self.lowered))
+        return not self.date_format and bool(_ASKS_NUMBER.search(self.lowered))
 
     @cached_property
-    def wants_date(self) -> bool:
-        return bool(_DATE_FORMAT.search(self.lowered))
+    def has_figures(self) -> bool:
+        """Whether it asks something of several numbers, which in any language suggests a calculation."""
+        return bool(self.asked) and not self.wants_name and len(self.given) > 1 and len(self.text) < 1500
+
+    @cached_property
+    def is_closed(self) -> bool:
+        """Whether only its options are answers. Letters a and b may instead number the parts of a task."""
+        return len(self.options) > 2 and "C" in [letter for letter, _ in OPTION.findall(self.text)]
+
+    @cached_property
+    def date_format(self) -> str | None:
+        return date_format(self.lowered)
+
+    @cached_property
+    def has_program(self) -> bool:
+        """Whether it quotes code, so that case and quotation marks in an answer matter."""
+        return "(" in self.text and bool(_PROGRAM.search(self.text))
+
+    @cached_property
+    def is_foreign(self) -> bool:
+        return may_use_decimal_comma(self.text) or may_use_decimal_comma(self.asked)
+
+    @cached_property
+    def asked(self) -> str:
+        """The last sentence that ends in a question mark, in lower case."""
+        end = max(map(self.lowered.rfind, "?？؟"))
+        return re.split(r"[.!?] |[\n。！？]", self.lowered[max(0, end - 400) : end])[-1] if end > 0 else ""
 
     @cached_property
     def wants_name(self) -> bool:
@@ -105,12 +130,12 @@ class Question:
     def claim(self) -> str | None:
         """What a yes-or-no question asks about, where its wording shows that it is one."""
         found = _ASKS_WHETHER.findall(self.lowered)
-        return found[-1] if found else None
+        return found[-1] if found and self.asked.endswith(found[-1]) and " or " not in found[-1] else None
 
     @cached_property
     def allows_verdict(self) -> bool:
         """Whether an opening yes or no would be the answer, and not just a way to begin."""
-        if not self.text or self.claim or self.names_verdicts:
+        if not self.text or _ASKS_WHETHER.search(self.lowered) or self.names_verdicts:
             return True
         return not self.wants_number and not _ASKS_OTHERWISE.search(self.lowered)
 
@@ -143,22 +168,9 @@ class Question:
                 found += [item for item in bullets if len(item.split()) <= MAX_LABEL_WORDS]
         return tuple(dict.fromkeys(found)) if len(found) > 1 else ()
 
-    def as_option(self, answer: str) -> str:
-        """The letter of the option that an answer spells out, or else the answer."""
-        key = canonical(answer) if self.options else None
-        letters = [letter for letter, text in self.options.items() if canonical(text) == key]
-        return letters[0] if len(letters) == 1 and key not in self.options else answer
-
-    def option_in(self, sentence: str) -> str | None:
-        """The one option that a sentence picks, by its letter or its text."""
-        if not self.options or re.search(r"\b(?:not|incorrect|wrong)\b", sentence):
-            return None
-        letters = set(_NAMED_LETTER.findall(sentence)) or {
-            letter
-            for letter, text in self.options.items()
-            if re.search(rf"(?<![\w.]){re.escape(text.strip(' .?'))}(?!\w|\.\d)", sentence, re.IGNORECASE)
-        }
-        return letters.pop() if len(letters) == 1 else None
+    def rates_out_of(self, top: str) -> bool:
+        """Whether "7/10" is a rating of 7, and no fraction."""
+        return top in self.vocabulary and self._shows_scale()
 
     def names(self, label: str) -> bool:
         """Whether the request writes this label as a reply would, with a colon."""
@@ -183,7 +195,7 @@ class Question:
             quoted = before[: label.start()].endswith(tuple(_QUOTES[1:]))
             if slot[0][-1] in _QUOTES and "(" not in slot[0] and not quoted:
                 continue  # The quotation opens here, so it is material and no format.
-            if mentions(f"{label[0]} {slot[0].lower()}", _RESULT_WORDS) or (quoted and "|" in slot[0]):
+            if mentions(f"{label[0]} {slot[0].lower()}", RESULT_WORDS) or (quoted and "|" in slot[0]):
                 return True
         return False
 

@@ -27,6 +27,8 @@ class Shape:
     tools: Mapping[str, Any] = field(default_factory=dict)
     """The schema of each tool's arguments."""
     vote_on: tuple[str, ...] = ()
+    enforced: bool = False
+    """Whether the engine is told to write JSON, and is not just asked to by the prompt."""
 
     @cached_property
     def stated(self) -> bool:
@@ -63,7 +65,7 @@ def shape_of(body: Mapping[str, Any], turns: Turns, vote_on: Sequence[str] | Non
     form, guided = _member(body, "response_format"), _member(body, "structured_outputs")
     schema = _member(form, "json_schema").get("schema") or guided.get("json") or body.get("guided_json")
     if schema or form.get("type") in ("json_object", "json_schema"):
-        return Shape("json", turns, schema if isinstance(schema, dict) else None, vote_on=chosen)
+        return Shape("json", turns, schema if isinstance(schema, dict) else None, {}, chosen, True)
     if turns and turns[-1][0] in ("tool", "function"):
         return Shape("agent", turns, vote_on=chosen)
     if choices := guided.get("choice") or body.get("guided_choice"):

@@ -3,7 +3,14 @@
 import re
 
 _OPEN, _CLOSE = "<think>", "</think>"
-_OPENING = re.compile(r"\s*<think>")
+_PAIRS = {
+    _OPEN: _CLOSE,
+    "[THINK]": "[/THINK]",
+    "<thinking>": "</thinking>",
+    "<seed:think>": "</seed:think>",
+    "◁think▷": "◁/think▷",
+}
+_OPENING = re.compile(rf"\s*({'|'.join(map(re.escape, _PAIRS))})")
 _CHANNEL = "<|channel|>"
 _FINAL = "<|channel|>final<|message|>"
 _MARKER = re.compile(r"<\|(?:start\|>(?:assistant)?|channel\|>[a-z]*|(?:message|end|return)\|>)")
@@ -16,7 +23,7 @@ def split_thinking(text: str) -> tuple[str, str]:
     The opening tag may be missing, since many chat templates put it in the prompt.
     """
     if opening := _OPENING.match(text):
-        thinking, _, visible = text[opening.end() :].partition(_CLOSE)
+        thinking, _, visible = text[opening.end() :].partition(_PAIRS[opening[1]])
         return thinking.strip(), visible.lstrip()
     thinking, closed, visible = text.partition(_CLOSE)
     if closed and _OPEN not in thinking:  # With an opening tag mid-text, the reply is about the tags.

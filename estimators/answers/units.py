@@ -1,41 +1,56 @@
-"""The unit that an answer ends in. Keys drop units, so this keeps 5 hours apart from 5 minutes."""
+"""The unit of a quantity. Keys drop units, so this keeps 5 hours apart from 5 minutes."""
 
 import re
 
-_SPELLINGS = {
-    "mm": "mm|millimet(?:er|re)",
-    "cm": "cm|centimet(?:er|re)",
-    "m": "m|met(?:er|re)",
-    "km": "km|kilomet(?:er|re)",
-    "inch": "in|inch|inches",
-    "foot": "ft|foot|feet",
-    "yard": "yd|yard",
-    "mile": "mi|mile",
-    "mg": "mg|milligram",
-    "g": "g|gram",
-    "kg": "kg|kilogram",
-    "ounce": "oz|ounce",
-    "pound": "lb|pound",
-    "ml": "ml|millilit(?:er|re)",
-    "l": "l|lit(?:er|re)",
-    "second": "sec|second",
-    "minute": "min|minute",
-    "hour": "h|hr|hour",
-    "day": "day",
-    "week": "week",
-    "month": "month",
-    "year": "yr|year",
-    "cent": "cent",
-    "dollar": "dollar|usd",
-}
-_UNITS = "|".join(f"(?P<{name}>{spellings})" for name, spellings in _SPELLINGS.items())
-_ENDING = re.compile(
-    rf"[\d}}](?:\\(?:text|mathrm|mbox|[,; ])|[ {{~])*(?:{_UNITS})s?[ }}.*$]*$", re.IGNORECASE
-)
+from thinkrate.estimators.answers.locales import names
+from thinkrate.estimators.answers.vocabulary import LETTER
+
 _READ = 48
+_MOST_WORDS = 3
+_STEM = 4
+_NO_UNITS = frozenset(("in", "a", "degree", "degrees", "unit", "units"))
+_SPELLINGS = (("metre", "meter"), ("litre", "liter"), ("hrs", "hr"), ("mins", "min"), ("secs", "sec"))
+_WORD_END = re.compile(rf"(?:{LETTER}|[-/°²³])+[23]?|[^\s\d.,;:!?()*。，、]")
+_STYLE = re.compile(r"\\(?:text|mathrm|mbox|[,;! ])|[{}~*^\\]|\$$")
+_AFTER_NUMBER = re.compile(r"\d ?([^\d]+(?:(?<=[a-z])[23])?)$")
+_CURRENCY = re.compile(r"([$€£¥₹])\s?-?\d[^$]*$")
+
+
+def measure_at(text: str) -> tuple[str, int] | None:
+    """The known unit that a text starts with, and where its name ends."""
+    start = len(text) - len(text.lstrip(" "))
+    if not _WORD_END.match(text, start):
+        return None
+    ends = [word.end() for word in _WORD_END.finditer(text, start, start + _READ)][: _MOST_WORDS + 1]
+    for end in reversed(ends):
+        name = "".join(text[:end].lower().split())
+        for spelling, usual in _SPELLINGS:
+            name = name.replace(spelling, usual)
+        if name not in _NO_UNITS and (unit := _known(name)):
+            return unit, end
+    return None
+
+
+def _known(name: str) -> str | None:
+    units = names().units
+    squared = name.replace("2", "²").replace("3", "³")
+    # CLDR lists one case of a noun, and German puts "Tagen" for "Tage".
+    return units.get(squared) or (units.get(name[:-1]) if len(name) > 4 and name[-1] in "ns" else None)
 
 
 def unit_of(answer: str) -> str | None:
-    """None where there is no unit, or none of the common ones."""
-    found = _ENDING.search(answer[-_READ:])
-    return found.lastgroup if found else None
+    """A known unit's name, or the stem of any other word after the number. None for a bare number."""
+    if answer[-1:].isdigit() and answer[:1].isdigit() and "^" not in answer:
+        return None
+    if currency := _CURRENCY.search(answer[-_READ:]):
+        return names().units[currency[1]]
+    after = _AFTER_NUMBER.search(_STYLE.sub("", answer[-_READ:].replace("\\circ", "°")).rstrip(" ."))
+    if not after:
+        return None
+    if measure := measure_at(after[1]):
+        return measure[0]
+    word = re.match(r" ?([^\W\d]+)", after[1])
+    if not word or word[1].lower() in _NO_UNITS or word[1].lower() in names().scales:
+        return None
+    spaced = word[1].isascii() and len(word[1]) > 2 and re.search(rf"(?<![\\a-z]){word[1]}", answer)
+    return word[1].lower().removesuffix("s")[:_STEM] if spaced or not word[1].isascii() else None

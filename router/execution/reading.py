@@ -1,40 +1,109 @@
 """Reads the answers of one request's replies, and sorts them into groups."""
 
-from thinkrate.estimators.answers import extract
-from thinkrate.estimators.answers.equality import json_answer, tool_answer
-from thinkrate.estimators.answers.thinking import split_thinking
+import asyncio
+from collections import Counter
+
+from thinkrate.estimators.answers import ABSTAINED
+from thinkrate.estimators.answers.agreement import Agreement
+from thinkrate.estimators.answers.extraction import Reading
+from thinkrate.estimators.answers.samples import Samples
 from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.grouping import Comparer, Groups
 from thinkrate.router.query import Query
 
+BLOCKS = ("filter", "refusal", "safety", "guardrail", "block", "prohibit", "sensitive", "recitation", "spii")
+"""Parts of the `finish_reason` by which providers and gateways say that they cut a reply off."""
+UNCOMPARED = "Two answers could not be compared in time, and were counted as different."
+
 
 class Reader:
     def __init__(self, query: Query, comparer: Comparer, warnings: list[str]) -> None:
-        self._query, self.groups, self._warnings = query, Groups(comparer), warnings
+        self.groups, self._warnings = Groups(comparer, query.caller.name), warnings
         self.revised = False
         """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
+        self._samples = Samples(query.shape)
+        self._read: list[tuple[Call, Reply]] = []
+        self._turn = asyncio.Lock()
+        self._counted: tuple[list[Call], Agreement] | None = None
 
     async def read(self, call: Call, reply: Reply) -> None:
-        """Fill in the answer and the group of a reply that has ended."""
-        reply.answer = answer_in(reply, self._query)
-        if reply.answer is not None:
-            reply.group = await self.groups.add(reply.answer)
+        """Fill in the answer and the group of a reply that has ended, and revise those before it."""
+        if any(word in (reply.finish_reason or "").lower() for word in BLOCKS):
+            return
+        async with self._turn:
+            if reply.text("refusal") and not reply.text():
+                await self._assign(call, reply, ABSTAINED)
+                return
+            self._samples.add(
+                reply.split()[1] if isinstance(reply, Continued) else reply.text(), reply.tool_calls
+            )
+            self._read.append((call, reply))
+            for (its_call, its_reply), reading in zip(self._read, self._samples.readings, strict=True):
+                if its_reply.answer != reading.answer:
+                    await self._assign(its_call, its_reply, reading.answer)
 
     def elect(self, finished: list[Call], chosen: Call) -> Call:
-        """The sample to return, once a vote among `finished` has led to `chosen`."""
-        return chosen
+        """The sample to return, once a vote among `finished` has led to `chosen`.
+
+        Of structured replies it is the one that agrees best, field by field, and is valid JSON if any is.
+        """
+        readings = self._structured(finished)
+        if chosen not in readings:
+            return chosen
+        calls, votes = list(readings), Counter(call.group for call in finished)
+        # A majority for a whole reply is a majority for each of its fields.
+        is_settled = 2 * votes[chosen.group] > len(calls) or readings[chosen].lone_field is not None
+        scores = (
+            dict.fromkeys(calls, 0)
+            if is_settled
+            else dict(zip(calls, self._agreement(readings).scores(), strict=True))
+        )
+
+        def rank(call: Call) -> tuple[int, ...]:
+            is_equal = call.group == chosen.group
+            return (
+                scores[call],
+                votes[call.group],
+                is_equal,
+                readings[call].well_formed,
+                call is chosen,
+                -call.tokens,
+            )
+
+        return max(calls, key=rank)
 
     def fields(self, finished: list[Call], chosen: Call) -> dict[str, list[int | None]] | None:
         """For each compared field of a structured reply, the group of each finished call's value."""
-        return None
+        readings = self._structured(finished)
+        if chosen not in readings:
+            return None
+        if (name := readings[chosen].lone_field) is not None:
+            return {name: [call.group for call in finished]}
+        found = {}
+        for name, groups in self._agreement(readings).groups(list(readings).index(chosen)).items():
+            by_call = dict(zip(readings, groups, strict=True))
+            found[name] = [by_call.get(call) for call in finished]
+        return found
 
+    async def _assign(self, call: Call, reply: Reply, answer: str | None) -> None:
+        group = None if answer is None else await self.groups.add(answer)
+        reply.answer, reply.group, call.abstains = answer, group, answer == ABSTAINED
+        if call.state in ("finished", "cut"):
+            call.answer, call.group, self.revised = answer, group, True
+        if self.groups.timed_out and UNCOMPARED not in self._warnings:
+            self._warnings.append(UNCOMPARED)
 
-def answer_in(reply: Reply, query: Query) -> str | None:
-    if tool_calls := reply.tool_calls:
-        return tool_answer(tool_calls)
-    text = reply.split()[1] if isinstance(reply, Continued) else reply.text()
-    if query.wants_json:
-        return json_answer(split_thinking(text)[1])
-    return None if reply.finish_reason == "content_filter" else extract(text, query.turns[-1][1])
+    def _structured(self, finished: list[Call]) -> dict[Call, Reading]:
+        wanted = set(finished)
+        return {
+            call: reading
+            for (call, _), reading in zip(self._read, self._samples.readings, strict=True)
+            if call in wanted and reading.fields is not None and call.group is not None and not call.abstains
+        }
+
+    def _agreement(self, readings: dict[Call, Reading]) -> Agreement:
+        if self._counted is None or self._counted[0] != list(readings):
+            self._counted = list(readings), Agreement([reading.fields for reading in readings.values()])
+        return self._counted[1]

@@ -1,0 +1,78 @@
+"""Read a request's samples together, since a later one may show how to read those before it."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers.extraction import Reading, read_reply
+from thinkrate.estimators.answers.frames import Edges, shared_slots
+from thinkrate.estimators.answers.json_values import are_calls
+from thinkrate.estimators.answers.shape import Shape
+from thinkrate.estimators.answers.structured import Fields
+from thinkrate.estimators.answers.thinking import split_thinking
+from thinkrate.estimators.answers.vocabulary import ABSTAINED
+
+ToolCalls = list[dict[str, Any]]
+
+
+class Samples:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.readings: list[Reading] = []
+        """The present reading of each reply, in the order that they were added."""
+        self._alone: list[Reading] = []
+        self._replies: list[tuple[str, ToolCalls]] = []
+        self._edges: dict[int, Edges] = {}
+        self._fields = Fields(shape)
+
+    def add(self, text: str, calls: ToolCalls) -> Reading:
+        """Read a finished reply, and revise `readings` in its light."""
+        prose = len(self._fields.prose)
+        self._replies.append((split_thinking(text)[1], calls))
+        self._alone.append(read_reply(*self._replies[-1], self.shape, self._fields))
+        if len(self._fields.prose) > prose:
+            self._alone[:-1] = [read_reply(*reply, self.shape, self._fields) for reply in self._replies[:-1]]
+        self.readings = list(self._alone)
+        if len(self.readings) > 1 and not all(reading.marked for reading in self.readings):
+            self._revise()
+        return self.readings[-1]
+
+    def _revise(self) -> None:
+        unmarked = [index for index, reading in enumerate(self._alone) if not reading.marked]
+        if any(are_calls(reading.fields) for reading in self._alone):
+            # To reply in words where others call a tool is to decline the call.
+            for index in unmarked:
+                self.readings[index] = Reading(ABSTAINED)
+            return
+        if len(unmarked) < 2:
+            return
+        for index in set(unmarked) - self._edges.keys():
+            self._edges[index] = Edges.of(self._replies[index][0], self.shape.question)
+        slots = shared_slots([self._edges[index] for index in unmarked], self.shape.question)
+        filled = {index: slot for index, slot in zip(unmarked, slots, strict=True) if slot}
+        if self._misread(filled):
+            for index, slot in filled.items():
+                self.readings[index] = Reading(slot, marked=False)
+
+    def _misread(self, slots: dict[int, str]) -> bool:
+        """Whether samples were left unread, or were read as equal where the slot shows a difference."""
+        by_answer: dict[str, str] = {}
+        for index, slot in slots.items():
+            if (answer := self._alone[index].answer) is None:
+                return True
+            is_wording = any(map(str.isdigit, answer)) and not any(map(str.isdigit, slot))
+            if (
+                not is_wording
+                and answer not in slot
+                and by_answer.setdefault(canonical(answer), slot) != slot
+            ):
+                return True
+        return False
+
+
+def read_together(shape: Shape, replies: Iterable[tuple[str, ToolCalls]]) -> list[str | None]:
+    """The answers of one request's finished replies, each given as its text and its tool calls."""
+    samples = Samples(shape)
+    for text, calls in replies:
+        samples.add(text, calls)
+    return [reading.answer for reading in samples.readings]
