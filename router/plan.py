@@ -40,6 +40,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     """Why it takes one sample, where that is settled in advance."""
     audit: bool = False
+    in_shadow: bool = False
+    """Whether shadow mode has put the reference in place of routing."""
     shadow: bool = False
     """Whether the router will find out, after the reply, what it would have done."""
     routed: "Plan | None" = None
