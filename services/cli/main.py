@@ -17,6 +17,7 @@ COMMANDS = {
     "ask": ("ask:ask", "Ask a running router a question, and see its samples and receipt."),
     "check": ("check:check", "Report what an engine supports, and what is set up wrongly."),
     "record": ("record:record", "Sample prompts from an engine into traces."),
+    "import": ("importing:import_samples", "Make traces from another tool's samples."),
     "train": ("train:train", "Learn a policy from traces."),
     "evaluate": ("evaluate:evaluate", "Replay a policy beside every fixed strategy."),
     "simulate": ("simulate:simulate", "Run online learning over traces, and plot its regret."),

@@ -1,4 +1,4 @@
-"""Make traces, by sampling prompts."""
+"""Make traces, by sampling prompts or from another tool's samples."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
@@ -6,13 +6,16 @@ from typing import Any
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import open_router
+from thinkrate.router.files.policies import load_policy
 from thinkrate.router.files.traces import check_trace_name
+from thinkrate.router.offline.importing import run as importing
 from thinkrate.router.offline.prompts.preview import preview
 from thinkrate.router.offline.prompts.reading import Columns, read_prompts
 from thinkrate.router.offline.recording import run as recording
 from thinkrate.router.offline.recording.grading import Grader
 from thinkrate.router.offline.recording.job import RecordingJob, Status
 from thinkrate.router.offline.recording.requests import completed
+from thinkrate.router.planner import Planner
 from thinkrate.services.python.arguments import (
     Cascades,
     File,
@@ -29,6 +32,7 @@ from thinkrate.services.python.blocking import wait
 
 Prompts = File | Iterable[str | Mapping[str, Any] | Sequence[Mapping[str, Any]]]
 """A file; or texts, conversations, or rows like a file's."""
+Rules = Mapping[str, Mapping[str, Any]] | str
 
 
 @keywords(RecordingJob)
@@ -42,7 +46,7 @@ def record(
     grader: Grader | None = None,
     cascade: Cascades | None = None,
     tiers: str | Sequence[str] = (),
-    task: Mapping[str, Mapping[str, Any]] | str | None = None,
+    task: Rules | None = None,
     scorer: Sequence[str] = (),
     scorer_key: Sequence[str] = (),
     progress: Callable[[Status], None] = lambda _: None,
@@ -80,3 +84,27 @@ def record(
             )
 
     return wait(run())
+
+
+@keywords()
+def import_samples(
+    files: File | Sequence[File],
+    out: File,
+    *,
+    prompts: File | Sequence[File] = (),
+    model: str | None = None,
+    cascade: Cascades | None = None,
+    tiers: str | Sequence[str] = (),
+    task: Rules | None = None,
+) -> importing.ImportReport:
+    """Make traces from lm-evaluation-harness, Inspect or a batch's output. `prompts` is the batch's input."""
+    check_trace_name(target := path_of(out, "out"))
+    if target.exists():
+        raise InputError(f"{target} exists, and may hold samples that were paid for. Name a new file.", "out")
+    return importing.import_samples(
+        [path_of(file, "files") for file in several(files)],
+        target,
+        [path_of(file, "prompts") for file in several(prompts)],
+        model,
+        Planner(load_policy(None), routing_of(cascade=cascade, tiers=tiers, task=task)),
+    )

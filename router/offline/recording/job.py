@@ -72,7 +72,7 @@ class Status(Struct):
     cut: int = 0
     """Samples of this run that reached their token limit."""
     unanswered: int = 0
-    """Finished samples of this run in which no final answer was found."""
+    """Finished samples of these prompts in which no final answer was found."""
     capped: bool = False
     refused: dict[str, str] = {}
     """Why the engine would not take a prompt, by its id."""

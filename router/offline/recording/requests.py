@@ -29,8 +29,8 @@ class Wanted(Struct, frozen=True):
     head: Trace
     """Its trace, with no samples yet."""
     counts: dict[Source, int]
-    vote_on: list[str] | None
-    """The answer's fields, where the request or its task's rules name them."""
+    query: Query
+    """As a router would take it, with its task's rules."""
 
     def slots(self) -> Iterator[Slot]:
         for source, count in self.counts.items():
@@ -68,7 +68,7 @@ def wanted_of(prompts: Sequence[Prompt], job: RecordingJob, planner: Planner, da
             prompt,
             head_of(prompt.id, prompt.body, prompt.answer, dataset, query),
             _counts(prompt, query.tiers, job),
-            query.options.vote_on,
+            query,
         )
         for prompt, query in zip(prompts, queries, strict=True)
     ]

@@ -19,6 +19,7 @@ from thinkrate.router.engines.client import LISTING_TIMEOUT, EngineError, Json
 from thinkrate.router.offline.prompts.names import TOOLS
 from thinkrate.router.offline.prompts.preview import preview
 from thinkrate.router.offline.prompts.reading import Prompt, digest
+from thinkrate.router.offline.recording.answers import sample_of
 from thinkrate.router.offline.recording.cap import Cap
 from thinkrate.router.offline.recording.grading import Grader
 from thinkrate.router.offline.recording.job import RecordingJob, Status
@@ -64,6 +65,7 @@ async def record(
         finally:
             router.observers.remove(recorder.charge)
         recorder.status.questions = recorder.file.publish()
+        recorder.status.unanswered = recorder.file.unanswered
     return recorder.status
 
 
@@ -86,10 +88,9 @@ async def _refuse_routers(router: Router) -> None:
 def _sample(run: Run, slot: Slot) -> Sample:
     reply, call = run.chosen[0], run.outcome.call
     sample = replace(
-        reply.sample(text=True),
+        sample_of(reply),
         tier=slot.tier,
         prompt_tokens=run.prompt_tokens if reply.usage else run.query.prompt_tokens,
-        tool_calls=reply.tool_calls or None,
     )
     if slot.arm is None:
         return sample
@@ -221,14 +222,13 @@ class _Recorder:
                 self.file.add(slot, sample)
             status.samples += 1
             status.cut += sample.end == "cut"
-            status.unanswered += sample.end == "finished" and sample.answer is None
             if status.cost is not None:
                 status.cost += self._cost(slot, sample)
             self.progress(status)
 
     def _options(self, wanted: Wanted, arm: str | None) -> Json:
         options = SINGLE if arm is None else arm_options(arm) | {"budget": self.job.arm_budget}
-        return options | {"vote_on": wanted.vote_on}
+        return options | {"vote_on": wanted.query.options.vote_on}
 
     def _cost(self, slot: Slot, sample: Sample) -> float:
         return money(self.file.wanted[slot.id].tier(slot.tier), sample.prompt_tokens, sample.tokens)

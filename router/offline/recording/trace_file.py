@@ -13,6 +13,7 @@ from thinkrate.estimators.records import RECORD_FORMAT, Sample, Tier
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import Trace, traces_in
 from thinkrate.router.offline.prompts.reading import digest
+from thinkrate.router.offline.recording.answers import read_answers
 from thinkrate.router.offline.recording.grading import Grader
 from thinkrate.router.offline.recording.journal import Journal, Slot, Source
 from thinkrate.router.offline.recording.requests import Wanted
@@ -30,6 +31,7 @@ class RecordingFile:
             for source in own.counts
         }
         self._written: dict[tuple[str, Source], int] = {}
+        self.unanswered = 0
         self.tokens, self.cost = 0, 0.0
         """Of the samples on disk, when it was opened."""
         for trace in self._earlier():
@@ -98,9 +100,12 @@ class RecordingFile:
             while (slot := Slot(trace.id, source.arm, len(samples), source.tier)) in self.journal.stored:
                 samples.append(self.journal.sample(slot))
             self._written[trace.id, source] = len(samples)
+        plain = [sample for source, samples in runs.items() if source.arm is None for sample in samples]
+        read_answers(own.query.shape, plain)
+        self.unanswered += sum(sample.end == "finished" and sample.answer is None for sample in plain)
         return replace(
             trace,
-            samples=[sample for source, samples in runs.items() if source.arm is None for sample in samples],
+            samples=plain,
             arms={source.arm: samples for source, samples in runs.items() if source.arm} or None,
             tiers=own.head.tiers,
             request=own.head.request,

@@ -1,0 +1,1 @@
+"""Traces from samples that another tool has already paid for."""

@@ -1,0 +1,79 @@
+"""The output files of OpenAI's Batch API, which vLLM's `run-batch` also writes."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.router.execution.logprobs import logprobs_in
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of
+from thinkrate.router.offline.prompts.reading import Prompt, digest, read_prompts
+from thinkrate.router.offline.recording.answers import sample_of
+from thinkrate.router.offline.recording.requests import UNSENT
+
+
+class BatchInputs:
+    """Output holds no prompts, and input no right answers, which another prompt file may supply."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        self.dataset = paths[0].name.partition(".")[0] if paths else ""
+        self._prompts: dict[str, Prompt] = {}
+        self._answers: dict[str, str] = {}
+        for prompt in (prompt for path in paths for prompt in read_prompts(path)):
+            if prompt.answer is not None:
+                self._answers[digest(prompt.body["messages"])] = prompt.answer
+            first = self._prompts.setdefault(prompt.id, prompt)
+            if first.body["messages"] != prompt.body["messages"]:
+                raise InputError(f"{prompt.place}: {first.place} has the same id, with another prompt.")
+            if "custom_id" in prompt.roles:
+                if "custom_id" in first.roles and first.body != prompt.body:
+                    # One set of ids, sent to two models: each reply names its own.
+                    self._check_alike(first, prompt)
+                self._prompts[prompt.id] = prompt
+
+    def samples(self, path: Path, rows: Iterable[Any]) -> Iterator[Imported | Skipped]:
+        for row in rows:
+            if (prompt := self._prompts.get(row["custom_id"])) is None:
+                raise InputError(
+                    f"{path}: no prompt has the id {row['custom_id']!r}. Name the batch's input with --prompts.",
+                    "prompts",
+                )
+            response = row.get("response") or {}
+            if row.get("error") or response.get("status_code") != 200:
+                yield Skipped("failed")
+            else:
+                yield from self._choices(prompt, response["body"], digest(row))
+
+    def _choices(self, prompt: Prompt, completion: dict[str, Any], origin: str) -> Iterator[Imported]:
+        body = {key: value for key, value in prompt.body.items() if key not in UNSENT}
+        body["model"] = completion["model"]
+        replies, usage = list(map(reply_of, completion["choices"])), completion.get("usage") or {}
+        # One count covers all the choices. Hidden thinking is shared evenly, and the rest by length.
+        total, shown = usage.get("completion_tokens"), [len(logprobs_in(r)) or r.tokens for r in replies]
+        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
+        for index, reply in enumerate(replies):
+            sample = sample_of(reply)
+            if total is not None:
+                share = shown[index] / sum(shown) if any(shown) else 1 / len(replies)
+                sample.tokens = round(hidden / len(replies) + (total - hidden) * share)
+            sample.prompt_tokens = usage.get("prompt_tokens")
+            yield Imported(
+                id=prompt.id,
+                dataset=self.dataset,
+                body=body,
+                answer=self._answers.get(digest(body["messages"])),
+                sample=sample,
+                counted=total is not None and len(replies) == 1,
+                origin=f"{origin} {index}",
+            )
+
+    @staticmethod
+    def _check_alike(first: Prompt, second: Prompt) -> None:
+        differ = {
+            key for key in first.body.keys() | second.body if first.body.get(key) != second.body.get(key)
+        }
+        if differ := differ - UNSENT - {"model"}:
+            raise InputError(
+                f"{second.place}: {first.place} has the same id, with another `{min(differ)}`, so their "
+                "replies cannot be told apart. Import each batch by itself."
+            )

@@ -1,0 +1,123 @@
+"""Inspect's logs, as .eval archives or as JSON. Each epoch of a sample is one sample here."""
+
+import json
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.router.files.text import MAX_LINE_CHARS
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of
+from thinkrate.router.offline.prompts.cells import Row, as_json
+from thinkrate.router.offline.prompts.conversations import chat_tools
+from thinkrate.router.offline.prompts.labels import first_of, label_of
+from thinkrate.router.offline.recording.answers import sample_of
+
+_FIELDS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort")
+_FINISHES = {"max_tokens": "length", "model_length": "length"}
+_VERDICTS: dict[Any, bool] = {"C": True, "I": False, "N": False, 1: True, 0: False}
+
+
+def archive_samples(path: Path) -> Iterator[Imported | Skipped]:
+    if sys.version_info >= (3, 14):
+        import zipfile
+
+        from compression.zstd import ZstdError
+    else:
+        from backports.zstd import ZstdError, zipfile
+
+    def member(name: str) -> Any:
+        if archive.getinfo(name).file_size > MAX_LINE_CHARS:
+            raise InputError(f"{path}: {name} is larger than {MAX_LINE_CHARS // 2**20} MiB.")
+        return json.loads(archive.read(name))
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = dict.fromkeys(archive.namelist())
+            # A run that was stopped has no header.
+            header = member("header.json" if "header.json" in names else "_journal/start.json")
+            yield from inspect_samples(
+                header, (member(name) for name in names if name.startswith("samples/"))
+            )
+    except (zipfile.BadZipFile, ZstdError, EOFError) as error:
+        raise InputError(f"{path} is not a whole Inspect log: {error}.") from None
+
+
+def inspect_samples(header: Row, samples: Iterable[Row]) -> Iterator[Imported | Skipped]:
+    run = header["eval"]
+    config = (run.get("model_generate_config") or {}) | (header["plan"].get("config") or {})
+    for logged in samples:
+        messages, output = logged["messages"], logged["output"]
+        written = [index for index, message in enumerate(messages) if message.get("source") == "generate"]
+        if logged.get("error") or output.get("error") or not output.get("choices"):
+            yield Skipped("failed")
+            continue
+        if len(written) != 1:
+            yield Skipped("took several turns")
+            continue
+        attachments, choice = logged.get("attachments") or {}, output["choices"][0]
+        call = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
+        body = {"model": run["model"], "messages": [_message(m, attachments) for m in messages[: written[0]]]}
+        body |= _request(call.get("config") or config, call, attachments)
+        finish = _FINISHES.get(choice["stop_reason"], choice["stop_reason"])
+        reply = reply_of({"message": _message(choice["message"], attachments), "finish_reason": finish})
+        # With several choices, only the first is scored, and the count is of them all.
+        usage = (len(output["choices"]) == 1 and output.get("usage")) or {}
+        sample = sample_of(reply)
+        sample.tokens = usage.get("output_tokens") or reply.tokens
+        sample.prompt_tokens = sum(count or 0 for name, count in usage.items() if "input" in name) or None
+        sample.seconds, sample.correct = output.get("time"), _verdict(logged.get("scores") or {})
+        yield Imported(
+            id=str(logged["id"]),
+            dataset=run["task"].rpartition("/")[2],
+            body=body,
+            answer=label_of(first_of(logged["target"]) or "") or None,
+            sample=sample,
+            counted=bool(usage.get("output_tokens")),
+            origin=logged.get("uuid") or f"{run['run_id']} {run['task']} {logged['id']} {logged['epoch']}",
+        )
+
+
+def _request(config: Row, call: Row, attachments: Row) -> Row:
+    fields = {name: config[name] for name in _FIELDS if config.get(name) is not None}
+    if schema := config.get("response_schema"):
+        described = {"name": schema["name"], "schema": schema["json_schema"]}
+        fields["response_format"] = {"type": "json_schema", "json_schema": described}
+    if tools := call.get("tools"):
+        parts = ("name", "description", "parameters")
+        fields["tools"] = chat_tools([{key: _attached(t[key], attachments) for key in parts} for t in tools])
+        if isinstance(choice := call.get("tool_choice"), dict):
+            fields["tool_choice"] = {"type": "function", "function": {"name": choice["name"]}}
+        elif choice in ("any", "none"):
+            fields["tool_choice"] = "required" if choice == "any" else choice
+    return fields
+
+
+def _message(logged: Row, attachments: Row) -> Row:
+    content = _attached(logged["content"], attachments)
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    parts = [{key: _attached(value, attachments) for key, value in part.items()} for part in parts]
+    message = {"role": logged["role"], "content": "\n".join(p["text"] for p in parts if p["type"] == "text")}
+    if pictures := [{"type": "image_url", "image_url": {"url": p["image"]}} for p in parts if "image" in p]:
+        message["content"] = [{"type": "text", "text": message["content"]}, *pictures]
+    if thinking := [p["reasoning"] for p in parts if p["type"] == "reasoning" and not p.get("redacted")]:
+        message["reasoning"] = "\n".join(thinking)
+    for call in logged.get("tool_calls") or ():
+        function = {"name": call["function"], "arguments": as_json(call["arguments"])}
+        message.setdefault("tool_calls", []).append(
+            {"id": call["id"], "type": "function", "function": function}
+        )
+    return message | ({"tool_call_id": logged.get("tool_call_id")} if logged["role"] == "tool" else {})
+
+
+def _attached(value: Any, attachments: Row) -> Any:
+    """A long text is stored once, apart from where it is used."""
+    is_link = isinstance(value, str) and value.startswith("attachment://")
+    return attachments.get(value.removeprefix("attachment://"), value) if is_link else value
+
+
+def _verdict(scores: Row) -> bool | None:
+    """The first scorer's, if it says right or wrong."""
+    value = next((score["value"] for score in scores.values()), None)
+    return _VERDICTS.get(value) if isinstance(value, str | int | float) else None
