@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.execution.logprobs import logprobs_in
-from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
 from thinkrate.router.offline.prompts.reading import Prompt, digest, read_prompts
-from thinkrate.router.offline.recording.answers import sample_of
 from thinkrate.router.offline.recording.requests import UNSENT
 
 
@@ -35,7 +33,8 @@ class BatchInputs:
         for row in rows:
             if (prompt := self._prompts.get(row["custom_id"])) is None:
                 raise InputError(
-                    f"{path}: no prompt has the id {row['custom_id']!r}. Name the batch's input with --prompts.",
+                    f"{path}: no prompt has the id {row['custom_id']!r}. "
+                    "Name the batch's input with --prompts.",
                     "prompts",
                 )
             response = row.get("response") or {}
@@ -48,14 +47,9 @@ class BatchInputs:
         body = {key: value for key, value in prompt.body.items() if key not in UNSENT}
         body["model"] = completion["model"]
         replies, usage = list(map(reply_of, completion["choices"])), completion.get("usage") or {}
-        # One count covers all the choices. Hidden thinking is shared evenly, and the rest by length.
-        total, shown = usage.get("completion_tokens"), [len(logprobs_in(r)) or r.tokens for r in replies]
-        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens") or 0
-        for index, reply in enumerate(replies):
-            sample = sample_of(reply)
-            if total is not None:
-                share = shown[index] / sum(shown) if any(shown) else 1 / len(replies)
-                sample.tokens = round(hidden / len(replies) + (total - hidden) * share)
+        total = usage.get("completion_tokens")
+        hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+        for index, sample in enumerate(sharing(replies, total, hidden)):
             sample.prompt_tokens = usage.get("prompt_tokens")
             yield Imported(
                 id=prompt.id,

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.router.execution.reply import Reply
 from thinkrate.router.files.text import MAX_LINE_CHARS
-from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
 from thinkrate.router.offline.prompts.cells import Row, as_json
 from thinkrate.router.offline.prompts.conversations import chat_tools
 from thinkrate.router.offline.prompts.labels import first_of, label_of
-from thinkrate.router.offline.recording.answers import sample_of
 
 _FIELDS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort")
 _FINISHES = {"max_tokens": "length", "model_length": "length"}
@@ -56,27 +56,35 @@ def inspect_samples(header: Row, samples: Iterable[Row]) -> Iterator[Imported | 
         if len(written) != 1:
             yield Skipped("took several turns")
             continue
-        attachments, choice = logged.get("attachments") or {}, output["choices"][0]
-        call = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
+        attachments = logged.get("attachments") or {}
+        call: Row = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
         body = {"model": run["model"], "messages": [_message(m, attachments) for m in messages[: written[0]]]}
         body |= _request(call.get("config") or config, call, attachments)
-        finish = _FINISHES.get(choice["stop_reason"], choice["stop_reason"])
-        reply = reply_of({"message": _message(choice["message"], attachments), "finish_reason": finish})
-        # With several choices, only the first is scored, and the count is of them all.
-        usage = (len(output["choices"]) == 1 and output.get("usage")) or {}
-        sample = sample_of(reply)
-        sample.tokens = usage.get("output_tokens") or reply.tokens
-        sample.prompt_tokens = sum(count or 0 for name, count in usage.items() if "input" in name) or None
-        sample.seconds, sample.correct = output.get("time"), _verdict(logged.get("scores") or {})
-        yield Imported(
-            id=str(logged["id"]),
-            dataset=run["task"].rpartition("/")[2],
-            body=body,
-            answer=label_of(first_of(logged["target"]) or "") or None,
-            sample=sample,
-            counted=bool(usage.get("output_tokens")),
-            origin=logged.get("uuid") or f"{run['run_id']} {run['task']} {logged['id']} {logged['epoch']}",
+        replies, usage = (
+            [_reply(choice, attachments) for choice in output["choices"]],
+            output.get("usage") or {},
         )
+        drawn = sharing(replies, usage.get("output_tokens"), usage.get("reasoning_tokens"))
+        verdict = _verdict(logged.get("scores") or {})  # Only the first choice is scored.
+        drawn[0].correct = verdict and drawn[0].end == "finished"
+        origin = logged.get("uuid") or f"{run['run_id']} {run['task']} {logged['id']} {logged['epoch']}"
+        for index, sample in enumerate(drawn):
+            sample.prompt_tokens = sum(count or 0 for name, count in usage.items() if "input" in name)
+            sample.seconds = output.get("time")
+            yield Imported(
+                id=str(logged["id"]),
+                dataset=run["task"].rpartition("/")[2],
+                body=body,
+                answer=label_of(first_of(logged["target"]) or "") or None,
+                sample=sample,
+                counted=bool(usage.get("output_tokens")) and len(drawn) == 1,
+                origin=f"{origin} {index}",
+            )
+
+
+def _reply(choice: Row, attachments: Row) -> Reply:
+    finish = _FINISHES.get(choice["stop_reason"], choice["stop_reason"])
+    return reply_of({"message": _message(choice["message"], attachments), "finish_reason": finish})
 
 
 def _request(config: Row, call: Row, attachments: Row) -> Row:

@@ -1,11 +1,13 @@
 """What every tool's file is read into."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from thinkrate.estimators.records import Sample
 from thinkrate.router.execution.reply import Reply
+from thinkrate.router.offline.recording.answers import sample_of
 
 
 class Imported(Struct, frozen=True, kw_only=True):
@@ -35,3 +37,13 @@ def reply_of(choice: dict[str, Any]) -> Reply:
     reply.add({"choices": [choice]})
     reply.end = "cut" if reply.finish_reason == "length" else "finished"
     return reply
+
+
+def sharing(replies: Sequence[Reply], total: int | None, hidden: int | None) -> list[Sample]:
+    """One count covers all of a request's choices. Its thinking is shared evenly, and the rest by length."""
+    samples, lengths = list(map(sample_of, replies)), [reply.tokens or 1 for reply in replies]
+    for sample, length in zip(samples, lengths, strict=True):
+        if total:
+            thinking = min(hidden or 0, total)
+            sample.tokens = round(thinking / len(samples) + (total - thinking) * length / sum(lengths))
+    return samples
