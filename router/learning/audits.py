@@ -25,8 +25,10 @@ from thinkrate.router.learning.writer import Writer
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
+from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
+from thinkrate.router.tasks.task import Served
 
 RUNNING = 4
 """The most audits that one process runs at a time."""
@@ -82,9 +84,10 @@ class Auditor:
         own, audit = run.driver.sampler, Audit(id=run.id, tokens=0)
         try:
             async with asyncio.timeout(SECONDS):
-                replies = await self._deepen(run, audit) if room else []
+                replies = await self._deepen(run, audit) if room else {}
             if len(replies) >= AUDIT_SAMPLES:
-                _fill(audit, replies, names, episode.answer)
+                _fill(audit, list(replies.values()), names, episode.answer)
+                _teach_task(run, replies)
                 asked = "\0".join(text for _, text in run.query.turns)
                 audit.question = self._key.sign(b"question", asked.encode(), 8).hex()
         except TimeoutError:
@@ -96,10 +99,10 @@ class Auditor:
             )
             self._done.labels("finished" if audit.samples else "broken off").inc()
             self._writer.add(audit)
-            for observe in self.observers:
-                observe(run, audit.tokens)
+            for show in self.observers:
+                show(run, audit.tokens)
 
-    async def _deepen(self, run: Run, audit: Audit) -> list[Reply]:
+    async def _deepen(self, run: Run, audit: Audit) -> dict[Call, Reply]:
         own, limit = run.driver.sampler, run.ledger.limits.sample
         for call, task in run.driver.tasks.items():
             if not call.spec.plain:
@@ -126,7 +129,7 @@ class Auditor:
             finally:
                 self._reserved -= budget
                 self._charge(audit, wave.ledger.spent)
-            replies, started = replies + (made := _whole(sampler.replies, limit)), started + missing
+            replies, started = replies | (made := _whole(sampler.replies, limit)), started + missing
             if len(made) < missing:
                 break
         return replies
@@ -146,17 +149,31 @@ def _counter() -> tuple[str, float]:
     return f"audit-tokens:{hour}", (hour + 1) * HOUR
 
 
-def _whole(replies: dict[Call, Reply], limit: int | None) -> list[Reply]:
+def _whole(replies: dict[Call, Reply], limit: int | None) -> dict[Call, Reply]:
     """The plain samples that ended as the caller's own would, and were not cut short by a budget."""
-    return [
-        reply
+    return {
+        call: reply
         for call, reply in replies.items()
         if call.spec.plain
         and (
             reply.end == "finished"
             or (reply.end == "cut" and (call.limit == limit or reply.tokens != call.limit))
         )
-    ]
+    }
+
+
+def _teach_task(run: Run, replies: dict[Call, Reply]) -> None:
+    """The ledger still has as cancelled those samples that the audit let run on."""
+    calls = {
+        call: replace(
+            call, state=reply.end, tokens=reply.tokens, answer=reply.answer, group=reply.group, start=0
+        )
+        for call, reply in replies.items()
+    }
+    chosen = run.outcome.call and calls.get(run.outcome.call)
+    run.plan.task.learn(
+        Served(observe(run.query, run.plan, list(calls.values()), chosen, run.id, audit=True), True)
+    )
 
 
 def _fill(audit: Audit, replies: list[Reply], names: Names, returned: str | None) -> None:

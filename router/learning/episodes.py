@@ -1,34 +1,48 @@
 """A served request, as the log holds it."""
 
-from thinkrate.estimators.records import Record
+import secrets
+import time
+from typing import Any
+
+from msgspec import Struct
+
+from thinkrate.estimators.records import Note, Record, Sample, Tier
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.ids import issued_at
 from thinkrate.router.learning.naming import Names
-from thinkrate.router.outcomes.entries import Logged
+from thinkrate.router.learning.redaction import LONGEST, redacted, without_parameters
+from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, Endpoint, Logged
 from thinkrate.router.run import Run
 
 UNKNOWN_MODEL = "unknown"
 REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+FIELDS = 64
+"""The most fields whose confidence is logged: the least sure."""
+
+
+class Passed(Struct, frozen=True, kw_only=True):
+    """A completion or an embedding, once it has ended."""
+
+    endpoint: Endpoint
+    key: str
+    model: str
+    body: dict[str, Any]
+    """None of it is logged. It tells what an error's message may not quote."""
+    seconds: float
+    prompt_tokens: int
+    completion_tokens: int
+    error: EngineError | None = None
+    abandoned: bool = False
 
 
 def logged(run: Run, names: Names) -> Logged:
-    plan, record, call = run.plan, run.record(text=names.text), run.outcome.call
-    for sample, made in zip(record.samples, run.ledger.calls, strict=True):
-        sample.answer = names.of(sample.answer, made.group)
-    # The caller writes these fields, and could put any text in them.
-    if not run.chosen and record.model not in run.driver.sampler.engine.models:
-        record.model = UNKNOWN_MODEL
-    if record.sampling:
-        record.sampling = {
-            field: value
-            for field, value in record.sampling.items()
-            if isinstance(value, int | float) or value in REASONING_EFFORTS
-        }
-    return Logged(
-        record=record,
+    plan, query, call, confidence = run.plan, run.query, run.outcome.call, run.confidence
+    episode = Logged(
+        record=_record(run, names),
         time=issued_at(run.id),
         policy=plan.policy.version,
         strategy=run.strategy,
-        key=run.query.caller.name,
+        key=query.caller.name,
         difficulty=round(float(run.difficulty), 4),
         reason=run.reason,
         seconds=round(run.seconds, 4),
@@ -41,10 +55,98 @@ def logged(run: Run, names: Names) -> Logged:
         draw=plan.draw,
         typical=plan.context.typical,
         disagreement=plan.context.disagreement,
+        task=query.task,
+        requested=query.options.strategy,
+        effort=plan.effort,
+        match=plan.match,
+        full=run.outcome.audit,
+        tier=run.tier,
+        confidence=None if confidence is None else round(confidence.value, 4),
+        confidence_basis=None if confidence is None else confidence.basis,
+        fields=_fields(run, text=names.text),
+        warnings=list(run.warnings),
+        in_shadow=plan.in_shadow,
+        cost=run.cost,
+        reference_cost=run.reference_cost,
+        unit="money" if run.priced else "tokens",
+    )
+    if run.abandoned:
+        episode.status = ABANDONED
+    elif episode.chosen is None:
+        episode.status, episode.error = (failure := run.failure()).status, str(failure)[:LONGEST]
+    if not names.text:
+        _redact(episode, run)
+    return episode
+
+
+def logged_passage(
+    passed: Passed, prices: tuple[float | None, float | None], *, listed: bool, text: bool
+) -> Logged:
+    """`listed` says whether the engines serve a model of that name."""
+    error, tokens, tier = passed.error, passed.completion_tokens, Tier("", "", {}, *prices)
+    status = ABANDONED if passed.abandoned else ANSWERED if error is None else error.status
+    sample = Sample(tokens, end="cancelled" if passed.abandoned else "failed" if error else "finished")
+    model = passed.model if listed or status == ANSWERED else UNKNOWN_MODEL
+    message = str(error or "")
+    return Logged(
+        record=Record(f"{passed.endpoint}-{secrets.token_hex(16)}", [sample], model=model, complete=False),
+        time=round(time.time() - passed.seconds, 3),
+        policy="",
+        strategy="single",
+        requested="single",
+        key=passed.key,
+        seconds=round(passed.seconds, 4),
+        prompt_tokens=passed.prompt_tokens,
+        all_prompt_tokens=passed.prompt_tokens,
+        chosen=0 if status == ANSWERED else None,
+        endpoint=passed.endpoint,
+        status=status,
+        error=message[:LONGEST] if text or not message else redacted(message, list(passed.body.values())),
+        cost=tier.cost(passed.prompt_tokens, tokens),
+        unit="money" if tier.priced else "tokens",
     )
 
 
 def strip_text(record: Record) -> None:
-    record.prompt = record.messages = None
+    record.prompt = record.messages = record.request = None
     for sample in record.samples:
-        sample.text = None
+        sample.text = sample.tool_calls = None
+
+
+def _record(run: Run, names: Names) -> Record:
+    record = run.record(text=names.text)
+    for sample, made in zip(record.samples, run.ledger.calls, strict=True):
+        sample.answer = names.of(sample.answer, made.group)
+    # The caller writes these fields, and could put any text in them.
+    if not (run.chosen or run.query.tiers) and record.model not in run.driver.sampler.engine.models:
+        record.model = UNKNOWN_MODEL
+    if record.sampling:
+        record.sampling = {
+            field: value
+            for field, value in record.sampling.items()
+            if isinstance(value, int | float) or value in REASONING_EFFORTS
+        }
+    return record
+
+
+def _fields(run: Run, *, text: bool) -> dict[str, float]:
+    """A reply's keys are its text, so only those that `vote_on` names go by their names."""
+    named, found = run.query.options.vote_on or (), enumerate((run.fields or {}).items(), 1)
+    fields = [(name if text or name in named else f"#{place}", value) for place, (name, value) in found]
+    return dict(fields if len(fields) <= FIELDS else sorted(fields, key=lambda field: field[1])[:FIELDS])
+
+
+def _redact(episode: Logged, run: Run) -> None:
+    query = run.query
+    strip_text(episode.record)
+    episode.reason = without_parameters(episode.reason, query.parameters)
+    episode.notes = [
+        Note(note.clock, without_parameters(note.text, query.parameters)) for note in episode.notes
+    ]
+    # A warning may quote a call's error too.
+    if episode.error or any(reply.error for reply in run.replies.values()):
+        known = episode.record.model
+        asked = [value for value in query.body.values() if value != known]
+        private = (asked, query.parameters, [reply.full_text for reply in run.replies.values()])
+        episode.error = redacted(episode.error, private)
+        episode.warnings = [redacted(warning, private) for warning in episode.warnings]

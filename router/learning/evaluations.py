@@ -9,6 +9,7 @@ import msgspec
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
+from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.releases import Releases, evaluation_blob
 from thinkrate.router.offline.evaluation.scorecard import (
@@ -38,6 +39,13 @@ def keep(store: Store, name: str, evaluation: Evaluation) -> None:
 def stored(store: Store, name: str) -> Evaluation | None:
     data = store.get(evaluation_blob(name))
     return msgspec.json.decode(data, type=Evaluation) if data else None
+
+
+def of_version(store: Store, name: str) -> Evaluation | None:
+    """What the store holds, or else for the shipped policy what the package does."""
+    if (found := stored(store, name)) is None and (shipped := load_policy(None)).version == name:
+        return beside(shipped, None)
+    return found
 
 
 def beside(policy: Policy, folder: Path | None) -> Evaluation | None:

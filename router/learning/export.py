@@ -27,7 +27,8 @@ def export(store: Store, out: Path, *, everything: bool) -> int:
             gzip.open(raw, "wb", 5) if out.suffix == ".gz" else nullcontext(raw) as file,
         ):
             for entry in scan(store, ANY if everything else Filter(audited=True)):
-                if (record := entry.trace()).samples and (everything or record.complete):
+                chat = entry.episode is not None and entry.episode.endpoint == "chat"
+                if chat and (record := entry.trace()).samples and (everything or record.complete):
                     file.write(msgspec.json.encode(record) + b"\n")
                     count += 1
         if not count:

@@ -15,6 +15,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.ids import Claim, read_id
 from thinkrate.router.learning.keys import Keyring
 from thinkrate.router.learning.naming import hashed
+from thinkrate.router.learning.ratings import FirstRatings
 from thinkrate.router.learning.writer import Writer
 from thinkrate.router.outcomes.entries import Feedback, Ticket
 from thinkrate.router.outcomes.shared import Shared
@@ -61,11 +62,12 @@ class FeedbackHandler:
         shared: Shared,
         keys: Keyring,
         writer: Writer,
+        ratings: FirstRatings,
         ticket: Callable[[Claim], Ticket | None],
         seconds: float,
         text: bool,
     ) -> None:
-        self._shared, self._keys, self._writer = shared, keys, writer
+        self._shared, self._keys, self._writer, self._ratings = shared, keys, writer, ratings
         self._ticket, self._seconds, self._text = ticket, seconds, text
 
     async def rate(self, rating: Rating, caller: str) -> None:
@@ -91,4 +93,8 @@ class FeedbackHandler:
             await self._writer.secure(claim.id)
             feedback.answer = hashed(key, claim.id, rating.answer)
             feedback.text = rating.answer if self._text else None
-        return await self._shared.call(self._shared.store.rate, feedback)
+        first = await self._ratings.is_first(claim.id)
+        known = await self._shared.call(self._shared.store.rate, feedback)
+        if known and first:
+            self._ratings.add(claim.id)
+        return known

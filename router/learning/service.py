@@ -12,10 +12,10 @@ from prometheus_client import CollectorRegistry
 from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.card import Card
 from thinkrate.router.core import Router
-from thinkrate.router.learning import releases
+from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.audits import Auditor
 from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.episodes import logged
+from thinkrate.router.learning.episodes import Passed, logged, logged_passage
 from thinkrate.router.learning.feedback import FeedbackHandler, Rating
 from thinkrate.router.learning.ids import Claim, issue_id
 from thinkrate.router.learning.keys import Keyring
@@ -23,12 +23,15 @@ from thinkrate.router.learning.learner import Learner
 from thinkrate.router.learning.meters import Meters
 from thinkrate.router.learning.naming import Names
 from thinkrate.router.learning.periodic import PeriodicJobs
+from thinkrate.router.learning.ratings import FirstRatings
 from thinkrate.router.learning.releases import Releases
 from thinkrate.router.learning.serving import Serving
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
+from thinkrate.router.learning.shadow import Finding
 from thinkrate.router.learning.updates import request_sums
 from thinkrate.router.learning.writer import Writer
-from thinkrate.router.outcomes.entries import Ticket
+from thinkrate.router.offline.evaluation.scorecard import Evaluation
+from thinkrate.router.outcomes.entries import Shadow, Ticket
 from thinkrate.router.outcomes.opening import open_store, private_folder
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Store, StoreError
@@ -73,8 +76,11 @@ class Learning:
         )
         self.audit_observers = self._auditor.observers
         kept = settings.keep_days * 86400
+        self._ratings = FirstRatings(shared)
+        self.feedback_observers = self._ratings.observers
+        """Each is shown a request's entry once, soon after its first feedback reaches this replica."""
         self._feedback = FeedbackHandler(
-            shared, self._keys, self._writer, self._ticket, kept, self.keeps_text
+            shared, self._keys, self._writer, self._ratings, self._ticket, kept, self.keeps_text
         )
         self._following, self._checked = asyncio.Lock(), False
 
@@ -91,11 +97,17 @@ class Learning:
     async def card(self, version: str) -> Card:
         return (await self.shared.call(releases.load, self.shared.store, version)).card
 
-    async def promote(self, version: str, share: float = 1.0) -> None:
-        await self._release(lambda store: releases.promote(store, version, share))
+    async def evaluation(self, version: str) -> Evaluation | None:
+        """The evaluation of that very policy, if it has one."""
+        return await self.shared.call(evaluations.of_version, self.shared.store, version)
 
-    async def rollback(self) -> None:
-        await self._release(releases.rollback)
+    async def promote(self, version: str, share: float = 1.0, expect: str | None = None) -> None:
+        """Raises `StaleError` unless `expect`, if it is given, is the serving version."""
+        await self._release(lambda store: releases.promote(store, version, share, expect))
+
+    async def rollback(self, expect: str | None = None) -> None:
+        """Raises `StaleError` unless `expect`, if it is given, is `releases.undoable`."""
+        await self._release(lambda store: releases.rollback(store, expect))
 
     async def resume(self) -> None:
         await self._release(releases.resume)
@@ -103,6 +115,26 @@ class Learning:
     async def rate(self, rating: Rating, caller: str) -> None:
         await self._feedback.rate(rating, caller)
         self._meters.feedback.inc()
+
+    def log(self, run: Run, finding: Finding | None = None) -> None:
+        """Every run is logged as it ends, but for one with `plan.shadow`, which waits for this call."""
+        names = Names(self._keys.own, run.id, text=self.keeps_text)
+        episode = logged(run, names)
+        if finding is not None:
+            answer = names.of(finding.answer, finding.group)
+            episode.shadow = Shadow(
+                cost=finding.cost, spent=finding.spent, changed=finding.changed, answer=answer
+            )
+            episode.names = dict(names.by_hash)
+        self._writer.add(episode)
+        if run.audited:
+            self._auditor.start(run, episode, names)
+
+    def log_passage(self, passed: Passed) -> None:
+        """Log a completion or an embedding, which no policy had a say in."""
+        listed = any(model["id"] == passed.model for model in self._router.fleet.models())
+        prices = self._router.planner.prices
+        self._writer.add(logged_passage(passed, prices, listed=listed, text=self.keeps_text))
 
     async def flush(self) -> None:
         """Log every request that has ended."""
@@ -123,6 +155,7 @@ class Learning:
         with suppress(TimeoutError):
             await asyncio.wait_for(asyncio.gather(*(tried.wait() for tried in first)), START_SECONDS)
         periodic.every(FLUSH_SECONDS, "log requests", self._writer.flush)
+        periodic.every(FLUSH_SECONDS, "pass on feedback", self._ratings.show)
         if self._settings.learner:
             Learner(self.shared, self._bandits, self._settings, self._state).start(periodic)
 
@@ -131,6 +164,7 @@ class Learning:
         await self._auditor.stop()
         try:
             await self.flush()
+            await self._ratings.show()
             await self.shared.exchange()
         except StoreError as error:
             log.warning("The last requests could not be logged: %s", error)
@@ -141,14 +175,8 @@ class Learning:
         return self._auditor.draw(query, plan)
 
     def _log_after_reply(self, run: Run) -> None:
-        asyncio.get_running_loop().call_soon(self._log, run)
-
-    def _log(self, run: Run) -> None:
-        names = Names(self._keys.own, run.id, text=self.keeps_text)
-        episode = logged(run, names)
-        self._writer.add(episode)
-        if run.audited:
-            self._auditor.start(run, episode, names)
+        if not run.plan.shadow:
+            asyncio.get_running_loop().call_soon(self.log, run)
 
     def _ticket(self, claim: Claim) -> Ticket | None:
         policies = [self.bandit.policy.version, *(version.name for version in self.releases.versions[::-1])]
@@ -171,8 +199,10 @@ class Learning:
             self._meters.share.labels(trial.policy.version).set(self.releases.share)
 
     async def _release(self, act: Callable[[Store], Releases]) -> None:
-        await self.shared.call(act, self.shared.store)
-        await self._follow()
+        try:
+            await self.shared.call(act, self.shared.store)
+        finally:
+            await self._follow()
 
 
 @asynccontextmanager

@@ -81,9 +81,10 @@ def _size(item: Logged | Audit) -> int:
     if isinstance(item, Audit):
         return _samples_size(item.samples)
     record = item.record
-    messages = len(msgspec.json.encode(record.messages)) if record.messages else 0
+    messages = len(msgspec.json.encode([record.messages, record.request]))
     return 1500 + 150 * len(item.notes) + len(record.prompt or "") + messages + _samples_size(record.samples)
 
 
 def _samples_size(samples: Sequence[Sample]) -> int:
-    return sum(400 + len(sample.text or "") + len(sample.answer or "") for sample in samples)
+    calls = sum(len(msgspec.json.encode(sample.tool_calls)) for sample in samples if sample.tool_calls)
+    return calls + sum(400 + len(sample.text or "") + len(sample.answer or "") for sample in samples)

@@ -5,6 +5,7 @@ written, where text is kept, and otherwise its keyed hash.
 """
 
 from collections import Counter
+from typing import Literal
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,17 +13,36 @@ from msgspec.structs import replace
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample
 from thinkrate.policies.bandit.selection import Draw
 
-OUTCOME_FORMAT = 1
+OUTCOME_FORMAT = 2
+ANSWERED, ABANDONED, FAILED = 200, 499, 502
+
+Endpoint = Literal["chat", "completions", "embeddings"]
+"""Every API that the router votes for, such as Responses and Messages, is "chat"."""
+Unit = Literal["money", "tokens"]
+
+
+class Shadow(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What the router would have done, on a request whose client got the reference's reply."""
+
+    cost: float
+    """What its way would have cost."""
+    spent: float
+    """What finding that out cost, beyond the client's reply."""
+    changed: bool | None = None
+    """Whether its answer differs from the client's. None where they cannot be compared."""
+    answer: str | None = None
+    """Named as the samples' answers are."""
 
 
 class Logged(Struct, omit_defaults=True, kw_only=True):
-    """A request as it was served."""
+    """A request as it was served. Format 1 has the fields up to `disagreement`."""
 
     record: Record
     time: float
     """When it began, in seconds since the epoch."""
     policy: str
     strategy: str
+    """What ran."""
     key: str = ""
     """The name of the caller's API key."""
     difficulty: float = 0.0
@@ -44,6 +64,42 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """The model's mean sample length at the time."""
     disagreement: float | None = field(default=None, name="dissent")
     """How often its samples disagreed at the time, as in `QueryContext`."""
+    endpoint: Endpoint = "chat"
+    task: str = ""
+    requested: str = ""
+    """The strategy that was asked for."""
+    effort: str = ""
+    match: int | None = None
+    """The size of the vote whose accuracy was wanted."""
+    full: bool = False
+    """Whether its calls were fixed in advance, so that they are a fair sample."""
+    tier: str | None = None
+    """In a cascade, the tier that wrote the reply."""
+    confidence: float | None = None
+    confidence_basis: str | None = None
+    fields: dict[str, float] = {}
+    """Each compared field's confidence."""
+    warnings: list[str] = []
+    status: int = ANSWERED
+    """The HTTP status of its end, even where a stream had begun; `ABANDONED` if the caller left."""
+    error: str = ""
+    """Why it failed. Where text is not kept, nothing that the message quotes of the request is."""
+    cost: float = 0.0
+    reference_cost: float | None = None
+    """What the reference did or would cost, where that is known."""
+    unit: Unit | None = None
+    """Of every cost here and in `shadow`. None where costs were not logged."""
+    in_shadow: bool = False
+    """Whether shadow mode gave it the reference's reply, with a `shadow` run after it or not."""
+    shadow: Shadow | None = None
+
+    def __post_init__(self) -> None:
+        if self.chosen is None and self.status == ANSWERED:  # Format 1 said only that there was no reply.
+            self.status = ABANDONED if self.reason == "running" else FAILED
+
+    @property
+    def failed(self) -> bool:
+        return self.status not in (ANSWERED, ABANDONED)
 
     @property
     def answer(self) -> str | None:
@@ -55,7 +111,11 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
 
     @property
     def cancelled_tokens(self) -> int:
-        return sum(sample.tokens for sample in self.record.samples if sample.end == "cancelled")
+        """A sample that a deadline cut short, and that was returned, was not wasted."""
+        samples = enumerate(self.record.samples)
+        return sum(
+            sample.tokens for place, sample in samples if sample.end == "cancelled" and place != self.chosen
+        )
 
     @property
     def sequential_tokens(self) -> int:
@@ -83,6 +143,8 @@ class Ticket(Struct, frozen=True):
     policy: str
     model: str
     draw: Draw | None
+    key: str = ""
+    task: str = ""
 
 
 class Feedback(Struct, omit_defaults=True):

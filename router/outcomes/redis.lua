@@ -3,7 +3,7 @@
 --
 --   log              stream   the episodes, under ids <seq>-0
 --   places           hash     request id -> seq
---   by:<list>        zset     the seqs of one model, strategy or key, or of the rated or audited
+--   by:<list>        zset     the seqs of one model, strategy, key or task, or of the rated, audited or failed
 --   mark:<id>        hash     audit, feedback, revision, learned (a revision) and taught
 --   due              stream   ids whose mark has changed, read by a consumer group
 --   orphans          zset     ids that are marked but not logged, by time
@@ -218,7 +218,7 @@ function ops.totals(span, since, columns)
     local rows = call('HGETALL', prefix .. 'totals:' .. span .. ':' .. start)
     for index = 1, #rows, 2 do
       local place, kept = cjson.decode(rows[index]), {span}
-      for _, column in ipairs(columns) do table.insert(kept, place[column + 2]) end
+      for _, column in ipairs(columns) do table.insert(kept, place[column + 2] or '') end
       local group = cjson.encode(kept)
       groups[group] = add_row(groups[group] or {}, cmsgpack.unpack(rows[index + 1]))
     end
@@ -269,7 +269,7 @@ function ops.swap_value(name, old, new)
 end
 
 local format = call('GET', prefix .. 'format')
-if not format then
+if not format or tonumber(format) < tonumber(ARGV[1]) then
   call('SET', prefix .. 'format', ARGV[1])
 elseif tonumber(format) > tonumber(ARGV[1]) then
   return redis.error_reply('FORMAT ' .. format)

@@ -12,7 +12,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
+from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback, Logged
 from thinkrate.router.outcomes.store import (
     ANY,
     TIMEOUT_SECONDS,
@@ -64,10 +64,7 @@ class RedisStore:
         self._swap = self._client.register_script(_SWAP)
 
     def append(self, batch: Batch) -> None:
-        episodes = [
-            (e.record.id, e.time, ["all", *_lists(Filter(e.record.model, e.strategy, e.key))], encode(e))
-            for e in batch.episodes
-        ]
+        episodes = [(e.record.id, e.time, ["all", *_lists(_listed(e))], encode(e)) for e in batch.episodes]
         audits = {audit.id: encode(audit) for audit in batch.audits}
         self._run("append", batch.writer, batch.number, WRITER_SECONDS, episodes, audits, batch.sums)
 
@@ -181,6 +178,12 @@ def _text(reply: Any) -> Any:
 
 def _numbers(fields: str) -> dict[str, float]:
     return msgspec.json.decode(fields, type=dict[str, float], strict=False)
+
+
+def _listed(e: Logged) -> Filter:
+    return Filter(
+        e.record.model, e.strategy, e.key, task=e.task, requested=e.requested, failed=e.failed or None
+    )
 
 
 def _lists(where: Filter) -> dict[str, bool]:

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
+from thinkrate.router.outcomes.migration import upgrade_from_1
 from thinkrate.router.outcomes.store import (
     ANY,
     TIMEOUT_SECONDS,
@@ -46,19 +47,24 @@ from thinkrate.router.outcomes.totals import (
 _PLACE = ("span", *DIMENSIONS)
 _SUMS = [f"sum{column}" for column in range(WIDTH)]
 
+_TOTALS = (
+    f"CREATE TABLE totals ({', '.join([*_PLACE, *_SUMS])}, PRIMARY KEY ({', '.join(_PLACE)})) WITHOUT ROWID"
+)
+
 # `listing` is narrow, so that any filter can scan a million rows. `marks` holds what follows a reply.
 _SCHEMA = f"""
 CREATE TABLE episodes (seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, body TEXT NOT NULL);
 CREATE TABLE listing (
     seq INTEGER PRIMARY KEY, time REAL, model TEXT, strategy TEXT, key TEXT,
-    rated INTEGER DEFAULT 0, audited INTEGER DEFAULT 0
+    rated INTEGER DEFAULT 0, audited INTEGER DEFAULT 0,
+    task TEXT DEFAULT '', requested TEXT DEFAULT '', failed INTEGER DEFAULT 0
 );
 CREATE TABLE marks (id TEXT PRIMARY KEY, time REAL, audit TEXT, feedback TEXT, taught TEXT, due INTEGER);
 CREATE INDEX marks_due ON marks (due) WHERE due = 1;
 CREATE INDEX marks_time ON marks (time);
 CREATE TABLE bounds (episodes INTEGER, trimmed REAL);
 INSERT INTO bounds VALUES (0, 0);
-CREATE TABLE totals ({", ".join([*_PLACE, *_SUMS])}, PRIMARY KEY ({", ".join(_PLACE)})) WITHOUT ROWID;
+{_TOTALS};
 CREATE TABLE states (name TEXT, field TEXT, amount REAL, PRIMARY KEY (name, field)) WITHOUT ROWID;
 CREATE TABLE counters (name TEXT PRIMARY KEY, amount REAL, expires REAL);
 CREATE TABLE shared (name TEXT PRIMARY KEY, value TEXT);
@@ -84,6 +90,7 @@ _ADD_COUNTERS = f"""
 INSERT INTO counters SELECT key, {_items(2)} FROM json_each(?) WHERE true
 ON CONFLICT DO UPDATE SET amount = amount + excluded.amount, expires = excluded.expires
 """
+_LISTED = "time, model, strategy, key, task, requested, failed"
 _IDS = "(SELECT value FROM json_each(?))"
 _DUE = "SELECT id, body, audit, feedback, taught FROM marks LEFT JOIN episodes USING (id) WHERE due = 1"
 
@@ -99,10 +106,17 @@ class SqliteStore:
                 raise newer_format(found, str(path))
             for statement in () if found else _SCHEMA.split(";"):
                 db.execute(statement)
+            if found == 1:
+                upgrade_from_1(db, _TOTALS)
 
     def append(self, batch: Batch) -> None:
         bodies = encode([(e.record.id, encode(e)) for e in batch.episodes])
-        rows = encode([(e.record.id, e.time, e.record.model, e.strategy, e.key) for e in batch.episodes])
+        rows = encode(
+            [
+                (e.record.id, e.time, e.record.model, e.strategy, e.key, e.task, e.requested, e.failed)
+                for e in batch.episodes
+            ]
+        )
         with self._writing() as db:
             if not _is_new(db, batch.writer, batch.number):
                 return
@@ -110,9 +124,9 @@ class SqliteStore:
                 f"INSERT OR IGNORE INTO episodes (id, body) SELECT {_items(2)} FROM json_each(?)", [bodies]
             ).rowcount
             db.execute(
-                f"""WITH new (id, time, model, strategy, key) AS (SELECT {_items(5)} FROM json_each(?))
-                INSERT OR IGNORE INTO listing (seq, time, model, strategy, key)
-                SELECT seq, time, model, strategy, key FROM new CROSS JOIN episodes USING (id)""",
+                f"""WITH new (id, {_LISTED}) AS (SELECT {_items(8)} FROM json_each(?))
+                INSERT OR IGNORE INTO listing (seq, {_LISTED})
+                SELECT seq, {_LISTED} FROM new CROSS JOIN episodes USING (id)""",
                 [rows],
             )
             db.execute("UPDATE bounds SET episodes = episodes + ?", [added])

@@ -47,6 +47,9 @@ class Filter(Struct, frozen=True):
     key: str | None = None
     rated: bool | None = None
     audited: bool | None = None
+    task: str | None = None
+    requested: str | None = None
+    failed: bool | None = None
 
 
 ANY = Filter()

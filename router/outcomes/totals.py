@@ -8,10 +8,13 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from thinkrate.router.outcomes.entries import Entry, Logged
+from thinkrate.router.outcomes.entries import ANSWERED, Entry, Logged
 
 Span = Literal["minute", "day"]
-Dimension = Literal["start", "key", "model", "policy", "strategy", "band", "control"]
+Dimension = Literal[
+    "start", "key", "model", "policy", "strategy", "band", "control", "task", "requested", "endpoint", "unit"
+]
+"""The last four are empty in what format 1 counted."""
 
 SPANS: dict[Span, int] = {"minute": 60, "day": 86400}
 MINUTES_KEPT_SECONDS = 6 * 3600
@@ -23,7 +26,10 @@ DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 
 
 class Total(Struct):
-    """Sums over requests, dated by when each began. A dimension that was summed over is None."""
+    """Sums over requests, dated by when each began. A dimension that was summed over is None.
+
+    Requests that failed or were abandoned are in the measures that say so, and in no others.
+    """
 
     start: int | None = None
     """The first second of the minute or the day (UTC)."""
@@ -33,6 +39,11 @@ class Total(Struct):
     strategy: str | None = None
     band: int | None = None
     control: bool | None = None
+    task: str | None = None
+    requested: str | None = None
+    endpoint: str | None = None
+    unit: str | None = None
+    """Of the costs: "money" or "tokens". Group by it before adding them up."""
     requests: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
@@ -48,16 +59,54 @@ class Total(Struct):
     seconds: float = 0.0
     all_prompt_tokens: int = 0
     latency: list[int] = []
+    failures: int = 0
+    abandoned: int = 0
+    unanswered_tokens: int = 0
+    unanswered_prompt_tokens: int = 0
+    unanswered_cost: float = 0.0
+    """What the requests that failed or were abandoned spent."""
+    cost: float = 0.0
+    referenced: int = 0
+    """Requests whose reference's cost is known."""
+    referenced_cost: float = 0.0
+    reference_cost: float = 0.0
+    """What those requests cost, and what their reference would have."""
+    shadows: int = 0
+    shadowed_cost: float = 0.0
+    shadow_cost: float = 0.0
+    """What the requests with a shadow run cost, and what the router's way would have."""
+    shadow_spent: float = 0.0
+    shadow_compared: int = 0
+    shadow_changed: int = 0
 
     @classmethod
     def of(cls, by: Sequence[Dimension], place: Sequence[object], sums: Sequence[float]) -> "Total":
-        fields = dict(zip([*by, *MEASURES], [*place, *sums], strict=False))
-        return msgspec.convert({**fields, "latency": sums[len(MEASURES) :]}, cls, strict=False)
+        row = _padded([max(0, amount) for amount in sums])  # Taking feedback back may leave a rounding error.
+        fields = dict(zip(by, place, strict=True)) | {name: row[column] for name, column in _COLUMN.items()}
+        total = msgspec.convert(fields | {"latency": row[_LATENCY : _LATENCY + _BINS]}, cls, strict=False)
+        if total.endpoint == "":
+            total.endpoint = "chat"
+        # Format 1 counted a reply that was cut by its deadline as both cancelled and returned.
+        total.cancelled_tokens = max(
+            0, min(total.cancelled_tokens, total.completion_tokens - total.returned_tokens)
+        )
+        return total
 
 
-MEASURES = Total.__struct_fields__[len(DIMENSIONS) : -1]
-WIDTH = len(MEASURES) + len(LATENCY_BOUNDS) + 1
-_COLUMN = {name: column for column, name in enumerate(MEASURES)}
+_FIELDS = Total.__struct_fields__[len(DIMENSIONS) :]
+_LATENCY, _BINS = _FIELDS.index("latency"), len(LATENCY_BOUNDS) + 1
+_COLUMN = {
+    name: place if place < _LATENCY else place + _BINS - 1
+    for place, name in enumerate(_FIELDS)
+    if place != _LATENCY
+}
+MEASURES = tuple(_COLUMN)
+WIDTH = len(MEASURES) + _BINS
+
+
+def _padded(row: list[float]) -> list[float]:
+    """Format 1's rows end at the latencies."""
+    return row + [0] * (WIDTH - len(row))
 
 
 class Sums(Struct, omit_defaults=True):
@@ -70,6 +119,9 @@ class Sums(Struct, omit_defaults=True):
 
     def add(self, other: "Sums", sign: int = 1) -> None:
         for place, row in other.totals.items():
+            if len(row) < WIDTH:  # What an entry taught under format 1, which is now being taken back.
+                known = msgspec.json.decode(place)
+                place, row = _place([*known, *[""] * (1 + len(DIMENSIONS) - len(known))]), _padded(row)
             mine = self.totals.get(place) or [0] * WIDTH
             self.totals[place] = [old + sign * new for old, new in zip(mine, row, strict=True)]
         for name, state in other.states.items():
@@ -82,18 +134,17 @@ class Sums(Struct, omit_defaults=True):
                 state[field] = state.get(field, 0.0) + sign * amount
 
     def add_request(self, episode: Logged) -> None:
-        chosen = episode.chosen
-        amounts = {
-            _COLUMN["requests"]: 1,
-            _COLUMN["prompt_tokens"]: episode.prompt_tokens,
-            _COLUMN["all_prompt_tokens"]: episode.all_prompt_tokens,
-            _COLUMN["completion_tokens"]: episode.completion_tokens,
-            _COLUMN["cancelled_tokens"]: episode.cancelled_tokens,
-            _COLUMN["returned_tokens"]: 0 if chosen is None else episode.record.samples[chosen].tokens,
-            _COLUMN["seconds"]: episode.seconds,
-            len(MEASURES) + bisect_left(LATENCY_BOUNDS, episode.seconds): 1,
+        if episode.status == ANSWERED:
+            amounts = {_COLUMN[name]: amount for name, amount in _answered(episode).items()}
+            self._count(episode, amounts | {_LATENCY + bisect_left(LATENCY_BOUNDS, episode.seconds): 1})
+            return
+        spent = {
+            "failures" if episode.failed else "abandoned": 1,
+            "unanswered_tokens": episode.completion_tokens,
+            "unanswered_prompt_tokens": episode.all_prompt_tokens,
+            "unanswered_cost": episode.cost,
         }
-        self._count(episode, amounts)
+        self._count(episode, {_COLUMN[name]: amount for name, amount in spent.items()})
 
     def add_verdicts(self, entry: Entry) -> None:
         """Count what feedback and an audit have said of a request."""
@@ -110,9 +161,44 @@ class Sums(Struct, omit_defaults=True):
     def _count(self, episode: Logged, amounts: Mapping[int, float]) -> None:
         band = min(int(episode.difficulty * BANDS), BANDS - 1)
         who = (episode.key, episode.record.model or "", episode.policy, episode.strategy)
+        endpoint = "" if episode.endpoint == "chat" else episode.endpoint
+        what = (band, int(episode.control), episode.task, episode.requested, endpoint, episode.unit or "")
         for span, seconds in SPANS.items():
             start = int(episode.time // seconds) * seconds
-            place = msgspec.json.encode((span, start, *who, band, int(episode.control))).decode()
-            row = self.totals.setdefault(place, [0] * WIDTH)
+            row = self.totals.setdefault(_place((span, start, *who, *what)), [0] * WIDTH)
             for column, amount in amounts.items():
                 row[column] += amount
+
+
+def _place(values: Sequence[object]) -> str:
+    return msgspec.json.encode(values).decode()
+
+
+def _answered(episode: Logged) -> dict[str, float]:
+    chosen = episode.chosen
+    amounts = {
+        "requests": 1,
+        "prompt_tokens": episode.prompt_tokens,
+        "all_prompt_tokens": episode.all_prompt_tokens,
+        "completion_tokens": episode.completion_tokens,
+        "cancelled_tokens": episode.cancelled_tokens,
+        "returned_tokens": 0 if chosen is None else episode.record.samples[chosen].tokens,
+        "seconds": episode.seconds,
+        "cost": episode.cost,
+    }
+    if episode.reference_cost is not None:
+        amounts |= {
+            "referenced": 1,
+            "referenced_cost": episode.cost,
+            "reference_cost": episode.reference_cost,
+        }
+    if (shadow := episode.shadow) is not None:
+        amounts |= {
+            "shadows": 1,
+            "shadowed_cost": episode.cost,
+            "shadow_cost": shadow.cost,
+            "shadow_spent": shadow.spent,
+            "shadow_compared": shadow.changed is not None,
+            "shadow_changed": bool(shadow.changed),
+        }
+    return amounts

@@ -22,7 +22,7 @@ from thinkrate.estimators.records import Sample
 from thinkrate.policies.bandit.selection import EXPLORE
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.learning import writer
+from thinkrate.router.learning import writer as writing
 from thinkrate.router.learning.export import export
 from thinkrate.router.learning.meters import Meters
 from thinkrate.router.learning.releases import decode_releases
@@ -89,6 +89,8 @@ def test_a_planted_secret_turns_up_nowhere(wire, serve, store_options, tmp_path,
     for id in ids:
         assert rate(served, id, answer=f"{SECRET}b").status_code == 200
         entry_of(served, id, lambda entry: entry.audit or entry.id not in ids[:2])
+    wire.script(Say(status=400, error=f"Cannot read '{prompt}', from {SECRET}."))
+    assert served.post(**planted).status_code == 400
     wire.script(Say(status=404, error=f"There is no model {SECRET}."))
     assert served.post(model=SECRET).status_code == 404
     store = store_of(served)
@@ -105,6 +107,14 @@ def test_a_planted_secret_turns_up_nowhere(wire, serve, store_options, tmp_path,
     assert sum(ids[0].encode() in data for data in files.values()) >= 2
     assert [path for path, data in files.items() if SECRET.encode() in data.lower()] == []
     assert SECRET not in caplog.text + served.http.get("/metrics").text
+
+
+def test_a_strategy_s_text_parameters_are_logged_only_with_text(writer, serve):
+    writer.write = lambda turn: "7}" if turn.begun.endswith("{") else "hm\n\nhm\n\n</think>So \\boxed{9}"
+    for keep_text in (True, False):
+        served = serve(writer.url, keep_text=keep_text)
+        entry = entry_of(served, served.chat(thinkrate={"strategy": "budget_forcing", "wait": SECRET}).id)
+        assert (SECRET in str(entry.episode.notes)) == (SECRET in str(entry)) == keep_text
 
 
 def test_the_state_folder_is_private_and_shutdown_flushes_the_log(wire, tmp_path):
@@ -147,12 +157,12 @@ class Flaky:
 
 
 async def test_the_writer_holds_a_bounded_backlog_and_writes_it_once(store, monkeypatch):
-    monkeypatch.setattr(writer, "HELD_BYTES", 200_000)
-    monkeypatch.setattr(writer, "BATCH_BYTES", 30_000)
-    monkeypatch.setattr(writer, "TEXT_BYTES", 50_000)
+    monkeypatch.setattr(writing, "HELD_BYTES", 200_000)
+    monkeypatch.setattr(writing, "BATCH_BYTES", 30_000)
+    monkeypatch.setattr(writing, "TEXT_BYTES", 50_000)
     registry, flaky = CollectorRegistry(), Flaky(store)
     with closing(Shared(flaky)) as shared:
-        log = writer.Writer(shared, lambda e: request_sums(lambda _: None, e), Meters(registry).dropped)
+        log = writing.Writer(shared, lambda e: request_sums(lambda _: None, e), Meters(registry).dropped)
         log.add(episode("long", samples=[Sample(9, "x", text="x" * 60_000)]))
         for number, flaky.fault in zip(range(300), itertools.cycle(["before", "after"])):
             log.add(episode(str(number)))

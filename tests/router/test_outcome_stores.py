@@ -154,7 +154,7 @@ def test_totals_group_by_any_dimensions(store):
         batch_of(
             episode("a", time=today - 5, key="k1", seconds=0.3, prompt_tokens=9, difficulty=1.0),
             episode("b", time=today, key="k1", seconds=0.5, control=True),
-            episode("c", time=today + 1, key="k2", seconds=9999, chosen=None),
+            episode("c", time=today + 1, key="k2", seconds=9999),
         )
     )
     by_key = {total.key: total for total in store.totals("day", by=["key"])}
@@ -162,7 +162,7 @@ def test_totals_group_by_any_dimensions(store):
     assert (first.start, first.model, first.requests, first.prompt_tokens) == (None, None, 2, 9)
     assert (first.completion_tokens, first.cancelled_tokens, first.returned_tokens) == (280, 80, 200)
     assert first.latency[LATENCY_BOUNDS.index(0.5)] == 2 == sum(first.latency)
-    assert (by_key["k2"].latency[-1], by_key["k2"].returned_tokens) == (1, 0)
+    assert (by_key["k2"].latency[-1], by_key["k2"].returned_tokens) == (1, 100)
     split = store.totals("day", by=["control", "band", "start"])
     assert {(t.start, t.band, t.control) for t in split} == {
         (today - DAY, 4, False),
