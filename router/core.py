@@ -12,6 +12,7 @@ from thinkrate.policies.ledger import Limits
 from thinkrate.policies.policy import Policy
 from thinkrate.policies.strategies.reasoning import Reasoning
 from thinkrate.policies.strategies.single import Single
+from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet, open_fleet
 from thinkrate.router.engines.settings import EngineSettings
@@ -120,7 +121,9 @@ class Router:
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
         warnings: list[str] = []
-        plan = self.planner.plan(query, engine.provider, barred_tiers(query, self.fleet, warnings))
+        plan = self.planner.plan(
+            query, engine.offers(query.reference), barred_tiers(query, self.fleet, warnings)
+        )
         for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
             plan = hook(query, plan)
         strategy, limits = (
@@ -141,8 +144,9 @@ class Router:
         )
         signals |= plan.signals | (plan.policy.signals if plan.adaptive or plan.tentative else frozenset())
         room = _keeps_room(query, plan, limits, alone=alone or plan.tentative)
+        shared = isinstance(strategy, Vote)
         sampler.call_options = CallOptions(
-            rest, signals, background=query.batch, room=room, first_chunk=first
+            rest, signals, background=query.batch, room=room, first_chunk=first, shared=shared
         )
         return run
 
@@ -184,7 +188,9 @@ async def open_router(
     policy = load_policy(routing.policy)
     install_plugins()
     async with open_scorers(routing) as scorers, open_fleet(engines) as fleet:
-        if all(engine.models for engine in fleet.engines):  # One that is still starting may have any model.
-            check_listed(routing.cascades, {model["id"] for model in fleet.models()})
+        named = {tier.model for tiers in routing.cascades.values() for tier in tiers}
+        check_listed(
+            routing.cascades, {*(model["id"] for model in fleet.models()), *filter(fleet.may_serve, named)}
+        )
         with closing(Comparer()) as comparer:
             yield Router(fleet, policy, comparer, scorers, routing)

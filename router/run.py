@@ -10,6 +10,7 @@ from thinkrate.estimators.records import RECORD_FORMAT, Record, Sample
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.execution.charges import Charge, total
 from thinkrate.router.execution.live import DEADLINE, QUOTA, LiveDriver
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.plan import Plan
@@ -27,6 +28,7 @@ class Run:
         self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
         self.seconds = 0.0
         self._halted = False
+        self._charged: dict[Call, Charge] | None = None
 
     def halt(self) -> None:
         """Start no further sample, because the engines are overloaded."""
@@ -34,7 +36,7 @@ class Run:
         self.ledger.start_no_more_samples()
 
     def end(self, seconds: float) -> None:
-        self.seconds, outcome = seconds, self.outcome
+        self.seconds, outcome, self._charged = seconds, self.outcome, self.charges
         if outcome.call is None:
             self.driver.close()
         elif (
@@ -71,7 +73,18 @@ class Run:
     @property
     def cost(self) -> float:
         """In money if `priced`, and otherwise in completion tokens."""
-        return self.driver.episode.cost
+        tiers, charges = self.plan.context.tiers, self.charges.items()
+        return sum(tiers[call.spec.tier].cost(charge.prompt, charge.completion) for call, charge in charges)
+
+    @property
+    def charge(self) -> Charge:
+        """The tokens of all its calls, with estimates for what the engines did not count."""
+        return total(*self.charges.values())
+
+    @property
+    def charges(self) -> dict[Call, Charge]:
+        """They are fixed when it ends, so that its receipt, its log and its key's quota agree."""
+        return self.driver.sampler.meters.charges() if self._charged is None else self._charged
 
     @property
     def reference_cost(self) -> float | None:
@@ -170,7 +183,7 @@ class Run:
 
     @property
     def cancelled_tokens(self) -> int:
-        return sum(call.tokens for call in self.ledger.calls if call.state == "cancelled")
+        return sum(charge.completion for call, charge in self.charges.items() if call.state == "cancelled")
 
     def failure(self) -> EngineError:
         errors = [reply.error for reply in self.replies.values() if reply.error is not None]
@@ -189,7 +202,7 @@ class Run:
         return [reply.choice(index, logprobs=logprobs) for index, reply in enumerate(self.chosen)]
 
     def usage(self) -> Json:
-        prompt, completion = self.prompt_tokens, self.ledger.spent
+        prompt, completion = self.prompt_tokens, self.charge.completion
         usage: Json = {
             "prompt_tokens": prompt,
             "completion_tokens": completion,
@@ -209,8 +222,7 @@ class Run:
         return usage
 
     def receipt(self) -> Json:
-        call, calls, prompt = self.outcome.call, self.ledger.calls, self.prompt_tokens
-        made = [(call, self.replies[call]) for call in calls if call in self.replies]
+        call, calls, charge = self.outcome.call, self.ledger.calls, self.charge
         receipt = {
             "strategy": self.strategy,
             "requested": self.query.options.strategy,
@@ -227,17 +239,12 @@ class Run:
             "votes": sum(
                 call is not None and call.group is not None and c.group == call.group for c in calls
             ),
-            "total_tokens": self.ledger.spent,
+            "total_tokens": charge.completion,
             "sequential_tokens": max((call.start + call.tokens for call in calls), default=0),
             "cancelled_tokens": self.cancelled_tokens,
             "returned_tokens": call.length if call else 0,
-            "all_prompt_tokens": sum(
-                (r.usage.get("prompt_tokens") or (0 if r.error or c.limit == 0 else prompt)) + r.resent_tokens
-                for c, r in made
-            ),
-            "estimated": any(
-                c.state == "cancelled" or (c.tokens and (r.error or not r.counted)) for c, r in made
-            ),
+            "all_prompt_tokens": charge.prompt,
+            "estimated": charge.estimated,
         }
         receipt |= self.outcome.details or {}
         optional = {"fields": self.fields, "tier": self.tier, "cost": self.cost if self.priced else None}

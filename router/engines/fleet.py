@@ -5,6 +5,7 @@ import itertools
 import logging
 import math
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
 
@@ -13,6 +14,7 @@ import aiohttp
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.connections import Connector
+from thinkrate.router.engines.errors import Unreachable
 from thinkrate.router.engines.settings import EngineSettings
 
 log = logging.getLogger(__name__)
@@ -42,13 +44,23 @@ class Fleet:
             {name: model for engine in self.engines for name, model in engine.models.items()}.values()
         )
 
+    def model(self, name: str) -> Json | None:
+        return next(filter(None, (engine.listed(name) for engine in self.engines)), None)
+
+    def may_serve(self, model: str) -> bool:
+        return any(engine.listed(model) or engine.may_serve_others for engine in self.engines)
+
     def known(self, model: str) -> str:
         """A model's name if an engine lists it, else "other", so that clients cannot fill a table."""
-        return model if any(model in engine.models for engine in self.engines) else "other"
+        return model if self.model(model) else "other"
 
     def serving(self, model: str) -> list[Engine]:
-        """An engine that lists no such model is asked only if none does."""
-        return [engine for engine in self.engines if model in engine.models] or self.engines
+        """A name that no engine lists goes to those whose lists may leave names out, or else to any."""
+        return (
+            [engine for engine in self.engines if engine.listed(model)]
+            or [engine for engine in self.engines if engine.found and engine.may_serve_others]
+            or self.engines
+        )
 
     def usable(self, model: str) -> list[Engine]:
         now = time.monotonic()
@@ -83,7 +95,7 @@ class Fleet:
 
     def failed(self, engine: Engine, error: EngineError) -> None:
         """Hear of a failed call. Other engines are preferred until this one has rested, or passes a check."""
-        if error.status == 503:
+        if isinstance(error, Unreachable):
             self._mark_down(engine, error)
         else:
             engine.back_off(error)
@@ -100,7 +112,7 @@ class Fleet:
             await asyncio.sleep(TICK)
             engine.load.tick()
             hosted, idle, slow = (
-                engine.provider.kind == "hosted",
+                engine.provider.hosted,
                 tick % IDLE_TICKS == 0,
                 tick % SLOW_TICKS == 0,
             )
@@ -119,8 +131,8 @@ class Fleet:
         try:
             await engine.discover()
         except EngineError as error:
-            # It is alive if it has no list of models or is rationing us, or if it answered a call meanwhile.
-            if error.status not in (404, 429) and engine.answered == answered:
+            # It is alive if it is rationing us, or if it answered a call meanwhile.
+            if error.status != 429 and engine.answered == answered:
                 self._mark_down(engine, error)
                 return
         if self.down.pop(engine, None):
@@ -156,12 +168,23 @@ async def open_fleet(settings: EngineSettings) -> AsyncIterator[Fleet]:
         skip_auto_headers=("Accept-Encoding",),
     ) as session:
         pairs = zip(urls, keys, strict=True)
-        fleet = Fleet(
-            [Engine(session, url, None if key == "-" else key, settings.engine) for url, key in pairs]
-        )
+        kind, idle = settings.engine, settings.upstream_timeout
+        fleet = Fleet([Engine(session, url, None if key == "-" else key, kind, idle) for url, key in pairs])
+        _name_apart(fleet.engines)
         await fleet.check()
         watching = background(fleet.watch())
         try:
             yield fleet
         finally:
             watching.cancel()
+            for engine in fleet.engines:
+                engine.findings.close()
+
+
+def _name_apart(engines: list[Engine]) -> None:
+    """Upstreams may differ only in their paths or keys, and metrics and replicas know them by name."""
+    seen: Counter[str] = Counter()
+    for engine in engines:
+        seen[engine.name] += 1
+        if seen[engine.name] > 1:
+            engine.name += f" ({seen[engine.name]})"

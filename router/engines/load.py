@@ -16,7 +16,9 @@ GAUGES = {
     b"llamacpp:requests_processing": "running",
     b"llamacpp:requests_deferred": "waiting",
 }
-GAUGE_LINE = re.compile(rb"\n(%b)(?:\{.*\})? +(\d{1,9}(?:\.\d*)?(?:e-\d+)?)(?!\S)" % b"|".join(GAUGES))
+GAUGE_LINE = re.compile(rb"\n(%b)(\{.*\})? +(\d{1,9}(?:\.\d*)?(?:e-\d+)?)(?!\S)" % b"|".join(GAUGES))
+ONE_PRIORITY = re.compile(rb'[{,]priority="[^"]')
+"""SGLang repeats its totals in a row for each priority."""
 
 MARGIN = 1.25
 DOUBLING = 150
@@ -50,8 +52,9 @@ class BatchTiming(Struct):
 def read_load(metrics: bytes) -> LoadReading | None:
     """The load in an engine's /metrics, if it has any that we know."""
     found: dict[str, list[float]] = defaultdict(list)
-    for name, value in GAUGE_LINE.findall(b"\n" + metrics):
-        found[GAUGES[name]].append(float(value))
+    for name, labels, value in GAUGE_LINE.findall(b"\n" + metrics):
+        if not ONE_PRIORITY.search(labels):
+            found[GAUGES[name]].append(float(value))
     if not (found["running"] and found["waiting"]):
         return None
     return LoadReading(sum(found["running"]), sum(found["waiting"]), max(found["cache"], default=0.0))
@@ -117,7 +120,7 @@ class Load:
                 self._quiet += 1
 
     def refused(self, calls: float) -> None:
-        """The engine answered 429 with this many calls in flight."""
+        """The engine answered 429 or 503 with this many calls in flight."""
         self._guess, self._guess_age = max(calls, 1), 0
 
     def paced(self, seconds: float, tokens: float, spent: float, calls: float) -> None:

@@ -1,38 +1,55 @@
-"""What each kind of engine can do. Nothing else in the router names an engine."""
+"""What each kind of engine can do, and how to tell the kind. Nothing else in the router names an engine."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.router.engines.settings import EngineKind
+OwnKind = Literal["vllm", "sglang", "llamacpp", "ollama", "transformers", "generic"]
+HostedKind = Literal[
+    "openai", "azure", "anthropic", "gemini", "deepseek", "openrouter", "together", "zai", "ark", "litellm"
+]
+EngineKind = Literal[OwnKind, HostedKind, "hosted"]
 
 
 class Provider(Struct, frozen=True, kw_only=True):
     kind: EngineKind
+    hosted: bool = False
+    """Bills by the token, and serves no load metrics."""
+    guessed: bool = False
+    """Was not recognised, so it may refuse any of the router's own fields without naming it."""
+
+    # Reaching it.
+    base_path: str = "/v1"
+    """Where its API is, if its URL has no path."""
+    key_header: str = "Authorization"
+    listing_key_header: str | None = None
+    """The header that its model list wants the key in, if that is another."""
+    headers: tuple[tuple[str, str], ...] = ()
+    """Other headers that every request needs."""
+    listed_as: str = "{}"
+    """How its list may spell a model's name."""
+    lists_all: bool = True
+    """Serves no name that it does not list."""
+    moderates: bool = False
+    """Its 403 is about the prompt, and not about the router's key."""
+
+    # A call's body.
+    limit_field: str | None = None
+    """The only token limit that it honours, where the caller's choice of field will not do."""
+    final_count: bool = True
+    """Takes `stream_options`, and then counts tokens at the end of a stream."""
     running_count: bool = False
     """Takes `continuous_usage_stats`, and then counts tokens in every chunk."""
     coarse_chunks: bool = False
     """Takes `stream_interval`."""
     stream_fields: tuple[tuple[str, bool], ...] = ()
     """Other fields that a streamed call needs."""
-    limit_field: str | None = None
-    """The only token limit that it honours, where the caller's choice of field will not do."""
-    headers: tuple[tuple[str, str], ...] = ()
-    """Other headers that every request needs."""
     needs_seed: bool = False
     """May repeat one sample when no seed is sent."""
     low_priority: int | None = None
     cache_salt: bool = False
-    cancel_saves: bool = True
-    prompt_price: float = 0.0
-    """What a prompt token costs in each further sample, in completion tokens."""
-    render: Literal["tokenize", "apply-template"] | None = None
-    """How it renders a chat as raw text, to continue on /v1/completions."""
-    stop_field: str | None = None
-    """The field of a completion's choice that names the stop string that matched."""
-    reasoning_field: str = "reasoning"
     logprobs: bool = False
     logprob_fields: tuple[tuple[str, int], ...] = ()
     """Fields that keep the logprobs small, where only we asked for them."""
@@ -41,12 +58,43 @@ class Provider(Struct, frozen=True, kw_only=True):
     """May have our logits processor loaded."""
     batches: bool = False
     """Takes `n`, and a list of prompts, and runs them together."""
+    responses_only: str | None = None
+    """A pattern for the models that it serves only on the Responses API."""
+    responses_for_tools: str | None = None
+    """A pattern for the models that can reason and call tools at once only there."""
+
+    # Thinking.
     thinking_switch: bool = False
     """Takes `chat_template_kwargs`."""
+    effort_switches: bool = False
+    """Sets the template's `enable_thinking` from `reasoning_effort`."""
+    thinking_object: bool = False
+    """Takes Anthropic's `thinking` object."""
+    reasoning_field: str = "reasoning"
+    reasoning_back: Literal["as given", "named", "required", "refused"] = "as given"
+    """Earlier turns' reasoning: left alone, put in `reasoning_field`, needed there by tools, or left out."""
+    signed_fields: tuple[str, ...] = ()
+    """The fields of an earlier turn, or of its tool calls, in which it takes its signed reasoning back."""
+    stand_in_signature: str | None = None
+    """What it accepts in place of a signature, on a tool call that another model made."""
+
+    # Cost.
+    cancel_saves: bool = True
+    prompt_price: float = 0.0
+    """What a prompt token costs in each further sample, in completion tokens."""
+
+    # Raw continuation.
+    render: Literal["tokenize", "apply-template"] | None = None
+    """How it renders a chat as raw text, to continue on /v1/completions."""
+    adds_special_tokens: bool = False
+    """Puts the tokenizer's opening tokens before a completion's prompt, whatever it is told."""
+    stop_field: str | None = None
+    """The field of a choice that names the stop string that matched."""
 
 
-# An unknown engine is offered vLLM's extensions, until it refuses them.
-GENERIC = Provider(
+SIGNED_FIELDS = ("reasoning_details", "thinking_blocks", "extra_content", "provider_specific_fields")
+
+_VLLM_LIKE = Provider(
     kind="generic",
     running_count=True,
     coarse_chunks=True,
@@ -57,22 +105,47 @@ GENERIC = Provider(
     logit_bias=True,
     thinking_switch=True,
 )
+_HOSTED = Provider(
+    kind="hosted",
+    hosted=True,
+    limit_field="max_tokens",
+    cancel_saves=False,
+    prompt_price=0.25,
+    reasoning_field="reasoning_content",
+    reasoning_back="named",
+)
+_OPENAI = replace(
+    _HOSTED,
+    kind="openai",
+    limit_field="max_completion_tokens",
+    reasoning_back="refused",
+    responses_only=r"(gpt-[\d.]+|o\d)-(pro|codex)\b",
+    responses_for_tools=r"gpt-(5\.([4-9]|\d\d)|[6-9])\b",
+)
+_UNKNOWN: dict[str, Any] = {
+    "guessed": True,
+    "thinking_object": True,
+    "reasoning_back": "as given",
+    "signed_fields": SIGNED_FIELDS,
+}
+# An engine ignores a limit in silence, but a refusal is found out. So the older field is tried first.
+GENERIC = replace(_VLLM_LIKE, limit_field="max_tokens", **_UNKNOWN)
+UNKNOWN_API = replace(_HOSTED, **_UNKNOWN)
+
 PROVIDERS: dict[EngineKind, Provider] = {
     entry.kind: entry
     for entry in (
         GENERIC,
-        replace(GENERIC, kind="vllm", low_priority=100, plugins=True, batches=True),
-        Provider(
+        replace(_VLLM_LIKE, kind="vllm", low_priority=100, plugins=True, batches=True, effort_switches=True),
+        replace(
+            _VLLM_LIKE,
             kind="sglang",
-            running_count=True,
+            coarse_chunks=False,
             needs_seed=True,
-            cache_salt=True,
-            render="tokenize",
             stop_field="matched_stop",
+            adds_special_tokens=True,
             reasoning_field="reasoning_content",
-            logprobs=True,
-            logit_bias=True,
-            thinking_switch=True,
+            reasoning_back="named",
         ),
         Provider(
             kind="llamacpp",
@@ -82,35 +155,115 @@ PROVIDERS: dict[EngineKind, Provider] = {
             render="apply-template",
             logprob_fields=(("top_logprobs", 1),),
             reasoning_field="reasoning_content",
+            reasoning_back="named",
             logprobs=True,
             logit_bias=True,
             thinking_switch=True,
         ),
-        Provider(kind="ollama", limit_field="max_tokens"),
-        Provider(kind="hosted", limit_field="max_completion_tokens", cancel_saves=False, prompt_price=0.25),
+        Provider(kind="ollama", limit_field="max_tokens", listed_as="{}:latest", reasoning_back="named"),
         Provider(kind="transformers", limit_field="max_tokens"),
+        replace(UNKNOWN_API, limit_field="max_completion_tokens"),
+        _OPENAI,
+        replace(_OPENAI, kind="azure", base_path="/openai/v1", key_header="api-key", lists_all=False),
+        replace(
+            _HOSTED,
+            kind="anthropic",
+            listing_key_header="x-api-key",
+            headers=(("anthropic-version", "2023-06-01"),),
+            lists_all=False,
+            thinking_object=True,
+            reasoning_back="refused",
+        ),
+        replace(
+            _HOSTED,
+            kind="gemini",
+            base_path="/v1beta/openai",
+            listed_as="models/{}",
+            reasoning_back="refused",
+            signed_fields=("extra_content",),
+            stand_in_signature="skip_thought_signature_validator",
+        ),
+        replace(_HOSTED, kind="deepseek", lists_all=False, thinking_object=True, reasoning_back="required"),
+        replace(
+            _HOSTED,
+            kind="openrouter",
+            base_path="/api/v1",
+            lists_all=False,
+            moderates=True,
+            reasoning_field="reasoning",
+            signed_fields=("reasoning_details",),
+        ),
+        replace(_HOSTED, kind="together", reasoning_field="reasoning", reasoning_back="as given"),
+        replace(_HOSTED, kind="zai", base_path="/api/paas/v4", lists_all=False, thinking_object=True),
+        replace(_HOSTED, kind="ark", base_path="/api/v3", lists_all=False, thinking_object=True),
+        replace(_HOSTED, kind="litellm", lists_all=False, thinking_object=True, signed_fields=SIGNED_FIELDS),
     )
 }
 
-OWNERS: dict[str, EngineKind] = {
-    "vllm": "vllm",
-    "sglang": "sglang",
-    "llamacpp": "llamacpp",
-    "library": "ollama",
-    "transformers": "transformers",
-    "openai": "hosted",
-    "openai-internal": "hosted",
-    "system": "hosted",
+DOMAINS: dict[str, EngineKind] = {
+    "api.openai.com": "openai",
+    "openai.azure.com": "azure",
+    "cognitiveservices.azure.com": "azure",
+    "services.ai.azure.com": "azure",
+    "api.anthropic.com": "anthropic",
+    "generativelanguage.googleapis.com": "gemini",
+    "api.deepseek.com": "deepseek",
+    "openrouter.ai": "openrouter",
+    "api.together.xyz": "together",
+    "api.together.ai": "together",
+    "api.z.ai": "zai",
+    "open.bigmodel.cn": "zai",
+    "volces.com": "ark",
+    "bytepluses.com": "ark",
 }
-"""An engine's kind, by the `owned_by` of its models."""
+PATHS: dict[str, EngineKind] = {
+    "/openai/deployments/": "azure",
+    "/v1beta/openai": "gemini",
+    "/paas/v4": "zai",
+}
+MARKS: tuple[tuple[Mapping[str, object], EngineKind], ...] = (
+    ({"owned_by": "vllm"}, "vllm"),
+    ({"owned_by": "vllm-frontend-rs"}, "vllm"),
+    ({"owned_by": "sglang"}, "sglang"),
+    ({"owned_by": "llamacpp"}, "llamacpp"),
+    ({"owned_by": "library"}, "ollama"),
+    ({"owned_by": "transformers"}, "transformers"),
+    ({"owned_by": "openai", "created": 1677610602}, "litellm"),
+    ({"owned_by": "openai"}, "openai"),
+    ({"owned_by": "openai-internal"}, "openai"),
+    ({"owned_by": "system"}, "openai"),
+    ({"owned_by": "deepseek"}, "deepseek"),
+    ({"owned_by": "google", "display_name": ...}, "gemini"),
+    ({"lifecycle_status": ...}, "azure"),
+    ({"type": "model", "display_name": ...}, "anthropic"),
+    ({"top_provider": ...}, "openrouter"),
+    ({"organization": ..., "pricing": ...}, "together"),
+)
+"""A kind, by the fields of a model in its list. `...` is any value."""
 
 
-def identify(models: Iterable[Mapping[str, Any]], url: str) -> Provider:
-    """An engine's capabilities, from the models that it lists and its address."""
-    for model in models:
-        if kind := OWNERS.get(str(model.get("owned_by"))):
+def by_address(host: str, path: str) -> Provider | None:
+    for domain, kind in DOMAINS.items():
+        if f".{host}".endswith(f".{domain}"):
             return PROVIDERS[kind]
-    if url.lower().startswith("https:"):
-        # Most likely somebody's paid API. Unlike OpenAI's own, it may know only `max_tokens`.
-        return replace(PROVIDERS["hosted"], limit_field=None)
-    return GENERIC
+    return next((PROVIDERS[kind] for part, kind in PATHS.items() if part in path), None)
+
+
+def by_models(models: Collection[Mapping[str, Any]], secure: bool) -> Provider | None:
+    """Many paid APIs list their models as OpenAI's, so behind https that proves nothing."""
+    for marks, kind in MARKS:
+        if any(_marked(model, marks) for model in models) and not (secure and kind == "openai"):
+            return PROVIDERS[kind]
+    if models and all(map(_in_namespace, models)):
+        return PROVIDERS["ollama"]
+    return None
+
+
+def _marked(model: Mapping[str, Any], marks: Mapping[str, object]) -> bool:
+    return all(field in model and value in (..., model[field]) for field, value in marks.items())
+
+
+def _in_namespace(model: Mapping[str, Any]) -> bool:
+    """Ollama lists `namespace/name:tag` as owned by the namespace."""
+    *spaces, name = model["id"].split("/")
+    return ":" in name and spaces[-1:] == [model.get("owned_by")]

@@ -1,12 +1,12 @@
-"""Several calls in one request, which costs the router a fraction of the CPU."""
+"""Several steps of a search, or several scores, in one request, which saves the router CPU."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import accumulate
 
 from thinkrate.policies.calls import Call, Continue, Score
-from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.execution.engine_requests import CHAT, EngineRequest
+from thinkrate.router.engines.client import CHAT, EngineError, Json
+from thinkrate.router.execution.engine_requests import EngineRequest
 
 
 def alike(calls: Sequence[Call]) -> list[list[Call]]:
@@ -26,8 +26,6 @@ def alike(calls: Sequence[Call]) -> list[list[Call]]:
 def batch_body(requests: Sequence[EngineRequest]) -> Json | None:
     """One body for them all, if there can be one."""
     body = requests[0].body | {"return_token_ids": True}
-    if requests[0].path == CHAT:
-        return body | {"n": len(requests)}
     if (
         any(outgoing.body["max_tokens"] != body["max_tokens"] for outgoing in requests)
         or not body["max_tokens"]
@@ -37,7 +35,7 @@ def batch_body(requests: Sequence[EngineRequest]) -> Json | None:
 
 
 def share_out(response: Json, requests: Sequence[EngineRequest]) -> int:
-    """Give each order's reply its choice, and its part of the usage. Return how many got one."""
+    """Give each call's reply its choice, and its part of the usage. Return how many got one."""
     try:
         choices = sorted(response.pop("choices"), key=lambda choice: choice["index"])[: len(requests)]
         usage = response.pop("usage", None) or {}
@@ -49,10 +47,14 @@ def share_out(response: Json, requests: Sequence[EngineRequest]) -> int:
         marks = [0, *(total * size // whole for size in accumulate(sizes))]
         prompt = usage.get("prompt_tokens", 0) // (1 if requests[0].path == CHAT else len(choices))
         prompts = [len(choice.pop("prompt_token_ids", None) or ()) or prompt for choice in choices]
-    except (AttributeError, LookupError, TypeError, ZeroDivisionError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
         raise EngineError("The engine's response is not a completion.") from error
     response.pop("prompt_token_ids", None)
     for place, (choice, outgoing) in enumerate(zip(choices, requests, strict=False)):
-        own = {"prompt_tokens": prompts[place], "completion_tokens": marks[place + 1] - marks[place]}
+        own = {
+            "prompt_tokens": prompts[place],
+            "completion_tokens": marks[place + 1] - marks[place],
+            "total_tokens": None,
+        }
         outgoing.reply.add(response | {"choices": [choice], "usage": (usage if place == 0 else {}) | own})
     return len(choices)

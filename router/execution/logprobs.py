@@ -9,21 +9,15 @@ LEEWAY = (1.5, 32)
 """Thinking is measured by its share of the text, so it has overrun only past this multiple and margin."""
 
 
-def logprobs_in(reply: Reply) -> list[float]:
-    return [
-        value for entry in reply.logprobs.get("content", ()) if (value := entry.get("logprob")) is not None
-    ]
-
-
 def has_logprobs(reply: Reply) -> bool:
-    return reply.logprob is not None if isinstance(reply, Continued) else bool(reply.logprobs.get("content"))
+    return reply.logprob is not None if isinstance(reply, Continued) else bool(reply.token_logprobs)
 
 
 def logprob_sum(reply: Reply) -> float | None:
     """Over all its tokens. Some engines give none for the thinking, which then counts as the rest does."""
     if isinstance(reply, Continued):
         return reply.logprob
-    values = logprobs_in(reply)
+    values = reply.token_logprobs
     return sum(values) * reply.tokens / len(values) if values else None
 
 

@@ -1,39 +1,37 @@
-"""One sample as the engine sends it, whole or in chunks."""
+"""One sample as the engine sends it, whole or in chunks. All that the router reads of it is checked here."""
 
-from collections.abc import AsyncGenerator
 from typing import Any
-
-from aiohttp import StreamReader
 
 from thinkrate.estimators.records import End, Sample
 from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.streams import events as events
+from thinkrate.router.execution.fragments import Blocks, Text, ToolCalls, add_function, built, checked, merge
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
 TEXT_FIELDS = frozenset(("content", "refusal", *REASONING_FIELDS))
+BLOCK_FIELDS = ("reasoning_details", "thinking_blocks")
 CHARACTERS_A_TOKEN = 4
-
-
-async def events(stream: StreamReader) -> AsyncGenerator[bytes, None]:
-    """The payloads of a server-sent event stream, without comments or the closing `[DONE]`."""
-    rest = b""
-    while block := await stream.readany():
-        *lines, rest = (rest + block).split(b"\n")
-        for line in lines:
-            if line.startswith(b"data:") and (data := line[5:].strip()) and data != b"[DONE]":
-                yield data
+LARGEST_COUNT = 2**31
+LOGPROB_BYTES = 500
+"""The memory that one token's logprob takes, with its text and bytes."""
 
 
 class Reply:
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_logprobs: bool = True, origin: str = "") -> None:
+        """`origin` ends its tool calls' ids, if it has reasoning that only its own model may be sent."""
         self.head: Json = {}
         """The fields beside the choices, such as `system_fingerprint`."""
         self.usage: Json = {}
         self.tokens = 0
         self.counted = False
         """Whether `tokens` is the engine's own count."""
+        self.pieces = self.size = self.logprob_bytes = 0
+        """The chunks that added to it, the characters that they added, and the memory in its logprobs."""
         self.finish_reason: str | None = None
         self.end: End | None = None
         self.error: EngineError | None = None
+        self.again = False
+        """Whether it was spoilt by the way in which the router asked for it, and so is worth making again."""
         self.relayed = False
         """Whether the caller has been sent any of it."""
         self.forced = False
@@ -46,34 +44,36 @@ class Reply:
         self.signals: dict[str, float] | None = None
         self.seconds = 0.0
         self.logprobs: dict[str, list[Json]] = {}
-        self._texts: dict[str, list[str]] = {}
-        self._tool_calls: dict[int, Json] = {}
+        self.token_logprobs: list[float] = []
+        self.extras: Json = {}
+        """The fields of its choice that are the engine's own, such as `stop_reason`."""
+        self._keeps_logprobs, self._origin = keeps_logprobs, origin
+        self._texts: dict[str, Text] = {}
+        self._blocks: dict[str, Blocks] = {}
+        self._tool_calls = ToolCalls()
         self._message: Json = {}
-        self._choice: Json = {}
-        self._pieces = self._characters = 0
+        self._characters = 0
 
     def add(self, chunk: Json) -> Json | None:
         """Take in a chunk or a whole response. Return its choice, if that says anything."""
         try:
-            choice = self._add_choice(chunk["choices"][0]) if chunk.get("choices") else None
+            choices = chunk.get("choices")
+            choice = self._add_choice(checked(checked(choices, list)[0], dict)) if choices else None
             self._count(chunk)
-        except (AttributeError, LookupError, TypeError) as error:
-            raise EngineError("The engine's response is not a chat completion.") from error
-        if not self.head:
+        except TypeError as error:
+            raise EngineError(f"The engine's response is not a chat completion: it has {error}.") from error
+        if not self.head and choices:  # Azure's first chunk has no choice, and a blank id and model.
             self.head = {
                 key: value for key, value in chunk.items() if key not in ("choices", "usage", "timings")
             }
         return choice
 
     def text(self, field: str = "content") -> str:
-        pieces = self._texts.get(field, [])
-        if len(pieces) > 1:
-            pieces[:] = ["".join(pieces)]
-        return pieces[0] if pieces else ""
+        return str(self._texts.get(field, ""))
 
     def passed(self, limit: int) -> bool:
         """Whether it is surely longer. Without the engine's count, each chunk is at least a token."""
-        return (self.tokens if self.counted else self._pieces) > limit
+        return (self.tokens if self.counted else self.pieces) > limit
 
     @property
     def reasoning(self) -> str:
@@ -86,16 +86,28 @@ class Reply:
 
     @property
     def tool_calls(self) -> list[Json]:
-        return [self._tool_calls[index] for index in sorted(self._tool_calls)]
+        return self._tool_calls.built()
+
+    def close_tool_calls(self, limit: int | None, *, named_by_caller: bool) -> None:
+        """Correct its finish reason, once it has ended. vLLM says `tool_calls` of a call that was cut."""
+        if not self._tool_calls or self.finish_reason not in ("stop", "tool_calls"):
+            return
+        if self.counted and limit is not None and self.tokens >= limit:
+            self.finish_reason = "length"
+        elif not self._tool_calls.named():
+            raise EngineError("The engine's response is not a chat completion: a tool call has no name.")
+        elif not named_by_caller:
+            self.finish_reason = "tool_calls"
 
     def choice(self, index: int, *, logprobs: bool) -> Json:
-        message = {"role": "assistant", "content": None} | self._message
+        message = {"role": "assistant", "content": None} | built(self._message)
         message |= {field: self.text(field) for field in self._texts}
+        message |= {field: blocks.built() for field, blocks in self._blocks.items()}
         if self._tool_calls:
             message["tool_calls"] = self.tool_calls
         elif message["content"] is None and not (message.get("refusal") or "function_call" in message):
             message["content"] = ""
-        return self._choice | {
+        return self.extras | {
             "index": index,
             "message": message,
             "logprobs": self.logprobs if logprobs and self.logprobs else None,
@@ -108,61 +120,110 @@ class Reply:
         return Sample(self.tokens, answer, self.end or "cancelled", 0, kept, self.signals, seconds)
 
     def _add_choice(self, choice: Json) -> Json | None:
-        said = False
-        for field, value in (choice.get("delta") or choice.get("message") or {}).items():
-            if not value or field == "role":
-                continue
-            said = True
-            if field in TEXT_FIELDS:
-                self._characters += len(value)
-                self._texts.setdefault(field, []).append(value + "")
-            elif field == "tool_calls":
-                for position, piece in enumerate(value):
-                    self._add_tool_call(piece.get("index", position), piece)
-            elif field == "function_call":
-                self._add_function(self._message.setdefault(field, {}), value)
-            else:
-                _merge(self._message, field, value)
+        delta = checked(choice.get("delta") or choice.get("message") or {}, dict)
+        said, before = False, self.size
+        if type(delta.get("content")) is list:
+            delta |= _flattened(delta["content"])
+        for field, value in delta.items():
+            if value and field != "role" and field != "tool_calls":
+                said = True
+                self.size += self._add_field(field, value)
+        if pieces := delta.get("tool_calls"):
+            said, grown = (
+                True,
+                sum(self._tool_calls.add(one, self._mark(one)) for one in checked(pieces, list)),
+            )
+            self.size, self._characters = self.size + grown, self._characters + grown
         for field, value in choice.items():
             if value is None or field in ("index", "delta", "message"):
                 continue
             if field == "finish_reason":
-                self.finish_reason = value or self.finish_reason
+                self.finish_reason = checked(value, str) or self.finish_reason
             elif field == "logprobs":
-                for kind, entries in value.items():
-                    said |= bool(entries)
-                    _merge(self.logprobs, kind, entries or [])
-            else:
-                _merge(self._choice, field, value)
-        self._pieces += said
+                said |= self._add_logprobs(checked(value, dict))
+            elif value != [] or field not in self.extras:
+                self.size += merge(self.extras, field, value)
+        self.pieces += said and self.size > before
         return choice if said else None
 
-    def _add_tool_call(self, index: int, piece: Json) -> None:
-        call = self._tool_calls.setdefault(int(index), {"type": "function"})
-        for field, value in piece.items():
-            if isinstance(value, dict) and field in ("function", "custom"):
-                self._add_function(call.setdefault(field, {}), value)
-            elif value and field != "index":
-                call[field] = value
+    def _add_field(self, field: str, value: Any) -> int:
+        if field in TEXT_FIELDS:
+            grown = (self._texts.get(field) or self._texts.setdefault(field, Text())).add(checked(value, str))
+        elif field == "function_call":
+            grown = add_function(self._message.setdefault(field, {}), value)
+        elif field in BLOCK_FIELDS:
+            return sum(map(self._blocks.setdefault(field, Blocks()).add, checked(value, list)))
+        else:
+            return merge(self._message, field, value)
+        self._characters += grown
+        return grown
 
-    def _add_function(self, function: Json, piece: Json) -> None:
-        for key, text in piece.items():
-            if text is not None and (key != "name" or text != function.get(key)):
-                function[key] = function.get(key, "") + text
-                self._characters += len(text)
+    def _mark(self, piece: Any) -> str:
+        thought = self._blocks or self._texts.keys() & REASONING_FIELDS
+        own = type(piece) is dict and piece.keys() - {"index", "id", "type", "function", "custom"}
+        return self._origin if thought or own else ""
+
+    def _add_logprobs(self, given: Json) -> bool:
+        for kind, entries in given.items():
+            for entry in checked(entries or [], list):
+                value = checked(entry, dict).get("logprob")
+                if value is not None and (type(value) not in (int, float) or abs(value) > 1e300):
+                    raise TypeError("a logprob that is not a number")
+                if value is not None and kind == "content":
+                    self.token_logprobs.append(value)
+                others = len(checked(entry.get("top_logprobs") or [], list))
+                self.logprob_bytes += LOGPROB_BYTES * (1 + others) if self._keeps_logprobs else 32
+            if self._keeps_logprobs:
+                self.logprobs.setdefault(kind, []).extend(entries or ())
+        return any(given.values())
 
     def _count(self, chunk: Json) -> None:
+        count = None
         if usage := chunk.get("usage"):
-            self.usage = usage
-        count = (usage or {}).get("completion_tokens") or (chunk.get("timings") or {}).get("predicted_n")
+            self.usage = usage = _checked_usage(usage)
+            count = usage.get("completion_tokens")
+        if not count and (timings := chunk.get("timings")):
+            count = _count_of(checked(timings, dict).get("predicted_n") or 0)
         if count:
-            self.tokens, self.counted = count + 0, True
+            self.tokens, self.counted = count, True
         elif not self.counted:
-            self.tokens = max(self._pieces, self._characters // CHARACTERS_A_TOKEN)
+            self.tokens = max(self.pieces, self._characters // CHARACTERS_A_TOKEN)
 
 
-def _merge(into: Json, field: str, value: Any) -> None:
-    if isinstance(value, list) and isinstance(into.get(field, []), list):
-        into.setdefault(field, []).extend(value)
-    else:
-        into[field] = value
+def _flattened(parts: list[Any]) -> Json:
+    """Some APIs send content as parts, of which some hold thinking."""
+    thoughts = [checked(part, dict).get("thinking") or "" for part in parts]
+    thinking = "".join(
+        _flattened(thought)["content"] if type(thought) is list else checked(thought, str)
+        for thought in thoughts
+    )
+    content = "".join(checked(part.get("text") or "", str) for part in parts)
+    return {"content": content} | ({"reasoning_content": thinking} if thinking else {})
+
+
+def _count_of(value: Any) -> int:
+    count = int(value) if type(value) is float else checked(value, int)
+    if not 0 <= count < LARGEST_COUNT:
+        raise TypeError("a count of tokens that is out of range")
+    return count
+
+
+def _checked_usage(given: Any) -> Json:
+    usage: Json = {}
+    for field, value in checked(given, dict).items():
+        if value is None:
+            continue
+        if field in ("prompt_tokens", "completion_tokens", "total_tokens"):
+            usage[field] = _count_of(value)
+        elif field in ("prompt_tokens_details", "completion_tokens_details"):
+            details = checked(value, dict).items()
+            usage[field] = {name: _count_of(count) for name, count in details if type(count) is int}
+    # Gemini bills its thinking, and counts it only in the total.
+    made = usage.get("completion_tokens", 0)
+    if (
+        usage.get("prompt_tokens")
+        and (hidden := usage.get("total_tokens", 0) - usage["prompt_tokens"] - made) > 0
+    ):
+        usage["completion_tokens"] = made + hidden
+        usage.setdefault("completion_tokens_details", {})["reasoning_tokens"] = hidden
+    return usage

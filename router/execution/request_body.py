@@ -1,30 +1,27 @@
 """The body of one call, in the terms of the engine that gets it."""
 
 import hashlib
-import re
 import secrets
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.policies.calls import Ask, Call, Spec
-from thinkrate.router.engines.client import Engine, EngineError, Json
-from thinkrate.router.query import LIMIT_FIELDS, Query, with_fields
+from thinkrate.router.engines.client import Json
+from thinkrate.router.engines.payload import Joined, Spread
+from thinkrate.router.engines.providers import Provider
+from thinkrate.router.execution.history import earlier_turns, origin_of
+from thinkrate.router.query import Query, with_fields
 
-TOO_LONG = re.compile(r"context|max_model_len|too large|maximum[^.]* (length|tokens)", re.IGNORECASE)
-EXTENSIONS = {
-    "stream_interval": ("coarse_chunks", False),
-    "continuous_usage_stats": ("running_count", False),
-    "priority": ("low_priority", None),
-}
-"""Fields that we can do without, and how a capability reads once the engine has refused its field."""
 ANSWER_FIELDS = frozenset(
     (
         *("tools", "tool_choice", "parallel_tool_calls", "response_format", "structured_outputs", "grammar"),
-        *("stop", "logit_bias", "logprobs", "top_logprobs", "min_tokens", "prediction"),
+        *("stop", "logit_bias", "logprobs", "top_logprobs", "min_tokens", "prediction", "text"),
     )
 )
 """Fields that shape the caller's answer, and would spoil a critique or a thought."""
+EFFORT_BUDGETS = (("low", 4096), ("medium", 16_384))
+"""The effort that stands for a thinking budget of up to so many tokens. A larger one is high."""
 
 
 class CallOptions(Struct, frozen=True):
@@ -39,44 +36,83 @@ class CallOptions(Struct, frozen=True):
     """Whether to keep back some of a sample's limit, to get an answer out of it if it is cut."""
     first_chunk: int | None = 0
     """The `chunk` of the request's first call, where that differs."""
+    shared: bool = False
+    """Whether the strategy cancels its samples only all at once, so that one request may carry them."""
 
     def of(self, call: Call) -> "CallOptions":
         return self if call.index or self.first_chunk == 0 else replace(self, chunk=self.first_chunk)
 
 
-def chat_body(query: Query, spec: Spec) -> Json:
+def callers_body(query: Query, provider: Provider) -> Json:
+    """What all of a request's calls to one kind of engine start from."""
+    body: Json = query.body | {"messages": earlier_turns(query.body, provider, origin_of(query))}
+    # OpenAI's clients send these with no tools, and vLLM refuses them.
+    if not body.get("tools") and body.get("tool_choice") in (None, "auto", "none"):
+        for field in ("tools", "tool_choice", "parallel_tool_calls"):
+            body.pop(field, None)
+    if provider.hosted and not provider.guessed:  # These are vLLM's way to ask for a prefill.
+        for field in ("continue_final_message", "add_generation_prompt"):
+            body.pop(field, None)
+    if isinstance(body.get("thinking"), dict) and not provider.thinking_object:
+        return with_fields(_thinking_fields(body.pop("thinking"), provider), body)
+    return body
+
+
+def _thinking_fields(thinking: Json, provider: Provider) -> Json:
+    """Anthropic's `thinking`, in the terms of a provider that does not take it."""
+    on, budget = thinking.get("type") != "disabled", thinking.get("budget_tokens")
+    if provider.thinking_switch:
+        return {"chat_template_kwargs": {"enable_thinking": on}}
+    if not (on and isinstance(budget, int)):
+        return {}
+    return {"reasoning_effort": next((name for name, most in EFFORT_BUDGETS if budget <= most), "high")}
+
+
+class Conversation:
+    """The caller's turns, for strategies to carry on without a copy for each call."""
+
+    def __init__(self, body: Json) -> None:
+        self.field = "messages" if "messages" in body else "input"
+        self._turns: list[Json] = body[self.field]
+        self._before = self._turns[:-1]
+
+    def carried_on(self, task: Ask) -> list[Json | Spread]:
+        """Two turns of one role become one, since many templates insist that roles alternate."""
+        added: list[tuple[str, str]] = []
+        for role, text in task.turns:
+            same = added and added[-1][0] == role and added[-1][1]
+            added.append((role, f"{added.pop()[1]}\n\n{text}" if same else text))
+        more, last = [{"role": role, "content": text} for role, text in added], self._turns[-1]
+        if not (
+            more and self.field == "messages" and last["role"] == more[0]["role"] and last.get("content")
+        ):
+            return [Spread(self._turns), *more]
+        content, text = last["content"], more[0]["content"]
+        joined = Joined(content, "\n\n", text) if isinstance(content, str) else None
+        merged = {
+            "role": last["role"],
+            "content": joined or [Spread(content), {"type": "text", "text": text}],
+        }
+        return [*([Spread(self._before)] if self._before else ()), merged, *more[1:]]
+
+
+def chat_body(body: Json, conversation: Conversation, spec: Spec) -> Json:
     """The caller's request, as a strategy has changed it."""
-    body = query.body
     if spec.params:
         body = with_fields(body, spec.params)
     if isinstance(spec.task, Ask):
         body = {field: value for field, value in body.items() if not (spec.aside and field in ANSWER_FIELDS)}
-        body["messages"] = _carried_on(body["messages"], spec.task)
+        body[conversation.field] = conversation.carried_on(spec.task)
     return body
 
 
-def _carried_on(messages: list[Json], task: Ask) -> list[Json]:
-    """Two turns of one role become one, since many templates insist that roles alternate."""
-    messages = list(messages)
-    for role, text in task.turns:
-        last = messages[-1]
-        if last["role"] != role or not last.get("content"):
-            messages.append({"role": role, "content": text})
-        elif isinstance(last["content"], list):
-            messages[-1] = last | {"content": [*last["content"], {"type": "text", "text": text}]}
-        else:
-            messages[-1] = last | {"content": f"{last['content']}\n\n{text}"}
-    return messages
-
-
 def call_body(
-    query: Query, chat: Json, call: Call, engine: Engine, call_options: CallOptions, room: int = 0
+    query: Query, chat: Json, call: Call, provider: Provider, call_options: CallOptions, limit: int | None
 ) -> Json:
-    provider, request, body = engine.provider, query.request, dict(chat)
-    # A limit as large as the window binds nothing, and vLLM refuses a larger one.
-    if call.limit is not None and call.limit < (engine.window(body["model"]) or call.limit + 1):
+    request, body = query.request, dict(chat)
+    if limit is not None:
         own = "max_completion_tokens" if request.max_completion_tokens else "max_tokens"
-        body[provider.limit_field or own] = call.limit - room
+        body[provider.limit_field or own] = limit
     if request.seed is not None:
         body["seed"] = derive_seed(request.seed, call_options.first_seed + call.index)
     elif provider.needs_seed:
@@ -86,11 +122,13 @@ def call_body(
         body.update(provider.logprob_fields, logprobs=True)
     if call_options.background and provider.low_priority is not None:
         body["priority"] = provider.low_priority
-    if provider.cache_salt and query.caller.cache_salt:
-        body["cache_salt"] = query.caller.cache_salt + (request.cache_salt or "")
+    if provider.cache_salt and (salt := query.caller.cache_salt):
+        body["cache_salt"] = Joined(salt, request.cache_salt) if request.cache_salt else salt
     if call_options.chunk is not None:
-        counts = {"continuous_usage_stats": True} if provider.running_count else {}
-        body.update(provider.stream_fields, stream=True, stream_options={"include_usage": True} | counts)
+        body.update(provider.stream_fields, stream=True)
+        if provider.final_count:
+            counts = {"continuous_usage_stats": True} if provider.running_count else {}
+            body["stream_options"] = {"include_usage": True} | counts
         if provider.coarse_chunks and call_options.chunk > 1:
             body["stream_interval"] = call_options.chunk
     return body
@@ -102,31 +140,3 @@ def derive_seed(seed: int, index: int) -> int:
         return seed
     start = int.from_bytes(hashlib.blake2b(str(seed).encode(), digest_size=4).digest())
     return (start + index) % 2**31
-
-
-def relent(body: Json, engine: Engine, error: EngineError, query: Query) -> bool:
-    """Take out of a refused body what we put in and the engine objects to. Say whether that was anything."""
-    message = str(error)
-    for field, (capability, value) in EXTENSIONS.items():
-        if field in message and (body.pop(field, None) or body.get("stream_options", {}).pop(field, None)):
-            engine.provider = replace(engine.provider, **{capability: value})
-            return True
-    if "logprob" in message and "logprobs" in body and not query.request.logprobs:
-        del body["logprobs"]
-        body.pop("top_logprobs", None)
-        if "tools" not in body:  # llama.cpp refuses them only beside tools.
-            engine.provider = replace(engine.provider, logprobs=False)
-        return True
-    # If the prompt and the limit do not fit the window, then the window is the tighter limit.
-    limits = body.keys() & LIMIT_FIELDS if "messages" in body and TOO_LONG.search(message) else set()
-    for field in limits:
-        del body[field]
-    return bool(limits)
-
-
-def plainer(body: Json, engine: Engine) -> bool:
-    """An unknown engine may refuse our streaming fields without naming them. Take them out, if any are in."""
-    if engine.provider.kind != "generic":
-        return False
-    counts = body.get("stream_options", {}).pop("continuous_usage_stats", None)
-    return bool(body.pop("stream_interval", None) or counts)

@@ -1,46 +1,53 @@
 """Makes one request's calls at the engines."""
 
-import asyncio
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import aclosing
-from functools import cache
+from functools import cache, partial
 
-import aiohttp
 from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.signals import signals
-from thinkrate.policies.calls import Call, PluginCheck, Score
-from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.policies.calls import Call, Continue, PluginCheck, Score
+from thinkrate.router.engines.client import CHAT, Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
+from thinkrate.router.engines.streams import Idle
 from thinkrate.router.execution.batches import batch_body, share_out
+from thinkrate.router.execution.charges import Charge, Meters, total
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.continuation.penalty import has_plugin
+from thinkrate.router.execution.continuation.rendering import CLOSE
 from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.logprobs import has_logprobs, logprobs_in, overthought
+from thinkrate.router.execution.exchange import Exchange, OnProgress
+from thinkrate.router.execution.logprobs import has_logprobs, overthought
 from thinkrate.router.execution.reading import Reader
+from thinkrate.router.execution.refusals import may_be_ours, refused_our_logprobs, tighter_limit
 from thinkrate.router.execution.relay import Relay
-from thinkrate.router.execution.reply import Reply, events
-from thinkrate.router.execution.request_body import CallOptions, plainer, relent
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.request_body import CallOptions
+from thinkrate.router.execution.responses_api import asks_for_responses
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
+from thinkrate.router.execution.shared_request import SharedRequest
+from thinkrate.router.execution.stops import callers_stops, can_hold, ended_unanswered
 from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
 
-OnProgress = Callable[[Call, Reply], None]
+Make = Callable[[int | None], Awaitable[EngineRequest]]
+"""Makes a call's request, with a limit below the call's own if it is given one."""
 
-WHOLE_TIMEOUT = aiohttp.ClientTimeout(total=3600, sock_connect=5)
 CUT = ("length", "repetition")
-ABORTED = (None, "abort", "error")
+ABORTED = (None, "abort", "error", "insufficient_system_resource")
+TRIES = 12
+"""Of one call, each changed after a refusal."""
 NO_SCORERS = ScorerRegistry()
 ONLY_REASONING = (
     "The engine put a whole reply in the reasoning field, so it is returned as the content too. "
     "Check the engine's reasoning parser."
 )
-LIMIT_IGNORED = "The engine ignored a token limit, so the router ended the sample itself."
 NO_LOGPROBS = "The engine gave no logprobs, so the scorer 'logprob' has nothing to go by."
 THINKING_IGNORED = (
     "The engine ignored `thinking_token_budget`, which needs its reasoning parser. "
@@ -59,6 +66,7 @@ class Sampler:
         scorers: ScorerRegistry = NO_SCORERS,
         warnings: list[str] | None = None,
         replies: dict[Call, Reply] | None = None,
+        meters: Meters | None = None,
     ) -> None:
         self.query, self.fleet, self.reader, self.call_options = query, fleet, reader, call_options
         self.relay: Relay | None = None
@@ -66,58 +74,65 @@ class Sampler:
         """A query's calls stay on one engine, which has its prompt cached, until that engine fails."""
         self.replies = {} if replies is None else replies
         self.warnings = [] if warnings is None else warnings
+        self.meters = meters or Meters()
         self.scoring = Scoring(query, scorers, self.warnings)
         self._requests = EngineRequests(query, self.replies)
+        self._exchange = Exchange(query, self.meters, partial(_warn, self.warnings, engine.name))
+        self._joinable: dict[Hashable, SharedRequest] = {}
         self._failed: set[Engine] = set()
 
     def sibling(self, query: Query, engine: Engine) -> "Sampler":
         """A sampler for the same request's calls that go to another tier, or have other fields."""
-        sampler = Sampler(
-            query,
-            self.fleet,
-            engine,
-            self.reader,
-            self.call_options,
-            self.scoring.scorers,
-            self.warnings,
-            self.replies,
-        )
+        common = self.scoring.scorers, self.warnings, self.replies, self.meters
+        sampler = Sampler(query, self.fleet, engine, self.reader, self.call_options, *common)
         sampler.relay = self.relay
         return sampler
+
+    def charge(self, call: Call | None = None) -> Charge:
+        """What the request has cost so far, on every tier; or one of its calls."""
+        charges = self.meters.charges()
+        return total(*charges.values()) if call is None else charges.get(call, Charge())
 
     async def perform(self, call: Call, progress: OnProgress) -> Reply:
         """Make one call. A failure is in the reply, not raised."""
         task = call.spec.task
         if isinstance(task, Score):
             return await self._score(call, task, progress)
-        reply = self.replies[call] = Reply()
-        engine, began = self.engine, time.monotonic()
+        engine, call_options, began = self.engine, self.call_options.of(call), time.monotonic()
+        shares, self.replies[call] = self._shares(call, call_options), Reply()
+        # A client that has been sent a fragment of thinking cannot be sent another sample in its place.
+        self._requests.holds_stop |= (
+            self.relay is not None and self.relay.whole and not engine.provider.hosted
+        )
         try:
             if isinstance(task, PluginCheck):
+                reply = self.replies[call]
                 reply.score, reply.end = await has_plugin(engine, self.query.model), "finished"
                 return reply
-            outgoing = await self._requests.make(call, engine, self.call_options.of(call))
-            reply = self.replies[call] = outgoing.reply
-            await self._generate(outgoing, call, progress)
+            outgoing = await self._join(call, call_options, progress) if shares else None
+            if outgoing is None:
+                make = partial(self._requests.make, call, engine, call_options)
+                outgoing = await self._generate(make, call, progress)
+            self.replies[call] = outgoing.reply
+            if outgoing.reply.error is not None:
+                raise outgoing.reply.error
             await self._finish(outgoing, call, progress)
         except EngineError as error:
+            reply = self.replies[call]
             reply.end, reply.error = "failed", error
-            if not error.refused:
+            if not (error.refused or reply.again):
                 self._fail_over(engine, error)
             progress(call, reply)
         finally:
-            reply.seconds = time.monotonic() - began
-        return reply
+            self.replies[call].seconds = time.monotonic() - began
+        return self.replies[call]
 
     def joins(self, call: Call) -> bool:
-        """Whether a call may share a request. It is not streamed, so nothing may cut it short."""
-        task, query = call.spec.task, self.query
+        """Whether a score, or a step of a search, may share a request. Nothing may then cut it short."""
+        task = call.spec.task
         if isinstance(task, Score):
             return task.scorer not in self.scoring.scorers.judges
-        unbounded = call.owner.ledger.limits.budget is None and query.options.deadline is None
-        return (
-            self.engine.provider.batches and unbounded and call.owner.is_root and query.request.seed is None
-        )
+        return isinstance(task, Continue) and self.query.options.deadline is None and self._batches(call)
 
     async def perform_together(self, calls: Sequence[Call], progress: OnProgress) -> None:
         """Make like calls in one request. Any that are then without a reply are left to be made alone."""
@@ -127,33 +142,57 @@ class Sampler:
         engine, call_options, began = self.engine, replace(self.call_options, chunk=None), time.monotonic()
         try:
             requests = [await self._requests.make(call, engine, call_options) for call in calls]
-            if (body := batch_body(requests)) is None:
+            body = batch_body(requests)
+            if body is None or not engine.slots.has_room(len(calls), self.query.caller.name):
                 return
-            async with engine.request(requests[0].path, body, WHOLE_TIMEOUT) as response:
-                answered = share_out(engine.decode(await response.read()), requests)
+            chunks = self._exchange.chunks(requests, body, call_options.background, Idle(engine.idle))
+            async with aclosing(chunks):
+                (response,) = [response async for response, _ in chunks]
+            share_out(response, requests)
         except EngineError:
             return
-        if answered < len(calls):
-            engine.provider = replace(engine.provider, batches=False)
-        made = [
-            (outgoing, call)
-            for outgoing, call in zip(requests, calls, strict=True)
-            if outgoing.reply.finish_reason
-        ]
-        for outgoing, call in made:
+        for outgoing, call in zip(requests, calls, strict=True):
+            if outgoing.reply.finish_reason in ABORTED:
+                outgoing.meter.void()
+                continue
+            outgoing.meter.finish()
             self.replies[call], outgoing.reply.seconds = outgoing.reply, time.monotonic() - began
-        if requests[0].room:
-            await asyncio.gather(*(self._finish(outgoing, call, progress) for outgoing, call in made))
-        else:
-            for outgoing, call in made:
-                await self._finish(outgoing, call, progress)
+            await self._finish(outgoing, call, progress)
 
     def can_retry(self, call: Call, reply: Reply) -> bool:
-        """Whether a failed call can be made again, unnoticed, on an engine that has not failed us."""
+        """Whether a call can be made again unnoticed: in another way, or on another engine."""
         error = reply.error
+        if reply.again:
+            return True
         if error is None or error.refused or reply.relayed or isinstance(call.spec.task, Score):
             return False
         return self.engine not in self._failed
+
+    def _batches(self, call: Call) -> bool:
+        """A budget could not bear the whole request's failure, and seeded samples need a seed each."""
+        unbounded = call.owner.is_root and call.owner.ledger.limits.budget is None
+        return self.engine.provider.batches and unbounded and self.query.request.seed is None
+
+    def _shares(self, call: Call, call_options: CallOptions) -> bool:
+        if call in self.replies or call_options.chunk is None or self._requests.holds_stop:
+            return False
+        if isinstance(call.spec.task, Continue) or (
+            self.relay is not None and (self.relay.whole or not call.index)
+        ):
+            return False
+        return (call_options.shared or call.spec.together) and self._batches(call)
+
+    async def _join(
+        self, call: Call, call_options: CallOptions, progress: OnProgress
+    ) -> EngineRequest | None:
+        spec = call.spec
+        key = spec.task, id(spec.params), spec.logprobs, spec.penalty, call.limit, call_options.chunk
+        if key not in self._joinable:
+            closed = partial(self._joinable.pop, key)
+            self._joinable[key] = SharedRequest(
+                self._requests, self._exchange, self.engine, call_options, progress, closed
+            )
+        return await self._joinable[key].join(call)
 
     def _fail_over(self, engine: Engine, error: EngineError) -> None:
         self.fleet.failed(engine, error)
@@ -161,99 +200,132 @@ class Sampler:
         if engine is self.engine:
             self.engine = self.fleet.pick(self.query.model, self._failed) or engine
 
-    async def _generate(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
-        if outgoing.body.get("max_tokens") == 0:  # What it continues has filled the window.
-            outgoing.reply.finish_reason = "length"
-            return
-        engine, guessed = outgoing.engine, False
-        while True:
+    async def _generate(self, make: Make, call: Call, progress: OnProgress) -> EngineRequest:
+        """Send a call, and send it again for as long as a refusal shows how to. Its limit can only fall."""
+        most, too_long = None, None
+        for _ in range(TRIES):
+            outgoing = await make(most)
+            self.replies[call], limit = outgoing.reply, outgoing.meter.limit
+            if limit == 0:  # What it continues has filled the window.
+                outgoing.reply.finish_reason = "length"
+                return outgoing
+            offered = outgoing.engine.offers(outgoing.meter.model)
             try:
-                await self._send(outgoing, call, progress)
-                break
+                await self._exchange.send(outgoing, self.call_options.background, progress, self.relay)
+                return outgoing
             except EngineError as error:
-                if error.status != 400 or not (
-                    relent(outgoing.body, engine, error, self.query)
-                    or (guessed := plainer(outgoing.body, engine))
-                ):
+                if not error.refused or outgoing.reply.size:
                     raise
-        if guessed:  # Only now is it clear that our fields were at fault, and not the caller's.
-            engine.provider = replace(engine.provider, coarse_chunks=False, running_count=False)
+                failure = error
+            if (
+                outgoing.path == CHAT
+                and limit
+                and (lower := tighter_limit(failure, limit, self.query.prompt_tokens))
+            ):
+                most, too_long = lower, too_long or failure
+            elif not await self._adapt(outgoing, failure, offered):
+                break
+        raise too_long or failure
 
-    async def _send(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
-        engine, reply, streamed = outgoing.engine, outgoing.reply, "stream" in outgoing.body
-        async with engine.request(
-            outgoing.path, outgoing.body, None if streamed else WHOLE_TIMEOUT
-        ) as response:
-            if not streamed or response.content_type == "application/json":
-                reply.add(engine.decode(await response.read()))
-                return
-            async with aclosing(events(response.content)) as stream:
-                async for data in stream:
-                    choice = reply.add(engine.decode(data))
-                    progress(call, reply)
-                    if choice is not None and self.relay is not None:
-                        await self._pass_on(call, reply, choice)
-                    if call.limit is not None and reply.passed(call.limit):
-                        self._warn(LIMIT_IGNORED)
-                        reply.finish_reason = reply.finish_reason or "length"
-                        return
-
-    async def _pass_on(self, call: Call, reply: Reply, choice: Json) -> None:
-        assert self.relay is not None
-        await self.relay.pass_on(call, reply, choice)
+    async def _adapt(self, outgoing: EngineRequest, error: EngineError, offered: object) -> bool:
+        """Say whether a refused call would now be sent differently."""
+        engine, body, requests = outgoing.engine, outgoing.body, self._requests
+        if (
+            outgoing.path == CHAT
+            and asks_for_responses(error)
+            and not isinstance(outgoing.meter.call.spec.task, Score)
+        ):
+            requests.on_responses.add(engine)
+            return True
+        if error.status != 400 or not may_be_ours(error, body, engine.provider, self.query):
+            return False
+        if await engine.probe_fields(outgoing.meter.model, self.query.caller.name) != offered:
+            return True
+        if refused_our_logprobs(error, body, self.query) and outgoing.path == CHAT:
+            requests.without_logprobs.add(engine)  # llama.cpp refuses them only beside tools.
+            return True
+        return False
 
     async def _finish(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
         reply = outgoing.reply
         if isinstance(reply, Continued):
             reply.settle()
+        elif await self._stopped_while_thinking(outgoing, call):
+            self._requests.holds_stop = reply.again = True
+            reply.finish_reason, reply.end = "length", "cut"
+            progress(call, reply)
+            return
         elif overthought(reply, outgoing.body):
             self._warn(THINKING_IGNORED)
+        reply.close_tool_calls(
+            outgoing.meter.limit, named_by_caller=isinstance(self.query.request.tool_choice, dict)
+        )
         if call.spec.logprobs and reply.tokens and not has_logprobs(reply):
             self._warn(NO_LOGPROBS)
         if outgoing.room and reply.finish_reason == "length" and reply.tokens + outgoing.room == call.limit:
-            choice = await self._requests.use_room(outgoing, call)
-            if choice is not None and reply.relayed:
-                await self._pass_on(call, reply, choice)
+            await self._pass_on(call, reply, await self._requests.use_room(outgoing, call))
         if reply.finish_reason in ABORTED:
-            reply.end, reply.error = "failed", EngineError("The engine stopped before the sample ended.")
-            self._fail_over(outgoing.engine, reply.error)
-        else:
-            reply.end = "cut" if reply.forced or reply.finish_reason in CUT else "finished"
+            raise EngineError("The engine stopped before the sample ended.")
+        reply.end = "cut" if reply.forced or reply.finish_reason in CUT else "finished"
         progress(call, reply)
         paused = isinstance(reply, Continued) and reply.stop is not None
         if (reply.end == "finished" or reply.forced) and not (paused or call.spec.aside):
             await self._read(call, reply)
 
+    async def _stopped_while_thinking(self, outgoing: EngineRequest, call: Call) -> bool:
+        """Whether the engine may have met the caller's `stop` in the thinking."""
+        reply, field = outgoing.reply, outgoing.engine.provider.stop_field
+        if not (
+            outgoing.body.get("stop")
+            and reply.finish_reason == "stop"
+            and can_hold(callers_stops(self.query))
+        ):
+            return False
+        if reply.relayed and reply.text().strip():
+            return False
+        if ended_unanswered(reply):
+            return True
+        matched = field is None or isinstance(reply.extras.get(field), str)
+        untagged = not (reply.reasoning or reply.tool_calls or CLOSE in reply.text())
+        return matched and untagged and await self._requests.opens_thinking(call, outgoing.engine)
+
+    async def _pass_on(self, call: Call, reply: Reply, choice: Json | None) -> None:
+        """More of a reply that the client has been sent so far."""
+        if choice is not None and self.relay is not None and reply.relayed:
+            await self.relay.pass_on(call, reply, choice)
+
     async def _read(self, call: Call, reply: Reply) -> None:
-        if not (reply.text() or reply.tool_calls or reply.text("refusal")) and reply.reasoning:
+        if reply.reasoning and not (reply.text() or reply.tool_calls or reply.text("refusal")):
             self._warn(ONLY_REASONING)
-            choice = {"delta": {"content": reply.reasoning}}
-            reply.add({"choices": [choice]})
-            if reply.relayed:
-                await self._pass_on(call, reply, choice)
+            await self._pass_on(
+                call, reply, reply.add({"choices": [{"delta": {"content": reply.reasoning}}]})
+            )
         if self.call_options.signals:
-            reply.signals = signals(reply.full_text, logprobs_in(reply) or None)
+            reply.signals = signals(reply.full_text, reply.token_logprobs or None)
         await self.reader.read(call, reply)
 
     async def _score(self, call: Call, task: Score, progress: OnProgress) -> Reply:
         if (judge := self.scoring.scorers.judges.get(task.scorer)) is None:
             self.replies |= await self.scoring.score([call])
             return self.replies[call]
-        reply = self.replies[call] = Reply()
+        self.replies[call] = Reply()
         try:
-            outgoing = await self._requests.judgement(call, task, judge, self.engine, self.call_options)
-            reply = self.replies[call] = outgoing.reply
-            await self._generate(outgoing, call, progress)
+            make = partial(self._requests.judgement, call, task, judge, self.engine, self.call_options)
+            reply = (await self._generate(make, call, progress)).reply
             self.scoring.enter(task, reply, rating(reply))
         except EngineError as error:
-            self.scoring.enter(task, reply, None, error)
-        progress(call, reply)
-        return reply
+            self.scoring.enter(task, self.replies[call], None, error)
+        progress(call, self.replies[call])
+        return self.replies[call]
 
     def _warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
-            _tell_operator(self.engine.name, message)
+        _warn(self.warnings, self.engine.name, message)
+
+
+def _warn(warnings: list[str], upstream: str, message: str) -> None:
+    if message not in warnings:
+        warnings.append(message)
+        _tell_operator(upstream, message)
 
 
 @cache

@@ -11,7 +11,6 @@ from msgspec import Meta, Struct
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN, events
-from thinkrate.router.execution.sampler import WHOLE_TIMEOUT
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat
@@ -163,7 +162,7 @@ class Passage:
         body, streamed = self.body, self.body.get("stream")
         if engine.provider.cache_salt and self.caller.cache_salt:
             body = body | {"cache_salt": self.caller.cache_salt + (self.fields.cache_salt or "")}
-        async with engine.request(self.path, body, None if streamed else WHOLE_TIMEOUT) as response:
+        async with engine.request(self.path, body) as response:
             if streamed:
                 await self._relay(engine, response, writer)
             else:

@@ -6,8 +6,7 @@ import openai
 import pytest
 from aiohttp import web
 
-from tests.support.wire import MODEL, Say, boxed, running_wire
-from thinkrate.router.engines.providers import identify
+from tests.support.wire import Say, boxed, running_wire
 
 KEY = "ann-secret-0123456789"
 VOTE = {"strategy": "vote", "samples": 3}
@@ -85,7 +84,7 @@ def test_the_policy_is_told_what_a_hosted_api_charges_for(serve, owner, billed):
 
 def test_an_unknown_engine_is_offered_extensions_until_it_refuses_them(serve):
     def respond(body, _):
-        unknown = (body.keys() - PLAIN) | (body["stream_options"].keys() - FINAL.keys())
+        unknown = (body.keys() - PLAIN - {"max_tokens"}) | (body["stream_options"].keys() - FINAL.keys())
         return Say(status=400, error=f"Unknown field: {min(unknown)}") if unknown else Say()
 
     with running_wire(owner="somebody", respond=respond) as wire:
@@ -96,9 +95,3 @@ def test_an_unknown_engine_is_offered_extensions_until_it_refuses_them(serve):
         assert all(body.keys() == PLAIN for body in wire.bodies)
         with pytest.raises(openai.BadRequestError, match="top_q"):
             served.chat(thinkrate=VOTE, extra_body={"top_q": 1})
-
-
-def test_an_unknown_api_behind_https_is_priced_as_hosted_and_keeps_the_callers_limit_field():
-    provider = identify([{"id": MODEL, "owned_by": ["somebody"]}], "https://api.example.com")
-    assert (provider.kind, provider.cancel_saves, provider.limit_field) == ("hosted", False, None)
-    assert identify([{"id": MODEL, "owned_by": "vllm"}], "https://engine.example.com").kind == "vllm"

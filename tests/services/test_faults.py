@@ -117,7 +117,7 @@ def test_a_live_stream_that_breaks_ends_in_an_error_and_no_stop(served, wire, fa
     assert not any(finishes)
 
 
-@pytest.mark.parametrize(("upstream", "ours"), [(400, 400), (404, 404), (401, 502), (429, 429), (503, 502)])
+@pytest.mark.parametrize(("upstream", "ours"), [(400, 400), (404, 404), (401, 502), (429, 429), (500, 502)])
 def test_an_engines_status_is_translated(served, wire, upstream, ours):
     wire.script(Say(status=upstream))
     assert served.post().status_code == ours

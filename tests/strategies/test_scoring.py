@@ -81,9 +81,10 @@ def test_an_engine_with_no_logprobs_judges_itself(writer, serve):
 
 def test_an_engine_that_ignores_n_still_gives_every_sample(served, wire):
     wire.script(boxed(1), boxed(2), boxed(3), boxed(4))
+    wire.takes_n = False
     for _ in range(2):
         assert served.chat(thinkrate=best()).usage.completion_tokens == 80
-    assert [body.get("n") for body in wire.bodies] == [4, *[None] * 7]
+    assert wire.requests == 8
 
 
 def test_plain_and_streamed_totals_are_equal_with_the_judge_included(writer, serve):

@@ -18,6 +18,7 @@ ENVIRONMENT = Path(__file__).parents[2] / ".venv-vllm"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 START_SECONDS = 540
 PLUGIN = ("--logits-processors", "thinkrate.router.engines.thought_penalty:ThoughtPenalty")
+TOOLS = ("--enable-auto-tool-choice", "--tool-call-parser", "hermes")
 SHOW_PENALTIES = ("--logprobs-mode", "processed_logprobs")
 
 
@@ -106,5 +107,7 @@ def vllm(tmp_path_factory):
     if url := os.environ.get("TEST_VLLM_URL"):
         yield Vllm(url, SMALL_MODEL)
     else:
-        with start_vllm(tmp_path_factory.mktemp("vllm") / "engine.log", *PLUGIN, *SHOW_PENALTIES) as engine:
+        with start_vllm(
+            tmp_path_factory.mktemp("vllm") / "engine.log", *PLUGIN, *SHOW_PENALTIES, *TOOLS
+        ) as engine:
             yield engine

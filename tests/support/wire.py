@@ -44,10 +44,12 @@ class Wire:
     window: int | None = None
     prompt_tokens: int = PROMPT_TOKENS
     counts: bool = True  # whether it takes continuous_usage_stats and stream_interval
+    takes_n: bool = True
     respond: object = lambda body, index: Say()
     routes: dict = field(default_factory=dict)  # more handlers, by path
     url: str = ""
-    bodies: list = field(default_factory=list)
+    requests: int = 0
+    bodies: list = field(default_factory=list)  # one for each sample, so a request's `n` is left out
     headers: list = field(default_factory=list)
     generated: int = 0
     open: int = 0
@@ -67,27 +69,49 @@ class Wire:
         if request.path != "/v1/chat/completions":
             return web.json_response({"detail": "Not Found"}, status=404)
         body = await request.json()
-        self.bodies.append(body)
-        self.headers.append(request.headers)
-        say = self.respond(body, len(self.bodies) - 1)
-        if say.status != 200:
-            return web.json_response({"error": {"message": say.error, "code": say.status}}, status=say.status)
+        self.requests += 1
+        says, n = [], body.pop("n", 1)
+        for _ in range(n if self.takes_n else 1):
+            self.bodies.append(dict(body))
+            self.headers.append(request.headers)
+            says.append(self.respond(self.bodies[-1], len(self.bodies) - 1))
+            if says[0].status != 200:
+                error = {"message": says[0].error, "code": says[0].status}
+                return web.json_response({"error": error}, status=says[0].status)
+        body, response = self.bodies[-1], web.StreamResponse(headers={"Content-Type": "text/event-stream"})
+        samples = [self.sample(request, response, body, say, index) for index, say in enumerate(says)]
+        try:
+            if body.get("stream"):
+                await response.prepare(request)
+            choices = await asyncio.gather(*samples)
+            if None in choices:
+                return response
+            usage = self.usage(sum(choice.pop("tokens") for choice in choices))
+            if not body.get("stream"):
+                return web.json_response(head_of(body) | {"choices": choices, "usage": usage})
+            last = json.dumps(head_of(body) | {"choices": [], "usage": usage}).encode()
+            await response.write_eof(b"data: %b\n\ndata: [DONE]\n\n" % last)
+            return response
+        except (asyncio.CancelledError, ConnectionError):
+            return web.Response(status=499)
+
+    async def sample(self, *arguments):
         self.open += 1
         try:
-            return await self.generate(request, body, say)
+            return await self.generate(*arguments)
         except (asyncio.CancelledError, ConnectionError):
             self.aborted += 1
-            return web.Response(status=499)
+            raise
         finally:
             self.open -= 1
 
-    async def generate(self, request, body, say):
+    async def generate(self, request, response, body, say, index):
+        """Return the sample's choice, or None if it broke the response."""
+        if say.status != 200:  # In the middle of a request for several, it can only be aborted.
+            say = Say(tokens=1, finish="abort")
         limit = body.get("max_completion_tokens") or body.get("max_tokens") or say.tokens
         total, stream = min(limit, say.tokens), body.get("stream")
         finish = ("tool_calls" if say.tool_calls else say.finish) if total == say.tokens else "length"
-        head = {"id": "chatcmpl-wire", "created": 0, "model": body["model"], "system_fingerprint": "wire"}
-        head["object"] = "chat.completion.chunk" if stream else "chat.completion"
-        response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         running = self.counts and (body.get("stream_options") or {}).get("continuous_usage_stats")
 
         async def send(event):
@@ -95,11 +119,11 @@ class Wire:
                 await response.write(b"data: %b\n\n" % json.dumps(event).encode())
 
         async def chunk(delta, done, finish=None, logprobs=None):
-            choice = {"index": 0, "delta": delta, "logprobs": logprobs, "finish_reason": finish}
-            await send(head | {"choices": [choice]} | ({"usage": self.usage(done)} if running else {}))
+            choice = {"index": index, "delta": delta, "logprobs": logprobs, "finish_reason": finish}
+            await send(
+                head_of(body) | {"choices": [choice]} | ({"usage": self.usage(done)} if running else {})
+            )
 
-        if stream:
-            await response.prepare(request)
         await chunk({"role": "assistant", "content": ""}, 0)
         step = (body.get("stream_interval") or 1) if self.counts else 1
         halt = min(at for at in (say.stall_at, say.reset_at, say.error_at, total) if at is not None)
@@ -118,23 +142,29 @@ class Wire:
         if done < total and done == say.reset_at:
             await asyncio.sleep(0.05)
             request.transport.abort()
-            return response
-        if not stream:
-            choice = {
-                "index": 0,
-                "message": {"role": "assistant"} | piece(say, 0, total),
-                "finish_reason": finish,
-            }
-            choice["logprobs"] = logprobs(body, total)
-            return web.json_response(head | {"choices": [choice], "usage": self.usage(total)})
-        failure = {"error": {"message": say.error, "code": 500}}
-        await send(failure if done < total else head | {"choices": [], "usage": self.usage(total)})
-        await response.write_eof(b"data: [DONE]\n\n")
-        return response
+            return None
+        if done < total and stream:
+            await send({"error": {"message": say.error, "code": 500}})
+            await response.write_eof(b"data: [DONE]\n\n")
+            return None
+        message = {} if stream else {"role": "assistant"} | piece(say, 0, total)
+        choice = {"index": index, "message": message, "finish_reason": finish, "tokens": total}
+        return choice | {"logprobs": logprobs(body, total)}
 
     def usage(self, tokens):
         counts = {"prompt_tokens": self.prompt_tokens, "completion_tokens": tokens}
         return counts | {"total_tokens": self.prompt_tokens + tokens}
+
+
+def head_of(body):
+    kind = "chat.completion.chunk" if body.get("stream") else "chat.completion"
+    return {
+        "id": "chatcmpl-wire",
+        "object": kind,
+        "created": 0,
+        "model": body["model"],
+        "system_fingerprint": "wire",
+    }
 
 
 def piece(say, start, end):

@@ -91,7 +91,7 @@ class Writer(Wire):
         self.generated += sum(sizes)
         read = sum(len(words(prompt)) for prompt in (prompts[:1] if chat else prompts))
         whole = {"choices": choices, "usage": {"prompt_tokens": read, "completion_tokens": sum(sizes)}}
-        return await self.send(request, body, whole, self.stall(turn))
+        return await self.send(request, body, whole, sizes, self.stall(turn))
 
     def sample(self, text, body, limit):
         """The token that ends the text counts, as in vLLM. A word with a `?` is unlikely."""
@@ -119,7 +119,7 @@ class Writer(Wire):
             choice["logprobs"] = {"content": [{"token": word, "logprob": value} for word, value in pairs]}
         return choice | {"delta" if body.get("stream") else "message": message}
 
-    async def send(self, request, body, whole, stall):
+    async def send(self, request, body, whole, sizes, stall):
         if stall:
             whole["choices"][0]["finish_reason"] = None
         self.open += 1
@@ -128,7 +128,9 @@ class Writer(Wire):
                 return await asyncio.Future() if stall else web.json_response(whole)
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
             await response.prepare(request)
-            await response.write(b"data: %b\n\n" % json.dumps(whole).encode())
+            for choice, size in zip(whole["choices"], sizes, strict=True):
+                event = {"choices": [choice], "usage": whole["usage"] | {"completion_tokens": size}}
+                await response.write(b"data: %b\n\n" % json.dumps(event).encode())
             await (asyncio.Future() if stall else response.write_eof(b"data: [DONE]\n\n"))
             return response
         finally:

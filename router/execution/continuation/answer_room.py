@@ -1,7 +1,7 @@
 """Getting an answer out of a chat sample that meets its cap, with tokens that were kept back from it."""
 
 from thinkrate.policies.calls import Continue
-from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.client import COMPLETIONS, Engine, EngineError, Json
 from thinkrate.router.execution.continuation.continued import Continued, closing
 from thinkrate.router.execution.continuation.rendering import CLOSE, OPEN, RenderedPrompt
 from thinkrate.router.execution.reply import Reply
@@ -34,7 +34,8 @@ async def use_room(
         rest.close(ending, cue)
     unstreamed = {field: value for field, value in chat.items() if field not in STREAM_FIELDS}
     try:
-        rest.add(await engine.fetch("/v1/completions", rest.body(unstreamed, room, logprobs=False)))
+        body = rest.body(unstreamed, room, logprobs=False)
+        rest.add(await engine.fetch(COMPLETIONS, body, key=query.caller.name, batch=query.batch))
     except EngineError as error:
         if not error.refused:  # It may have made them all.
             reply.tokens, reply.counted = reply.tokens + room, False

@@ -4,9 +4,11 @@ from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.comparable import THRESHOLD, comparable
 from thinkrate.policies.calls import Continue
 from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.payload import Joined
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.continuation.rendering import CLOSE, OPEN, TEMPLATE_FIELDS, RenderedPrompt
 from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.stops import callers_stops
 from thinkrate.router.query import LIMIT_FIELDS, Query
 
 CUE = "Final answer:"
@@ -16,6 +18,7 @@ CHAT_FIELDS = frozenset(
         *TEMPLATE_FIELDS[1:],
         *LIMIT_FIELDS,
         *("tool_choice", "response_format", "reasoning_effort", "chat_template_kwargs", "echo", "suffix"),
+        "documents",
         *("stop", "logprobs", "top_logprobs", "min_tokens", "thinking_token_budget"),
     )
 )
@@ -64,7 +67,7 @@ class Continued(Reply):
     def body(self, chat: Json, limit: int | None, *, logprobs: bool) -> Json:
         """The request, from that of a chat completion with the same sampling."""
         body = {field: value for field, value in chat.items() if field not in CHAT_FIELDS} | RAW
-        body["prompt"] = self.prompt.text + self.prompt.outward(self.prefix)
+        body["prompt"] = Joined(self.prompt.text, self.prompt.outward(self.prefix))
         body["max_tokens"] = NO_WINDOW if limit is None else limit
         if self.prefix.endswith(BOX):
             body["stop"] = ["\n"]
@@ -80,7 +83,7 @@ class Continued(Reply):
     def add(self, chunk: Json) -> Json | None:
         try:
             choices = [self._as_chat(choice) for choice in chunk.get("choices") or ()]
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
             raise EngineError("The engine's response is not a completion.") from error
         return super().add(chunk | {"choices": choices})
 
@@ -123,8 +126,7 @@ class Continued(Reply):
 
     @property
     def _callers_stops(self) -> list[str]:
-        stop = self.query.request.stop or []
-        return [text for text in ([stop] if isinstance(stop, str) else stop) if text]
+        return callers_stops(self.query)
 
     def _entries(self) -> list[Json]:
         pieces: list[Reply] = [self]

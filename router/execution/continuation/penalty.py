@@ -1,19 +1,16 @@
 """A penalty on words, in the terms of an engine: for our plugin, or as `logit_bias`."""
 
 import asyncio
-import time
 from weakref import WeakKeyDictionary
 
 from thinkrate.policies.calls import Penalty
 from thinkrate.router.engines import PENALTY_ARGUMENT
-from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.client import COMPLETIONS, Engine, EngineError, Json
 from thinkrate.router.execution.continuation.rendering import tokenize
 
-PROBE_SECONDS = 60
 CACHED_WORDS = 4096
 NO_SUCH_TOKEN = 2**31 - 1
 
-_probes: WeakKeyDictionary[Engine, tuple[float, bool]] = WeakKeyDictionary()
 _words: WeakKeyDictionary[Engine, dict[tuple[str, str], list[int]]] = WeakKeyDictionary()
 
 
@@ -21,17 +18,18 @@ async def has_plugin(engine: Engine, model: str) -> bool:
     """vLLM ignores arguments that no plugin reads, so send a bad one, in a request that can make no token."""
     if not engine.provider.plugins or model not in engine.models:
         return False
-    if engine not in _probes or time.monotonic() > _probes[engine][0]:
+
+    async def probe() -> bool:
         body = {"model": model, "prompt": [NO_SUCH_TOKEN], "max_tokens": 1}
-        found = False
         try:
-            await engine.fetch("/v1/completions", body | {"vllm_xargs": {PENALTY_ARGUMENT: "probe"}})
+            await engine.fetch(COMPLETIONS, body | {"vllm_xargs": {PENALTY_ARGUMENT: "probe"}})
         except EngineError as error:
             if not error.refused:
-                return False
-            found = PENALTY_ARGUMENT in str(error)
-        _probes[engine] = time.monotonic() + PROBE_SECONDS, found
-    return _probes[engine][1]
+                raise
+            return PENALTY_ARGUMENT in str(error)
+        return False
+
+    return bool(await engine.findings.find("plugin", model, probe))
 
 
 async def penalty_fields(engine: Engine, body: Json, penalty: Penalty) -> Json:

@@ -7,6 +7,7 @@ from msgspec import Struct
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.policies.calls import Score
 from thinkrate.router.engines.client import Json
+from thinkrate.router.engines.payload import Joined
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.execution.scorers.remote import Remote
@@ -30,12 +31,15 @@ class Judge(Struct, frozen=True):
     """Where it runs. None is the query's own model."""
 
 
-def judge_body(query: Query, task: Score, model: str, provider: Provider) -> Json:
+def conversation_text(query: Query) -> str:
+    return "\n\n".join(f"{role}: {text}" for role, text in query.turns)
+
+
+def judge_body(conversation: str, task: Score, model: str, provider: Provider) -> Json:
     """The reply comes last, so that the engine's cache holds the conversation for every candidate."""
-    conversation = "\n\n".join(f"{role}: {text}" for role, text in query.turns)
-    prompt = (
-        f"<conversation>\n{conversation}\n</conversation>\n\n<reply>\n{task.text}\n</reply>\n\n"
-        f"{PARTIAL if task.partial else WHOLE} {SCALE}"
+    question = f"{PARTIAL if task.partial else WHOLE} {SCALE}"
+    prompt = Joined(
+        "<conversation>\n", conversation, f"\n</conversation>\n\n<reply>\n{task.text}\n</reply>\n\n{question}"
     )
     body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
     if provider.thinking_switch:  # Hosted models may refuse either.

@@ -7,7 +7,7 @@ import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Annotated, Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
 import aiohttp
 import msgspec
@@ -83,12 +83,16 @@ class ScorerRegistry:
             return
         if not re.match(r"https?://[^/]", target):
             raise InputError(f"The scorer {name!r} needs a URL, such as http://127.0.0.1:8001.", "scorer")
-        engine = Engine(session, target, keys.get(name), None)
+        parts = urlsplit(target)
+        origin = f"{parts.scheme}://{parts.netloc}"
+        engine = Engine(
+            session, f"{origin}#kind=generic" if kind == "verifier" else target, keys.get(name), None
+        )
         remote = Remote(engine, options.model)
         if kind == "judge":
             self.judges[name] = Judge(remote)
         elif kind == "verifier":
-            self._scorers[name] = HttpVerifier(engine, target), options.timeout
+            self._scorers[name] = HttpVerifier(engine, target[len(origin) :]), options.timeout
         else:
             self._scorers[name] = (
                 RewardModel(remote, options.marker if kind == "prm" else None),

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from thinkrate.policies.calls import Score
 from thinkrate.router.engines.client import EngineError
+from thinkrate.router.engines.payload import Joined
 from thinkrate.router.execution.continuation.rendering import render
 from thinkrate.router.execution.scorers.remote import Remote
 from thinkrate.router.query import Query
@@ -52,7 +53,7 @@ class RewardModel:
             scores.append(min(rows) if self.marker and not task.partial else rows[-1])
         return scores
 
-    async def _pool(self, texts: list[str]) -> list[RewardRow]:
+    async def _pool(self, texts: list[Joined]) -> list[RewardRow]:
         engine, classifies = self.remote.engine, self._classifies
         body = {"model": await self.remote.model(), "input": texts, "add_special_tokens": False}
         try:
@@ -96,5 +97,5 @@ class RewardModel:
         return self.marker.join(step for step in text.split("\n\n") if step.strip()) + self.marker
 
 
-def _filled(template: list[str], turns: list[str]) -> str:
-    return "".join(turns[int(part)] if place % 2 else part for place, part in enumerate(template))
+def _filled(template: list[str], turns: list[str]) -> Joined:
+    return Joined(*(turns[int(part)] if place % 2 else part for place, part in enumerate(template)))

@@ -17,8 +17,8 @@ THREADS = 8
 
 
 class HttpVerifier:
-    def __init__(self, engine: Engine, url: str) -> None:
-        self.engine, self.path = engine, url.removeprefix(engine.root)
+    def __init__(self, engine: Engine, path: str) -> None:
+        self.engine, self.path = engine, path
 
     async def scores(self, query: Query, tasks: Sequence[Score]) -> Sequence[Any]:
         candidates = [{"text": task.text, "partial": task.partial} for task in tasks]

@@ -1,0 +1,193 @@
+"""The tokens that a request's calls cost, however they end. Estimates err high."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable
+
+from msgspec import Struct
+
+from thinkrate.policies.calls import Call
+from thinkrate.router.engines.client import Engine, EngineError
+from thinkrate.router.engines.errors import Rejected, Unreachable
+from thinkrate.router.execution.reply import Reply
+
+BYTES_A_TOKEN = 3
+"""Fewer than in English prose, and about as many as in code or Chinese."""
+RUNS_ON = 2
+"""A cancelled sample that is billed to its end is taken to be this many times the longest that finished."""
+UNKNOWN_LENGTH = 4096
+"""Tokens for such a sample, where nothing shows how long it would be."""
+LONGEST_GUESS = 1 << 17
+TOKEN_CHARACTERS = 6
+"""Chunks that average no more than this are single tokens."""
+
+
+class Charge(Struct, frozen=True):
+    prompt: int = 0
+    """Of all the calls together."""
+    completion: int = 0
+    repeated: int = 0
+    """The part of `prompt` that a self-hosted engine was sent again, and has in its prefix cache."""
+    estimated: bool = False
+
+
+def text_tokens(text: str) -> int:
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return -(-size // BYTES_A_TOKEN)
+
+
+class Meter:
+    """One attempt at a call, from the moment at which it is sent."""
+
+    def __init__(
+        self, call: Call, reply: Reply, engine: Engine, model: str, chunk: int | None, limit: int | None
+    ) -> None:
+        self.call, self.reply, self.engine, self.model, self.chunk = call, reply, engine, model, chunk
+        self.limit, self.prompt_guess = limit, 0
+        self.whole = False
+        """Whether the engine ended it."""
+        self.reserved = 0
+        """Tokens that a further call is adding to the reply."""
+        self.behind = False
+        """Whether the router is waiting for its client, while the engine's chunks pile up unread."""
+        self._pace = engine.paces.of(model)
+        self._sent: float | None = None
+        self._ended: float | None = None
+        self._first_at = self._last_at = 0.0
+        self._first_tokens = self._last_tokens = self._step = 0
+        self._broke = False
+
+    def start(self, prompt_guess: int) -> None:
+        self._sent, self.prompt_guess = time.monotonic(), prompt_guess
+
+    def void(self) -> None:
+        """The engine did not take it up."""
+        self._sent = None
+
+    def advance(self) -> None:
+        """The reply has more tokens."""
+        now, tokens = time.monotonic(), self.reply.tokens
+        if not self._first_tokens:
+            self._first_at, self._first_tokens = now, tokens
+        else:
+            self._step = tokens - self._last_tokens
+            if self.chunk != 1 and self.reply.counted:
+                self._pace.wrote(self._step, now - self._last_at)
+        self._last_at, self._last_tokens = now, tokens
+
+    def finish(self) -> None:
+        if self.whole:
+            return
+        self.stop()
+        self.whole = True
+        if self._sent is not None and self._ended is not None and self.reply.counted:
+            self._pace.ended(self.reply.tokens)
+            if self.chunk in (None, 1) or self._first_tokens in (0, self.reply.tokens):
+                self._pace.wrote(self.reply.tokens, self._ended - self._sent)
+
+    def stop(self, error: EngineError | None = None) -> None:
+        """Its connection has closed."""
+        if self._ended is not None:
+            return
+        self._ended, self._broke = time.monotonic(), error is not None
+        turned_away = (
+            error is not None and not self.reply.tokens and (error.refused or error.status in (429, 503))
+        )
+        if turned_away or isinstance(error, Rejected | Unreachable):
+            self.void()
+
+    @property
+    def sent(self) -> bool:
+        return self._sent is not None
+
+    @property
+    def exact(self) -> bool:
+        return self.whole and self.reply.counted and not self.reserved
+
+    @property
+    def prompt_key(self) -> Hashable:
+        """Equal for calls that have one prompt."""
+        spec = self.call.spec
+        return (self.model, spec.tier, id(spec.params)) if spec.task is None else self
+
+    def completion(self, longest: int) -> int:
+        """`longest` is the longest sample of the same prompt that has finished."""
+        seen = self._seen() + self.reserved
+        if self.whole or self._sent is None:
+            return seen
+        now, streamed = self._ended or time.monotonic(), self.chunk is not None
+        guess: float
+        if self._broke and streamed:
+            guess = seen
+        elif not self.engine.provider.cancel_saves:
+            guess = RUNS_ON * max(seen, longest or self._pace.length or 0)
+            if not longest:
+                timed = UNKNOWN_LENGTH if self._pace.length is None else self._pace.speed * (now - self._sent)
+                guess = max(guess, timed)
+        elif not streamed:
+            guess = self._pace.speed * (now - self._sent)
+        elif self._first_tokens:
+            guess = seen + self._unseen(now)
+        else:  # It is in the engine's queue, unless the engine is one that hides its thinking.
+            hides = self.engine.provider.guessed and self._pace.length is not None
+            guess = self._pace.speed * (now - self._sent) if hides else 0
+        most = self.limit or self.engine.window(self.model) or LONGEST_GUESS
+        return max(seen, min(round(guess), most))
+
+    def _seen(self) -> int:
+        reply = self.reply
+        if reply.counted or reply.size <= TOKEN_CHARACTERS * reply.pieces:
+            return reply.tokens
+        return max(reply.tokens, text_tokens(reply.full_text))
+
+    def _unseen(self, now: float) -> float:
+        """Tokens made since the last chunk, at the sample's own speed or else at the engine's."""
+        timed = self._last_at - self._first_at
+        speed = (self._last_tokens - self._first_tokens) / timed if timed else self._pace.speed
+        made = speed * (now - self._last_at)
+        asked = self.chunk if self.chunk and self.engine.offers(self.model).coarse_chunks else 1
+        return made if self.behind else min(made, self._step or asked)
+
+
+class Meters:
+    """Those of one request."""
+
+    def __init__(self) -> None:
+        self.all: list[Meter] = []
+        self.held = 0
+        """About how many bytes the request's replies take."""
+
+    def charges(self) -> dict[Call, Charge]:
+        """Each call's, with its retries."""
+        meters = [meter for meter in self.all if meter.sent]
+        prompts: dict[Hashable, int] = {}
+        longest: defaultdict[Hashable, int] = defaultdict(int)
+        for meter in meters:
+            if counted := meter.reply.usage.get("prompt_tokens"):
+                prompts[meter.prompt_key] = counted
+            if meter.exact:
+                longest[meter.prompt_key] = max(longest[meter.prompt_key], meter.reply.tokens)
+        charges: dict[Call, Charge] = {}
+        cached: dict[Hashable, int] = {}
+        for meter in meters:
+            key, reply, place = meter.prompt_key, meter.reply, (meter.engine, meter.model)
+            prompt = reply.usage.get("prompt_tokens") or prompts.get(key) or meter.prompt_guess
+            repeated = 0 if meter.engine.provider.hosted else min(prompt, cached.get(place, 0))
+            cached.setdefault(place, prompt)
+            charge = Charge(
+                prompt + reply.resent_tokens,
+                meter.completion(longest[key]),
+                repeated + reply.resent_tokens,
+                not (meter.exact and key in prompts),
+            )
+            charges[meter.call] = total(charges[meter.call], charge) if meter.call in charges else charge
+        return charges
+
+
+def total(*charges: Charge) -> Charge:
+    return Charge(
+        sum(charge.prompt for charge in charges),
+        sum(charge.completion for charge in charges),
+        sum(charge.repeated for charge in charges),
+        any(charge.estimated for charge in charges),
+    )

@@ -1,0 +1,143 @@
+"""Sends a request's calls and takes in their replies, within the limits of time and size."""
+
+import time
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import aclosing
+from functools import cached_property
+
+from thinkrate.policies.calls import Call
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.slots import Slot
+from thinkrate.router.engines.streams import Idle, events
+from thinkrate.router.execution.charges import BYTES_A_TOKEN, Meters
+from thinkrate.router.execution.engine_requests import EngineRequest
+from thinkrate.router.execution.relay import Relay
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.query import Query
+
+OnProgress = Callable[[Call, Reply], None]
+
+MOST_TOKENS = 1 << 19
+MOST_CHARACTERS = 4 << 20
+"""In one sample."""
+MOST_HELD = 256 << 20
+"""Bytes in all of one request's samples, with their logprobs."""
+MEDIA_TOKENS = 2000
+"""A guess at one image, or other part that is not text."""
+LIMIT_IGNORED = "The engine ignored a token limit, so the router ended the sample itself."
+TOO_LARGE = (
+    "A sample, or all of a request's samples together, grew past the router's limit of size, and was cut."
+)
+
+
+class Exchange:
+    def __init__(self, query: Query, meters: Meters, warn: Callable[[str], None]) -> None:
+        self._query, self._meters, self._warn = query, meters, warn
+
+    async def send(
+        self, outgoing: EngineRequest, batch: bool, progress: OnProgress, relay: Relay | None
+    ) -> None:
+        """Make one call, up to the end of its reply."""
+        meter, reply, call = outgoing.meter, outgoing.reply, outgoing.meter.call
+        idle = Idle(outgoing.engine.idle)
+        async with aclosing(self.chunks([outgoing], outgoing.body, batch, idle)) as chunks:
+            try:
+                async for chunk, streamed in chunks:
+                    choice = self.take(outgoing, chunk, idle)
+                    if not streamed:
+                        continue
+                    progress(call, reply)
+                    if choice is not None and relay is not None:
+                        meter.behind, began = True, time.monotonic()
+                        await relay.pass_on(call, reply, choice)
+                        meter.behind = False
+                        idle.excuse(time.monotonic() - began)
+                    if self.cuts(outgoing):
+                        return
+            except EngineError as error:
+                meter.stop(error)
+                raise
+        meter.finish()
+
+    async def chunks(
+        self,
+        requests: Sequence[EngineRequest],
+        body: Json,
+        batch: bool,
+        idle: Idle,
+        on_sent: Callable[[Slot], None] | None = None,
+    ) -> AsyncGenerator[tuple[Json, bool], None]:
+        """Each event of one request for these calls, or its whole response; and whether it is an event."""
+        engine, payload = requests[0].engine, requests[0].encoder.encode(body)
+
+        def sent(slot: Slot) -> None:
+            idle.moved()
+            guess = self._prompt_guess(payload.size // (len(requests) if "prompt" in body else 1))
+            for outgoing in requests:
+                outgoing.meter.start(guess)
+                self._meters.all.append(outgoing.meter)
+            if on_sent is not None:
+                on_sent(slot)
+
+        failure = None
+        try:
+            key = self._query.caller.name
+            async with engine.request(
+                requests[0].path, payload, key=key, batch=batch, on_sent=sent
+            ) as response:
+                if "stream" not in body or response.content_type == "application/json":
+                    yield engine.decode(await engine.read(response)), False
+                    return
+                async with aclosing(events(response.content, idle)) as stream:
+                    async for data in stream:
+                        yield engine.decode(data), True
+        except EngineError as error:
+            failure = error
+            raise
+        finally:
+            for outgoing in requests:
+                outgoing.meter.stop(failure)
+
+    def take(self, outgoing: EngineRequest, chunk: Json, idle: Idle) -> Json | None:
+        """Add a chunk to its reply. Return its choice, if that says anything."""
+        reply = outgoing.reply
+        if outgoing.as_chat is not None:
+            chunk = outgoing.as_chat(chunk)
+        if type(choices := chunk.get("choices")) is list and choices and type(choices[0]) is dict:
+            if choices[0].get("error"):  # As OpenRouter reports a failure after the reply has begun.
+                raise outgoing.engine.error_in(choices[0])
+            if outgoing.stops is not None:
+                outgoing.stops.apply(choices[0])
+        tokens, size, logprob_bytes = reply.tokens, reply.size, reply.logprob_bytes
+        choice = reply.add(chunk)
+        self._meters.held += reply.size - size + reply.logprob_bytes - logprob_bytes
+        if reply.tokens > tokens:
+            outgoing.meter.advance()
+        if reply.tokens > tokens or reply.size > size:
+            idle.moved()
+        return choice
+
+    def cuts(self, outgoing: EngineRequest) -> bool:
+        """Whether the router ends a sample here, by closing its connection."""
+        reply, limit = outgoing.reply, outgoing.meter.call.limit
+        if outgoing.stops is not None and outgoing.stops.matched:
+            return True
+        if limit is not None and reply.passed(limit):
+            self._warn(LIMIT_IGNORED)
+        elif reply.size > MOST_CHARACTERS or reply.tokens > MOST_TOKENS or self._meters.held > MOST_HELD:
+            self._warn(TOO_LARGE)
+        else:
+            return False
+        reply.finish_reason = reply.finish_reason or "length"
+        return True
+
+    def _prompt_guess(self, size: int) -> int:
+        """From the body's size, unless that is mostly images."""
+        if self._media:
+            return 2 * self._query.prompt_tokens + MEDIA_TOKENS * self._media
+        return size // BYTES_A_TOKEN
+
+    @cached_property
+    def _media(self) -> int:
+        contents = (message.content for message in self._query.request.messages)
+        return sum(part.text is None for parts in contents if isinstance(parts, list) for part in parts)

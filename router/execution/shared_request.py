@@ -1,0 +1,192 @@
+"""Several samples of one prompt in one streamed request, which costs the router a fraction of the CPU.
+
+An engine can abort only the whole request, so it serves strategies that cancel their samples all at once.
+Any sample that it does not deliver is made alone.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import aclosing
+
+from thinkrate.policies.calls import Call
+from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.slots import Slot
+from thinkrate.router.engines.streams import Idle
+from thinkrate.router.execution.batches import share_out
+from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
+from thinkrate.router.execution.exchange import Exchange, OnProgress
+from thinkrate.router.execution.request_body import CallOptions
+
+GRACE = 0.05
+"""Seconds after the first event within which every sample is named. vLLM names them all at once."""
+MALFORMED = "The engine's response is not a chat completion."
+
+
+class SharedRequest:
+    """Calls join it during one turn of the event loop, and it is sent on the next."""
+
+    def __init__(
+        self,
+        requests: EngineRequests,
+        exchange: Exchange,
+        engine: Engine,
+        call_options: CallOptions,
+        progress: OnProgress,
+        on_closed: Callable[[], object],
+    ) -> None:
+        self._requests, self._exchange, self._engine, self._progress = requests, exchange, engine, progress
+        self._calls: list[Call] = []
+        self._results: list[asyncio.Future[EngineRequest | None]] = []
+        self._outgoing: list[EngineRequest] = []
+        self._heard: set[int] = set()
+        self._slot: Slot | None = None
+        self._idle = Idle(engine.idle)
+        self._total: int | None = None
+        """The count so far, on an engine that counts all the samples together."""
+        self._task = asyncio.create_task(self._run(call_options, on_closed))
+
+    async def join(self, call: Call) -> EngineRequest | None:
+        """The call's part, once its reply has ended or failed. None if it is to be made alone."""
+        self._calls.append(call)
+        self._results.append(asyncio.get_running_loop().create_future())
+        try:
+            return await self._results[-1]
+        except asyncio.CancelledError:
+            if all(other.done() for other in self._results):
+                self._task.cancel()
+            raise
+
+    async def _run(self, call_options: CallOptions, on_closed: Callable[[], object]) -> None:
+        on_closed()
+        calls, failure = self._calls, None
+        try:
+            if len(calls) > 1 and self._engine.slots.has_room(len(calls), self._requests.query.caller.name):
+                first = await self._requests.make(calls[0], self._engine, call_options)
+                self._outgoing = [first, *(first.twin(call, self._requests.reply()) for call in calls[1:])]
+                await self._stream(first.body | {"n": len(calls)}, call_options.background)
+        except EngineError as error:
+            failure = error
+        finally:
+            self._end(failure)
+
+    async def _stream(self, body: Json, batch: bool) -> None:
+        chunks, timer = self._exchange.chunks(self._outgoing, body, batch, self._idle, self._sent), None
+        async with aclosing(chunks):
+            async for chunk, streamed in chunks:
+                if not streamed:
+                    self._heard.update(range(share_out(chunk, self._outgoing)))
+                    return
+                timer = timer or asyncio.get_running_loop().call_later(GRACE, self._release_unheard)
+                if not self._take(chunk):
+                    return
+
+    def _sent(self, slot: Slot) -> None:
+        self._slot = slot
+        for call, outgoing in zip(self._calls, self._outgoing, strict=True):
+            self._requests.replies[call] = outgoing.reply
+
+    def _take(self, chunk: Json) -> bool:
+        """Give each of an event's choices to its sample. Say whether to read on."""
+        choices = chunk.get("choices") or []
+        if type(choices) is not list:
+            raise EngineError(MALFORMED)
+        usage = chunk.get("usage")
+        if not choices:  # The total, which alone says how much of the prompt was cached.
+            if type(usage) is dict and (details := usage.get("prompt_tokens_details")):
+                for outgoing in self._outgoing:
+                    outgoing.reply.add({"usage": outgoing.reply.usage | {"prompt_tokens_details": details}})
+            return True
+        step = self._step(usage, len(choices))
+        for choice in choices:
+            place = choice.get("index") if type(choice) is dict else None
+            if type(place) is not int or not 0 <= place < len(self._calls):
+                raise EngineError(MALFORMED)
+            if (
+                place not in self._heard
+                and self._results[place].done()
+                and not self._results[place].cancelled()
+            ):
+                raise EngineError("The engine began a sample after the router had given up on it.")
+            self._heard.add(place)
+            outgoing = self._outgoing[place]
+            if outgoing.reply.error is None and not outgoing.meter.whole:
+                if step is not None:
+                    own = {"completion_tokens": outgoing.reply.tokens + step, "total_tokens": None}
+                    chunk = chunk | {"choices": [choice], "usage": (usage or {}) | own}
+                if not self._advance(place, chunk if len(choices) == 1 else chunk | {"choices": [choice]}):
+                    return False
+        return True
+
+    def _step(self, usage: object, samples: int) -> int | None:
+        """vLLM counts each sample. Where one count covers several, each of them is given an equal step."""
+        if type(usage) is not dict or type(total := usage.get("completion_tokens")) is not int:
+            return None
+        if samples == 1 and self._total is None:
+            return None
+        before, self._total = self._total or 0, total
+        return max(0, total - before) // samples
+
+    def _advance(self, place: int, chunk: Json) -> bool:
+        outgoing = self._outgoing[place]
+        reply = outgoing.reply
+        try:
+            self._exchange.take(outgoing, chunk, self._idle)
+        except EngineError as error:
+            reply.error = error
+            outgoing.meter.stop(error)
+        else:
+            self._progress(self._calls[place], reply)
+            ended = reply.finish_reason is not None
+            if self._exchange.cuts(outgoing) and not ended:
+                self._deliver(place, outgoing)
+                return False
+            if not ended:
+                return True
+            outgoing.meter.finish()
+            if sum(not result.done() for result in self._results) == 1 and len(self._heard) == len(
+                self._calls
+            ):
+                return True  # The last waits for the total, and the connection can then be used again.
+        assert self._slot is not None
+        self._slot.give_back()
+        self._deliver(place, outgoing)
+        return not all(result.done() for result in self._results)
+
+    def _release_unheard(self) -> None:
+        for place, outgoing in enumerate(self._outgoing):
+            if place not in self._heard and not self._results[place].done():
+                assert self._slot is not None
+                self._slot.give_back()
+                outgoing.meter.void()
+                self._deliver(place, None)
+
+    def _end(self, failure: EngineError | None) -> None:
+        for place, outgoing in enumerate(self._outgoing):
+            reply = outgoing.reply
+            if self._results[place].done():
+                continue
+            if place in self._heard and reply.finish_reason is not None:
+                outgoing.meter.finish()
+            elif place in self._heard:
+                reply.error = failure or EngineError("The engine stopped before the sample ended.")
+                reply.again = len(self._heard) > 1
+            elif (
+                failure is not None
+                and failure.status
+                in (
+                    429,
+                    503,
+                    504,
+                )
+            ) or (place == 0 and failure is not None and not failure.refused):
+                reply.error = failure
+            else:
+                outgoing.meter.void()
+                continue
+            self._deliver(place, outgoing)
+        for place in range(len(self._calls)):
+            self._deliver(place, None)
+
+    def _deliver(self, place: int, outgoing: EngineRequest | None) -> None:
+        if not self._results[place].done():
+            self._results[place].set_result(outgoing)
