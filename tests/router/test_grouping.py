@@ -70,7 +70,7 @@ def test_plain_answers_need_no_worker_and_never_suspend():
     before = workers()
     with closing(Comparer()) as comparer:
         groups = Groups(comparer)
-        for number, answer in enumerate(["1", "0.5", "C", "Paris", r"2\pi", '{"a":1}', "7^{7^{7^{7}}}"]):
+        for number, answer in enumerate(["1", "0.5", "C", "Paris", r"2\pi", '{"a":9}', "7^{7^{7^{7}}}"]):
             with pytest.raises(StopIteration) as finished:
                 groups.add(answer).send(None)
             assert finished.value.value == number
