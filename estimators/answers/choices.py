@@ -13,7 +13,7 @@ NEGATED = re.compile(any_of(words.NEGATION), re.IGNORECASE)
 _AND = re.compile(any_of((*words.AND, "option", "options", "choice", "choices", "both")))
 _LETTER = re.compile(rf"{START}(?<![°'’.-])(?<!\d )([A-Z]){END}(?!['’-]\w|\.\w)")
 _OPENING = re.compile(
-    r"[ *$\"']*(?:[^\W\d]{2,12} ?)??[(（\[]?(?<![A-Za-z])([A-Z]|[a-z](?=[)\]]|\W*$)|\d\d?)"
+    r"[ *$\"']*(?:[^\W\d]{2,12} ?)??[(（\[]?(?<![A-Za-z])([A-Z]|\w{1,4}(?=[)）\]]|\W*$)|\d\d?)"
     r"(?:[)）\]](?!-)|[*$\"']*(?:[:：,，、。]|\.(?! [a-z]|.?[A-Z]\.|\d)|\W*$| [-–—(]))"
 )
 _ARTICLE = re.compile(rf"[AIOEY] (?!{any_of((*words.COPULA, *words.AND, *words.OR, 'because', 'as'))})[a-z]")
@@ -70,7 +70,7 @@ def _only_marks(value: str, options: dict[str, str]) -> str | None:
     """One option or several, where the value holds nothing but their marks and words."""
     if (bare := value.strip(" .()[]*$\"'").upper()) in options:
         return bare
-    if "1" in options:
+    if "A" not in options:
         return None
     rest = _AND.sub(" ", _named_in_words(value, options)[1])
     marks = re.findall(r"\w+", rest)

@@ -44,6 +44,12 @@ NUMBER_WORDS = {
         )
     )
 }
+_TENS = ("twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety")
+NUMBER_WORDS |= {
+    f"{tens}-{ones}".removesuffix("-zero"): 10 * row + NUMBER_WORDS[ones]
+    for row, tens in enumerate(_TENS, 2)
+    for ones in list(NUMBER_WORDS)[:10]
+}
 _SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _SYMBOLS = str.maketrans(
     {
@@ -58,7 +64,7 @@ _SYMBOLS = str.maketrans(
 _LAYOUT = [
     (re.compile(pattern), replacement)
     for pattern, replacement in [
-        (r"^#+ ", ""),
+        (r"^#+ |^%(?=\d)|(?<=\d)(?:st|nd|rd|th)$", ""),
         (r"(?<=\d)\{,\}(?=\d\d?(?!\d))", "."),
         (r"\{,\}|,\\!", ","),
         (r"\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])\.?|\\(?:display|text)style", ""),
@@ -93,6 +99,8 @@ _NOT_UNIT = re.compile(
 _CHANGES_VALUE = re.compile(rf"{any_of((*DOWNWARD, *NEGATION))}|以[上下内]|[前後后半千百]|[α-ω]$")
 _WITH_WORDS = re.compile(r"(-?[$€£¥₹]? ?)(\d(?:[\d.,]*\d)?)([^\d\\{}=+]{0,40})")
 _COMMA_DECIMAL = re.compile(r"\d{1,3}(?:\.\d{3})+,\d+|\d+,\d\d?|0,\d+")
+_AFTERNOON = re.compile(r"(1[3-9]|2[0-3]):([0-5]\d)(?: Uhr)?")
+_DOLLARS = re.compile(r"\\\$|^(?:R|US|CA|AU?|HK|NZ)\$|^(?:EUR|USD|GBP|JPY|INR) ?(?=\d)")
 _LITERAL = re.compile(r"b?'|[\[({].*(?:['\"]|True|False|None)")
 _EQUALS = re.compile(r"=(?![^{}]*\})")  # Not the one under a sum.
 _CONJUNCTION = re.compile(r"(?<=[\d}]),? (?:and|or) (?=-?\d|-?\\|[a-z] ?=)")
@@ -181,6 +189,8 @@ def _key(answer: str) -> str:
     answer = ascii_digits(answer)
     if (date := DATE.fullmatch(answer.strip("*.。"))) and (value := date_key(date)):
         return value
+    if afternoon := _AFTERNOON.fullmatch(answer):
+        return f"{int(afternoon[1]) - 12}:{afternoon[2]} pm"
     plain = _plain(_without_foreign_unit(answer))
     text = _right_side(plain)
     if choice := _CHOICE.fullmatch(plain) or _CHOICE.fullmatch(text):
@@ -203,7 +213,7 @@ def _tidy_words(text: str) -> str:
 
 def _plain(answer: str) -> str:
     """Remove what only styles an answer: spacing, fonts, currency signs and units."""
-    text = " ".join(answer.replace(r"\$", "").translate(_SYMBOLS).split())
+    text = " ".join(_DOLLARS.sub("", answer).translate(_SYMBOLS).split())
     for pattern, replacement in _LAYOUT:
         text = pattern.sub(replacement, text)
     text = _without_unit(text.lstrip(" *`").rstrip(" .*`"), _TYPESET_UNIT)

@@ -24,12 +24,13 @@ _BLANK = re.compile(r"(?:\\(?:text|phantom|q?quad|[ ,;])|[\s{}?.]|(?:your |final
 _TAGGED = re.compile(r"<([^\W\d][\w-]{0,30})>([^<]{1,500}(?:<(?![/\w])[^<]{0,200})?)</\1>")
 _BRACKETED = re.compile(r"\[\[([^\[\]\n,]{1,30})\]\]|<\|begin_of_box\|>(.{1,500}?)<\|end_of_box\|>")
 _LINE = re.compile(r"[-*#>•\s]*([^\W\d][^:：=.,!?，。\n]{0,30}?)[* ]*(?::(?!//)|：)[* ]*(.*)", re.DOTALL)
+_DIGIT = re.compile(r"\d")
 _COPULA = any_of(words.COPULA)
 ANSWER_LABEL = re.compile(
     rf"(?:{any_of(words.ANSWER)}|(?:correct|best|right) (?:option|choice)\b)"
     rf"(?:(?: (?:to|for) [^:\n]{{1,60}}?| \([^()\n]{{1,30}}\)|(?: [^\W\d]+){{1,2}}?)??\** ?{_COPULA}\**[:：]?"
-    r"|(?: final\w*| correct\w*)?\** ?[:：]|\**(?=\n))\**"
-    r"|答案|(?<!#)#### (?=[^\s\d]*\d\S*(?<!\.)\s*\Z)"
+    r"|(?: final\w*| correct\w*)?\** ?(?:[:：]|[—–] )|\**(?=\n))\**"
+    r"|答案|odpowiedź to |vastaus on |(?<!#)#### (?=[^\s\d]*\d\S*(?<!\.)\s*\Z)"
 )
 _NEXT_QUESTION = re.compile(r"\n\n\W{0,4}(?:Q|Question|Problem|Frage|Pregunta|问题|問題)\**[:：]")
 
@@ -102,7 +103,7 @@ def requested_lines(passage: Passage) -> list[Line]:
     if not _has_colon(passage.tail + passage.head):
         return []
     closing = _lines(passage.closing)
-    if any(line and role_of(line.label) == "result" and line.value for line in closing[-1:]):
+    if any(line and _is_answer(line.label) and line.value for line in closing[-1:]):
         return []
 
     def wanted(line: Line | None) -> bool:
@@ -113,7 +114,7 @@ def requested_lines(passage: Passage) -> list[Line]:
 
     opening = _lines(passage.opening)
     found = [*takewhile(wanted, _without_sides(closing[::-1]))][::-1]
-    if not found and not any(line and line.label.lower() in words.ANSWER for line in closing):
+    if not found and not any(line and _is_answer(line.label) for line in closing):
         found = [*takewhile(wanted, _without_sides(opening))]
         if question.wants_number or not found:
             either = filter(None, filter(wanted, opening + closing))
@@ -128,9 +129,9 @@ def edge_lines(passage: Passage) -> list[Line]:
     closing = _lines(passage.closing)
     found = [*takewhile(_holds_value, _without_sides(closing[::-1]))][::-1]
     if found and (passage.question.wants_number or passage.question.date_format or "=" in passage.tail):
-        return [line for line in found[-1:] if line]
+        return [line for line in found[-1:] if line and _DIGIT.search(line.value)]
     opening = _lines(passage.opening)
-    if not found and len(opening) > 1 and opening[1] and not _holds_value(opening[1]):
+    if not found and len(opening) > 1 and opening[1] and role_of(opening[1].label) in _SIDES:
         found = [*takewhile(_holds_value, opening)]
     return [line for line in found if line and line.label.upper() not in passage.question.options]
 
@@ -156,7 +157,7 @@ def _lines(pieces: list[str]) -> list[Line | None]:
     lines: list[Line | None] = []
     for piece in pieces:
         found = _LINE.fullmatch(piece) if _has_colon(piece) else None
-        if found and len(found[1].split()) <= 3:
+        if found and len(found[1].split()) <= 3 and not found[1][-1].isdigit():  # Not "Step 4:".
             lines.append(Line(found[1], found[2].strip()))
         elif lines and (last := lines[-1]) and not last.value:
             lines[-1] = Line(last.label, piece)
@@ -175,7 +176,11 @@ _SIDES = ("confidence", "explanation", "support")
 
 
 def _is_result(label: str) -> bool:
-    return mentions(f"{label.lower()} ", RESULT_WORDS) and label.lower() not in words.ANSWER
+    return mentions(f"{label.lower()} ", RESULT_WORDS) and not _is_answer(label)
+
+
+def _is_answer(label: str) -> bool:
+    return ANSWER_LABEL.search(f"{label.lower()}:") is not None
 
 
 def _holds_value(line: Line | None) -> bool:

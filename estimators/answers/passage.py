@@ -11,7 +11,7 @@ HEAD_CHARS = 300
 TAIL_CHARS = 1500
 
 BREAK = re.compile(
-    r"\n| (?<=[.!?] )(?<!\b[A-Z]\. )(?<!\b(?:Mr|Ms|Dr|St|vs)\. )(?<!Mrs\. )"
+    r"\n| (?<=[.!?] )(?<!\b[A-Z]\. )(?<!\b(?:Mr|Ms|Dr|St|vs)\. )(?<!Mrs\. ) *+"
     r"(?!(?<=\d\. )\w+ \d{4})(?![a-zß-ÿа-я0-9\W](?<![*(¿¡]))"
 )
 _WIDE_STOP = re.compile(r"[。！？।](?=.)")
@@ -22,7 +22,7 @@ _WRAP = re.compile(
 )
 _STEP = re.compile(r"\n *\d\d?[.)] ")
 _RUNS_ON = re.compile(r"\n *[a-z\\]")
-_CITATION = re.compile(r"(\S+?) ?((?:\[\^?\d{1,3}(?:, ?\d{1,3})*\]|【[^】\n]{1,30}】)+)(?=[ .,;。，\n]|$)")
+_CITATION = re.compile(r" ?(?:\[\^?\d{1,3}(?:, ?\d{1,3})*+\]|【[^】\n]{1,30}】){1,8}+(?=[ .,;。，\n]|$)")
 _ASIDE = re.compile(
     r"\W*+(?:i hope|hope (?:this|that)|let me know|please|feel free|if you (?:have|need|want|would|'d)|"
     r"would you|do you|is there|good luck|enjoy|thanks?\b|you're welcome|(?:hello|hi|hey|sure)\b|"
@@ -38,6 +38,8 @@ _ASIDE = re.compile(
 class Passage:
     def __init__(self, text: str, question: Question) -> None:
         self.text, self.question = text.strip(), question
+        if self.text.startswith(("```yaml", "```yml", "```text", "```xml")) and self.text.count("```") == 2:
+            self.text = self.text.partition("\n")[2].partition("```")[0].strip()
         self.is_whole = len(self.text) <= HEAD_CHARS
 
     @cached_property
@@ -83,9 +85,9 @@ _MARKED_NUMBER = re.compile(r"\d(?:,\d|[. \u00a0\u202f']\d{3})")
 
 
 def _without_citation(found: re.Match[str]) -> str:
-    before = found[1]
-    is_value = before.lower() in words.COPULA or before[-1] in ":：=,[(*" or before in (*words.AND, *words.OR)
-    return found[0] if is_value else before
+    before = (found.string[max(0, found.start() - 20) : found.start()].split() or [":"])[-1].lower()
+    is_value = before[-1] in ":：=,[(*" or before in (*words.COPULA, *words.AND, *words.OR)
+    return found[0] if is_value else ""
 
 
 def is_aside(sentence: str) -> bool:

@@ -23,7 +23,9 @@ QUANTITY = re.compile(
     rf"|\(?{_ATOM}(?:[()²³]*+(?: ?[-+*/×^] ?| x (?=\d))?[({{-]*+{_ATOM})++[)}}²³]*|{_DIGITS}[²³]?)"
     r"(?: (?:thousand|[mb]illion|trillion))?(?!st\b|nd\b|rd\b|th\b))"
 )
-SPELLED = re.compile(rf"(?<!-)\b(?:{'|'.join(NUMBER_WORDS)})\b(?!-| (?:of|hundred|thousand|million))")
+SPELLED = re.compile(
+    rf"(?<!-)\b(?:{'|'.join(sorted(NUMBER_WORDS, reverse=True))})\b(?!-| (?:of|hundred|thousand|million))"
+)
 
 
 def balanced(quantity: str) -> str:

@@ -2,13 +2,14 @@
 
 import re
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.dates import date_format
 from thinkrate.estimators.answers.equality import canonical
 from thinkrate.estimators.answers.locales import may_use_decimal_comma
 from thinkrate.estimators.answers.quantities import QUANTITY
-from thinkrate.estimators.answers.vocabulary import END, LETTER, START, any_of, mentions, tokens
+from thinkrate.estimators.answers.vocabulary import END, LETTER, START, any_of, mentions
 
 HEAD_CHARS = 1500
 TAIL_CHARS = 4000
@@ -19,7 +20,7 @@ _ASKS_NUMBER = re.compile(
     r"\bfind (?:the (?:number|sum|value|remainder|area)|\$)|"
     r"\bwhat(?: is| was|'s| will be) (?:the|his|her|their) (?:total|sum|value|average)\b|"
     r"\[num|wie ?viel|wie (?:lange|alt|weit)|cu[aá]nt[oa]|combien|\bquant[oaie]s?\b|hoeveel|\bile\b|сколько|"
-    r"\bkaç\b|berapa|bao nhiêu|كم |कितन|多少|几[个天岁]|いく[つら]|何[個人円日時分歳枚本]|몇|얼마"
+    r"\bkaç\b|berapa|bao nhiêu|كم |कितन|多少|几[个天岁]|いく[つら]|何[匹台回冊個人円日時分歳枚本]|몇|얼마"
 )
 _ASKS_NAME = re.compile(r"(?:^|[.?!,] |\n)(?:who|which (?!year|number)|where)\b[^.?]{0,300}\?")
 _ASKS_WHETHER = re.compile(
@@ -34,12 +35,20 @@ OPTION = re.compile(
     r"(?<!\S)[(（\[]?([A-Za-z])(?:[).:\]] +|[）．、：] *)(.+?)(?=,? +[(（]?[A-Za-z](?:[).:] |[）．、：])|$)",
     re.M,
 )
-_NUMBERED = re.compile(r"^ *\(?(\d\d?)[).] +(.+)", re.M)
-_SECOND_OPTION = re.compile(r"B[).:\]）．、：]")
+_MARKED_LINE = re.compile(r"^ *[(（]?(\w{1,4}(?=[).）．、])|[①-⑨])[).）．、]? *(.+)", re.M)
+_LATIN = tuple("ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+_NUMBERS = tuple(map(str, range(1, 27)))
+_OTHER_MARKS = (
+    *map(tuple, ("АБВГДЕЖЗ", "ΑΒΓΔΕ", "أبجد", "アイウエオ", "가나다라마", "①②③④⑤⑥⑦⑧⑨")),
+    ("I", "II", "III", "IV", "V", "VI", "VII", "VIII"),
+)
+_SECOND_OPTION = re.compile(r"[BБΒイ][).:\]）．、：]|②")
 _SEPARATOR = rf"(?: ?[,，、،/|] ?(?:{any_of(words.OR)} ?)?| ?{any_of(words.OR)} ?)"
 _SEPARATORS = re.compile(rf"({_SEPARATOR})", re.I)
 _CLAUSE = re.compile(r"[\n:：。;；?？!()（）\[\]{}<>]|\.(?!\w)")
 _BULLETS = re.compile(r"^ *[-*•] +[*`\"']*([^\n:：(*`\"']{1,40}?)[*`\"']*(?: *[:：(]| [-–—] |$)", re.M)
+_QUOTED = re.compile(r"[\"'`“„«「]([^\"'`“”„«»「」\n]{1,30})[\"'`”“»」]")
+_QUOTED_RUN = re.compile(rf"{_QUOTED.pattern}(?:[^\"'`“„«「\n]{{0,8}}{_QUOTED.pattern})+")
 _QUOTES = " \"'`*“”„«»「」‘’"
 _FORMAT = re.compile(
     r"\\boxed|<(?:final_?)?answer>|\[\[\w{1,12}\]\]|#### ?[<\[{]|(?:MM|DD|TT|JJ)[-/.](?:MM|DD)"
@@ -144,15 +153,17 @@ class Question:
         return {canonical(quantity) for quantity in QUANTITY.findall(self.text)}
 
     @cached_property
-    def vocabulary(self) -> frozenset[str]:
-        return frozenset(tokens(self.lowered))
-
-    @cached_property
     def options(self) -> dict[str, str]:
-        """The last run of lettered options, or of numbered ones that follow a question."""
+        """The last run of lettered options, or of options with other marks that follow a question."""
         lettered = [(letter.upper(), text) for letter, text in OPTION.findall(self.text)]
-        after = re.split(r"[?？]", self.text)[1:] if not lettered else ()
-        return _last_run(lettered, "A") or _last_run(_NUMBERED.findall(after[-1]) if after else [], "1")
+        if options := _last_run(lettered, _LATIN):
+            return options
+        end = max(map(self.text.rfind, "?？؟"))
+        marked = (
+            [(mark.upper(), text) for mark, text in _MARKED_LINE.findall(self.text, end)] if end > 0 else []
+        )
+        runs = (_last_run(marked, marks) for marks in (_NUMBERS, *_OTHER_MARKS) if marked)
+        return next(filter(None, runs), {})
 
     @cached_property
     def labels(self) -> tuple[str, ...]:
@@ -164,13 +175,25 @@ class Question:
             near = lowered[start : start + 600]
             for clause in _CLAUSE.split(near)[:4]:
                 found += _listed(clause)
+            if not found and (quoted := _QUOTED_RUN.search(lowered, max(0, start - 150), start + 300)):
+                found += _QUOTED.findall(quoted[0])
             if not found and len(bullets := _BULLETS.findall(lowered, start, start + 3000)) > 1:
                 found += [item for item in bullets if len(item.split()) <= MAX_LABEL_WORDS]
         return tuple(dict.fromkeys(found)) if len(found) > 1 else ()
 
     def rates_out_of(self, top: str) -> bool:
         """Whether "7/10" is a rating of 7, and no fraction."""
-        return top in self.vocabulary and self._shows_scale()
+        shown = any(scale[0].endswith(top) for scale in _SCALE.finditer(self.lowered))
+        return shown and (not self.wants_number or self._shows_scale())
+
+    def offers(self, choice: str) -> bool:
+        """Whether the request sets these words beside an alternative, as in "safe or unsafe"."""
+        if not choice or choice.lower() not in self.lowered:
+            return False
+        around = self.lowered.split(choice.lower(), 8)
+        return any(
+            _OR_BEFORE.search(before[-12:]) or _OR_AFTER.match(after) for before, after in pairwise(around)
+        )
 
     def names(self, label: str) -> bool:
         """Whether the request writes this label as a reply would, with a colon."""
@@ -180,6 +203,8 @@ class Question:
         return mentions(self.lowered, words.CODING) and bool(_CODING.search(self.lowered))
 
     def _is_multiple_choice(self) -> bool:
+        if len(self.options) > 2 and not "".join(self.options).isascii():
+            return True
         marks = [letter for letter, _ in OPTION.findall(self.text)]
         return "B" in marks and "B" in self.options and marks.count("A") <= marks.count("C") + 1
 
@@ -217,6 +242,8 @@ class Question:
         )
 
 
+_OR_BEFORE = re.compile(rf"{any_of(words.OR)}\W{{1,2}}$")
+_OR_AFTER = re.compile(rf"\W{{1,3}}{any_of(words.OR)}")
 _SPACED_OR = tuple(word if not word.isascii() else f" {word} " for word in words.OR)
 _CODING = re.compile(any_of(tuple(word.strip() for word in words.CODING)))
 _RATING = re.compile(f"{START}(?:{'|'.join(words.RATING)})|{any_of(words.RATING)}")
@@ -224,15 +251,14 @@ _ONLY = re.compile(any_of(words.ONLY))
 _SHORT_THING = re.compile(rf"(?:{'|'.join(words.SHORT_THING)})(?:[a-zа-я]?{END})(?<!s)")
 
 
-def _last_run(marked: list[tuple[str, str]], first: str) -> dict[str, str]:
-    """The last series that counts up from `first`, passing over strays such as the "c." of a date."""
+def _last_run(marked: list[tuple[str, str]], series: tuple[str, ...]) -> dict[str, str]:
+    """The last run of marks that follow this series, passing over strays such as the "c." of a date."""
     best: dict[str, str] = {}
     run: dict[str, str] = {}
     for mark, text in marked:
-        if mark == first and len(run) != 1:
+        if mark == series[0]:
             run = {}
-        following = str(len(run) + 1) if first == "1" else chr(ord(first) + len(run))
-        if mark in (following, first):
+        if (mark,) == series[len(run) : len(run) + 1]:
             run[mark] = text.strip()
             best = run if len(run) > 1 else best
     return best

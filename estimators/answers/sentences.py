@@ -9,7 +9,7 @@ from thinkrate.estimators.answers.passage import Passage, pieces, sentences
 from thinkrate.estimators.answers.quantities import QUANTITY
 from thinkrate.estimators.answers.question import OPTION, Question
 from thinkrate.estimators.answers.values import BOLD, REASON, Values, bare, phrase
-from thinkrate.estimators.answers.vocabulary import TOKEN, mentions, tokens
+from thinkrate.estimators.answers.vocabulary import TOKEN, any_of, mentions, tokens
 
 MAX_LOOK_BACK = 4
 MAX_SENTENCES = 8
@@ -21,6 +21,7 @@ CHECK = re.compile(
 )
 LAST_WORD = re.compile(r"\W*+(?:So\b|Therefore|Thus|Hence|\d[\d,.]*+\W*+$)")
 _CONCLUDES = re.compile(r"\W*+(?:therefore|thus|hence|in total|altogether)\b,? ?", re.IGNORECASE)
+_OR = re.compile(any_of(words.OR))
 _VERB = re.compile(r" (?:is called|was \w+ by|is|are|was|were):? ")
 _NAME = re.compile(r"\b[A-ZÀ-ÞА-Я][\w'’-]*(?:\.? (?:(?:of|da|de|van|von) )?[A-ZÀ-ÞА-Я][\w'’-]*)*")
 _CODE = re.compile(
@@ -34,10 +35,13 @@ _FILLERS = frozenset(
 def opening_answer(passage: Passage, values: Values) -> str | None:
     """A choice or a verdict that comes first, with its explanation after it."""
     first, question = "".join(passage.opening[:1]), passage.question
-    if bare(first).lower() in question.labels:
+    if len(first) < 30 and (bare(first).lower() in question.labels or question.offers(bare(first))):
         return bare(first)
     choice = opening_choice(first, question) if "A" in question.options else None
-    return choice if choice and len(OPTION.findall(passage.head)) < 2 else values.verdict(first)
+    if choice and len(OPTION.findall(passage.head)) < 2:
+        return choice
+    is_solution = values.computed and not passage.is_whole and not question.claim
+    return None if is_solution else values.verdict(first)
 
 
 def closing_answer(passage: Passage, values: Values) -> str | None:
@@ -80,13 +84,16 @@ def _restated(sentence: str, question: Question) -> str | None:
 
 def _brief(found: list[str], question: Question, values: Values) -> str | None:
     first = found[0]
-    if len(found) == 2 and (question.wants_number or values.computed):
+    if len(found) == 2 and (question.wants_number or question.has_figures or values.computed):
         return _conclusion(found, question, values)
     wants_name = not QUANTITY.search(first) or question.wants_name
     if wants_name and not question.wants_number and (named := fact(first, question)):
         return named
     is_reply = len(found) == 1 or phrase(first) or question.asked
-    return values.value(first) if is_reply else None
+    value = values.value(first) if is_reply else None
+    # A sentence that only repeats a number of the question says something else, perhaps its denial.
+    is_choice = question.wants_number or _OR.search(question.asked) or value == bare(first)
+    return value if value and (is_choice or values.is_news(value)) else None
 
 
 def _conclusion(found: list[str], question: Question, values: Values) -> str | None:
@@ -102,6 +109,8 @@ def _conclusion(found: list[str], question: Question, values: Values) -> str | N
             return None
         name = fact(last, question) if LAST_WORD.match(last) and not question.wants_number else None
         return name or next(filter(values.is_news, filter(None, earlier)), value)
+    if question.asked and QUANTITY.match(last) and len(tokens(last)) <= 2:
+        return values.value(last)
     if _CONCLUDES.match(last) or (LAST_WORD.match(last) and question.asked):
         return values.value(last, alone=False) or fact(last, question)
     return None

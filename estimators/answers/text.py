@@ -61,7 +61,7 @@ def _read(text: str, question: Question) -> Stated | None:
     )
     if answer:
         return Stated(answer)
-    if "```" not in text and (answer := _record(labels.edge_lines(passage), passage)):
+    if "```" not in passage.text and (answer := _record(labels.edge_lines(passage), passage)):
         return Stated(answer)
     if _abstains(passage, values):
         return Stated(ABSTAINED)
@@ -161,6 +161,8 @@ def _stated(value: str, question: Question, values: Values, *, colon: bool) -> s
     if (score := _OUT_OF.match(value)) and question.rates_out_of(score[2]):
         return score[1]
     short = REASON.sub("", value) or value
+    if question.wants_number and not colon and not short.isascii() and not QUANTITY.search(short):
+        return None  # "The answer is as follows", in another language.
     numeric = question.wants_number or values.computed or question.date_format or phrase(short)
     numbers = len(QUANTITY.findall(short)) if not numeric else 0
     is_figure = numbers == 1 and not question.wants_name and (len(short.split()) < 12 or dates_in(short))

@@ -11,9 +11,10 @@ _STEM = 4
 _NO_UNITS = frozenset(("in", "a", "degree", "degrees", "unit", "units"))
 _SPELLINGS = (("metre", "meter"), ("litre", "liter"), ("hrs", "hr"), ("mins", "min"), ("secs", "sec"))
 _WORD_END = re.compile(rf"(?:{LETTER}|[-/°²³])+[23]?|[^\s\d.,;:!?()*。，、]")
+_MYRIADS = str.maketrans("", "", "万萬亿億만억")
 _STYLE = re.compile(r"\\(?:text|mathrm|mbox|[,;! ])|[{}~*^\\]|\$$")
 _AFTER_NUMBER = re.compile(r"\d ?([^\d]+(?:(?<=[a-z])[23])?)$")
-_CURRENCY = re.compile(r"([$€£¥₹])\s?-?\d[^$]*$")
+_CURRENCY = re.compile(r"(?<!R)([$€£¥₹]|EUR|USD|GBP|JPY|INR)\s?-?\d[^$]*$")
 
 
 def measure_at(text: str) -> tuple[str, int] | None:
@@ -43,8 +44,10 @@ def unit_of(answer: str) -> str | None:
     if answer[-1:].isdigit() and answer[:1].isdigit() and "^" not in answer:
         return None
     if currency := _CURRENCY.search(answer[-_READ:]):
-        return names().units[currency[1]]
-    after = _AFTER_NUMBER.search(_STYLE.sub("", answer[-_READ:].replace("\\circ", "°")).rstrip(" ."))
+        return names().units[currency[1].lower()]
+    after = _AFTER_NUMBER.search(
+        _STYLE.sub("", answer[-_READ:].replace("\\circ", "°").translate(_MYRIADS)).rstrip(" .")
+    )
     if not after:
         return None
     if measure := measure_at(after[1]):

@@ -45,6 +45,7 @@ _NOT_A_PHRASE = re.compile(
 )
 _WRAPPED = re.compile(r"\w*\((\"[^\"]*\"|'[^']*')\)|[(\[{<]+([^()\[\]{}<>,]+)[)\]}>]+")
 _DOWNWARD, _UPWARD = re.compile(any_of(words.DOWNWARD)), re.compile(any_of(words.UPWARD))
+_BOUND = re.compile(rf"({any_of(words.BOUNDS)}) ?$")
 _ESTIMATE = re.compile(
     r"^(?:about|approximately|approx\.|around|roughly|etwa|ca\.|environ|约|約|[≈~]) ?", re.I
 )
@@ -52,7 +53,7 @@ _ESTIMATE = re.compile(
 
 def bare(value: str) -> str:
     """Without the quotes, brackets and stops around it."""
-    value = value.replace("**", "").lstrip(' "“„«「`').rstrip(' .。!！"”“»」`')
+    value = value.replace("**", "").lstrip(' "“„«「`、').rstrip(' .。!！"”“»」`')
     if value.count("'") == 1 or value[:1] == value[-1:] == "'":
         value = value.strip("'").rstrip(".")
     if wrapped := _WRAPPED.fullmatch(value):
@@ -141,7 +142,7 @@ class Values:
             return True
         starts = re.match(r"\W?\d[\d.,]* ?(?=[^\W\d]{2})", short)
         wordy = len(tokens(short)) > (4 if starts else 1) and not short.isascii()
-        return self._question.wants_number and wordy and "\\" not in short
+        return (self._question.wants_number or self._question.has_figures) and wordy and "\\" not in short
 
     def _formula(self, sentence: str) -> str | None:
         """Typeset mathematics that a sentence ends on or states."""
@@ -153,7 +154,7 @@ class Values:
         stated.sort(key=re.Match.start)
         if stated:
             spans = spans[: spans.index(stated[-1]) + 1]
-        if not spans or QUANTITY.search(_MATH.sub("", sentence[spans[-1].end() :])):
+        if not spans or re.search(r"\d", _MATH.sub("", sentence[spans[-1].end() :])):
             return None
         last = spans[-1]
         if len(spans) > 1 and sentence[spans[-2].end() : last.start()] in (" and ", " or "):
@@ -172,7 +173,13 @@ class Values:
             found = [number for number, weight in zip(found, weights, strict=True) if weight == max(weights)]
             if len({canonical(number[0]) for number in found}) > 1:
                 return None
-        return self._signed(_with_unit(found[-1], sentence), sentence)
+        value, bound = (
+            _with_unit(found[-1], sentence),
+            _BOUND.search(sentence[: found[-1].start()].lower()[-20:]),
+        )
+        if bound and bound[1] not in self._question.lowered and self._question.text and not self.computed:
+            value = f"{bound[1]} {value}"
+        return self._signed(value, sentence)
 
     def _weight(self, number: re.Match[str], sentence: str) -> int:
         """High for what the sentence states or the working computed, low for what sets the scene."""

@@ -46,7 +46,7 @@ ANSWER = _words(
     "답"
 )
 COPULA = _words(
-    "is would_be must_be ist lautet es sería est è é er är on to je este adalah là είναι هي هو है คือ 是 "
+    "is would_be must_be ist lautet es sería est è é er är je este adalah là είναι هي هو है คือ 是 "
     "为 為 は 은 는"
 )
 YES = _words("yes ja sí oui sì sim tak ano igen kyllä да так evet ya có ναι نعم כן हाँ ใช่ 是的 是 はい 네 예")
@@ -66,10 +66,15 @@ OR = _words(
 )
 AND = _words("and und y et e en och og i и і ve dan và و और 和 与 及 と 및")
 DOWNWARD = _words(
-    "loss lost loses deficit decrease decreased decreases verlust rückgang pérdida disminución perte "
+    "loss lose lost loses deficit decrease decreased decreases verlust rückgang pérdida disminución perte "
     "baisse perdita prejuízo verlies strata убыток zarar rugi 亏损 亏 减少 損失 赤字 減少 손실 감소"
 )
 """Words that give a number a minus sign."""
+BOUNDS = _words(
+    "at_least at_most more_than less_than fewer_than up_to mindestens höchstens al_menos como_máximo "
+    "au_moins au_plus не_менее не_более 至少 至多 最多"
+)
+"""Words that make the number after them a limit."""
 UPWARD = _words("profit gain increase gewinn ganancia bénéfice lucro прибыль 盈利 利润 利益 이익")
 
 CHOOSING = _words(
@@ -81,7 +86,7 @@ CHOOSING = _words(
 """Stems that, beside a list of short items, ask for one of them."""
 RATING = _words(
     "rate_ rating score grade_ scale bewert skala punt calific escala note_ notez échelle valuta avalie "
-    "оцени шкал puan 评分 打分 評価 採点 평가 점수"
+    "оцени шкал puan 评分 打分 得分 分数 評価 採点 평가 점수"
 )
 ONLY = _words(
     "only just nothing_else nur solo sólo solamente seulement uniquement apenas только sadece 只 仅 のみ だけ"

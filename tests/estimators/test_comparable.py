@@ -142,3 +142,21 @@ def test_training_writes_usable_weights_and_reads_no_other_benchmark(tmp_path):
     training.main(tmp_path, out=tmp_path / "weights.json")
     weights = read_weights((tmp_path / "weights.json").read_bytes())
     assert probability(weights, [("user", "Tell me a story.")]) < THRESHOLD < probability(weights, SOLVED[:1])
+
+
+@pytest.mark.parametrize("assent", ["Yes", "ok", "sure, go ahead", "👍", "Ja, bitte", "好的", "yep do it"])
+def test_a_bare_assent_is_routed_as_the_question_was(assent):
+    for request in (PROBLEM, "Write a poem about 8 workers."):
+        offered = [("user", request), ("assistant", "I can do that. Shall I start?"), ("user", assent)]
+        assert comparable(offered) == comparable(offered[:1])
+
+
+def test_a_word_after_the_answer_is_no_assent():
+    assert not votes(PROBLEM, ("assistant", "It takes 12 days. Anything else?"), "cool")
+    assert not votes(PROBLEM, ("assistant", "Twelve. Anything else?"), "thanks!")
+
+
+@pytest.mark.parametrize("question", ["How many crates were shipped in May?", "Why were the vans repaired?"])
+def test_context_counts_the_same_in_the_system_message_and_in_the_users(question):
+    together = comparable([("user", f"{REPORT}\n\n{question}")])
+    assert comparable([("system", REPORT), ("user", question)]) == together

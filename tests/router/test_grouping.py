@@ -1,13 +1,14 @@
 import asyncio
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing
 
 import psutil
 import pytest
 
-from thinkrate.router.grouping import Comparer, Groups, group_answers
+from thinkrate.router.grouping import CALLER_WORKERS, Comparer, Groups, group_answers
 
 # Floats cannot evaluate this one, so it reaches the worker.
 BOMB = r"\lfloor 7^{7^{7^{7}}} \rfloor"
@@ -114,3 +115,53 @@ def test_an_unguarded_script_loads_no_sympy_and_leaves_no_worker(tmp_path):
             assert time.monotonic() < deadline
             time.sleep(0.05)
         raise psutil.NoSuchProcess(worker.pid)
+
+
+async def test_one_key_cannot_hold_every_worker_even_by_hanging_up(monkeypatch):
+    started, finish = [], threading.Event()
+
+    def slow_for_one_key(first, second, caller):
+        started.append(caller)
+        return caller == "quiet" or finish.wait()
+
+    def flood():
+        return [asyncio.create_task(comparer.compare("2", BOMB, "loud")) for _ in range(6)]
+
+    with closing(Comparer()) as comparer:
+        monkeypatch.setattr(comparer, "compare_blocking", slow_for_one_key)
+        try:
+            abandoned = flood()
+            while len(started) < CALLER_WORKERS:  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+            for task in abandoned:
+                task.cancel()
+            waiting = flood()
+            assert await comparer.compare("2", "1+1", "quiet") is True
+            assert started == ["loud"] * CALLER_WORKERS + ["quiet"]
+        finally:
+            finish.set()
+        assert await asyncio.gather(*waiting) == [True] * 6
+
+
+@pytest.mark.parametrize(
+    ("answers", "groups"),
+    [
+        (["3 Tage", "3 Monate", "3 days", "3 дня", "3个月", "3"], [0, 1, 0, 0, 1, 0]),
+        (["$40", "40 €", "40 dollars", "EUR 40"], [0, 1, 0, 1]),
+        (["5 apples", "5 pears", "5 apple"], [0, 1, 0]),
+        (["2 Millionen", "2000000", "200万", "2"], [0, 0, 0, 1]),
+        (
+            ["May 1, 2021", "1. Mai 2021", "2021年5月1日", "01.05.2021", "05/01/2021", "5/1/2021"],
+            [0, 0, 0, 0, 1, 1],
+        ),
+        (["'aB'", "'AB'", '"aB"'], [0, 1, 0]),
+        (
+            ["billing", '{"label": "billing"}', '[{"name": "f", "arguments": {"label": "billing"}}]'],
+            [0, 0, 0],
+        ),
+        (['{"yes": true}', '{"no": true}'], [0, 1]),
+        (['[{"name": "f", "arguments": {"x": 1}}]', '[{"name": "g", "arguments": {"x": 1}}]'], [0, 1]),
+    ],
+)
+def test_units_dates_and_labels_are_grouped_in_any_language(comparer, answers, groups):
+    assert grouped(comparer, answers) == groups
