@@ -39,6 +39,13 @@ def interval(estimates: Floats, level: float = 0.95) -> Interval:
     return Interval(float(estimates[0]), float(low), float(high))
 
 
+def unbeaten(costs: Floats) -> list[int]:
+    """The rows that no other betters in one column without being worse in another; of equals, the first."""
+    no_worse = (costs[:, None] <= costs + _EXACT).all(axis=2)
+    earlier = np.triu(np.ones_like(no_worse), 1)
+    return list(map(int, np.flatnonzero(~(no_worse & (earlier | ~no_worse.T)).any(axis=0))))
+
+
 def accuracy_at(tokens: Floats, accuracy: Floats, budget: Floats) -> Floats:
     """The best accuracy for at most `budget` mean tokens; the cheapest setting's, if none is so cheap."""
     return _highest(tokens, accuracy, np.maximum(budget, tokens.min(axis=1)))

@@ -8,6 +8,9 @@ from statistics import fmean
 import numpy as np
 from numpy.typing import ArrayLike
 
+APART = 0.2
+"""The share by which two budgets must differ. Between closer ones, the slope is mostly noise."""
+
 
 def pass_at_k(samples: int, right: int, k: int) -> float:
     """The unbiased estimate of the chance that one of `k` samples is right (arXiv 2107.03374)."""
@@ -30,9 +33,11 @@ def rmse(generated: ArrayLike, target: float) -> float:
 
 
 def scaling(budgets: Sequence[float], accuracies: Sequence[float]) -> float | None:
-    """The mean slope of accuracy over all pairs of different budgets. None if there is no such pair."""
+    """The mean slope of accuracy over all pairs of budgets that are `APART`. None if there is none."""
     pairs = itertools.combinations(zip(budgets, accuracies, strict=True), 2)
-    slopes = [(second - first) / (b - a) for (a, first), (b, second) in pairs if a != b]
+    slopes = [
+        (second - first) / (b - a) for (a, first), (b, second) in pairs if abs(b - a) > APART * max(a, b)
+    ]
     return fmean(slopes) if slopes else None
 
 

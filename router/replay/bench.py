@@ -84,8 +84,25 @@ class Bench:
             right = expected = self._run(row, arm)[1]
         elif chosen >= 0 and (sample := dealt.received(calls, chosen)) is not None:
             right, expected = self._right[row][sample], self._expected[row][sample]
-        tokens, cost = _billed(episode, dealt)
+        tokens, cost = self.billed(row, episode)
         return right, expected, tokens, wait, samples, cost
+
+    def billed(self, row: int, episode: Episode) -> tuple[int, float]:
+        """The tokens and the cost that the engine charges for, which the episode itself may not know."""
+        dealt, context, calls = self.permutations[row], episode.context, episode.ledger.calls
+        if context.cancel_saves and not context.tiers[-1].priced:
+            return episode.ledger.spent, episode.ledger.spent
+        total, cost = 0, 0.0
+        for call in calls:
+            tokens, prompt = call.tokens, dealt.context.prompt_tokens
+            if call.spec.arm is None and (index := dealt.received(calls, call.index)) is not None:
+                sample = dealt.samples[index]
+                prompt = sample.prompt_tokens or prompt
+                if call.state == "cancelled" and not context.cancel_saves:
+                    tokens = min(sample.tokens, call.limit or sample.tokens)
+            if tokens or call.state != "failed":
+                total, cost = total + tokens, cost + context.tiers[call.spec.tier].cost(prompt, tokens)
+        return total, cost
 
     def race(self, lead: int, samples: int, spare: int, *, wait: bool = False) -> Floats:
         """As `play` of a `Race`, many times sooner. With `wait`, it goes on once the result cannot change."""
@@ -167,24 +184,6 @@ class Bench:
 
     def _by_question(self, rows: Floats) -> Floats:
         return rows.reshape(len(self.questions), self.repeats, len(COLUMNS))
-
-
-def _billed(episode: Episode, dealt: Permutation) -> tuple[int, float]:
-    """The tokens and the cost that the engine charges for, which the episode itself may not know."""
-    context, calls = episode.context, episode.ledger.calls
-    if context.cancel_saves and not context.tiers[-1].priced:
-        return episode.ledger.spent, episode.ledger.spent
-    total, cost = 0, 0.0
-    for call in calls:
-        tokens, prompt = call.tokens, dealt.context.prompt_tokens
-        if call.spec.arm is None and (index := dealt.received(calls, call.index)) is not None:
-            sample = dealt.samples[index]
-            prompt = sample.prompt_tokens or prompt
-            if call.state == "cancelled" and not context.cancel_saves:
-                tokens = min(sample.tokens, call.limit or sample.tokens)
-        if tokens or call.state != "failed":
-            total, cost = total + tokens, cost + context.tiers[call.spec.tier].cost(prompt, tokens)
-    return total, cost
 
 
 def mean_metrics(means: Floats, accuracy: int = ACCURACY) -> Metrics:

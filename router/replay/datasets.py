@@ -11,6 +11,8 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from thinkrate.estimators.answers import read_label, shape_of
+from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, placeholders, prompt_features
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample, Tier
@@ -23,6 +25,8 @@ from thinkrate.router.replay.driver import Permutation
 from thinkrate.router.replay.identity import identify, kept, turns
 
 UNNAMED = "unnamed"
+READ_BY_SHAPE = 2
+"""The first record format whose answers were read by their request's shape."""
 FEWEST_UNMATCHED, MOST_UNMATCHED = 5, 0.8
 """The count and the share of labels that must match no sample before they are doubted."""
 
@@ -75,6 +79,16 @@ class Question(Struct, frozen=True):
         return len(self.by_tier) > 1
 
     @property
+    def servable(self) -> int:
+        """How many of the reference's samples calls may receive, if the rest must stand in for a label."""
+        return len(self.reference) if self.labelled else (len(self.reference) + 1) // 2
+
+    @property
+    def has_text(self) -> bool:
+        """False where the prompt is missing or, in traces from elsewhere, is only a placeholder."""
+        return bool(turns(self.record)) and bool(self.context.features or self.record.format)
+
+    @property
     def agrees(self) -> list[bool]:
         return [group is not None and group == self.majority for group in self.groups]
 
@@ -92,7 +106,7 @@ def questions_from(records: Iterable[Record]) -> list[Question]:
         logger.warning("Left out %d records that were stopped early", len(given) - len(complete))
     # The label comes last, so that it has no say in how the samples are grouped.
     grouped = group_answers(
-        [*(s.answer if s.end == "finished" else None for s in _all_samples(record)), record.answer]
+        [*(s.answer if s.end == "finished" else None for s in _all_samples(record)), _label(record)]
         for record in complete
     )
     identities = identify(complete, list(map(_dataset, complete)))
@@ -167,8 +181,7 @@ def permutations(
     """
     for question in questions:
         samples, seed = question.record.samples, zlib.crc32(question.record.id.encode())
-        count = len(question.reference)
-        served = (count + 1) // 2 if hold_out and not question.labelled else count
+        served = question.servable if hold_out else len(question.reference)
         for repeat in range(first, first + repeats):
             order = np.random.default_rng([repeat, seed]).permutation(len(samples)).tolist()
             cheaper: list[list[int]] = []
@@ -228,6 +241,18 @@ def _context(record: Record, withheld: bool) -> QueryContext:
         barred=frozenset(place for place, own in enumerate(_by_tier(record)) if not own),
         prompt_tokens=counted[-1] if counted else estimate,
         greedy=asked.get("temperature") == 0 or asked.get("top_k") == 1,
+    )
+
+
+def _label(record: Record) -> str | None:
+    """In the form of the samples' answers, where the router's own reader gave those."""
+    label, conversation = record.answer, turns(record)
+    if label is None or not conversation or (record.format or 1) < READ_BY_SHAPE or label.startswith(HASHED):
+        return label
+    body = record.request or {}
+    options = body.get("thinkrate")
+    return read_label(
+        label, shape_of(body, conversation, options.get("vote_on") if isinstance(options, dict) else None)
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.router.replay.driver import Permutation
 
 Integers = NDArray[np.int64]
@@ -20,7 +21,8 @@ class PermutationBatch(Struct, frozen=True):
 
     lengths: Integers
     groups: Integers
-    """From 0 within a row; -1 for a sample that does not vote."""
+    """From 0 within a row; -1 for a sample that does not vote. A live vote lets abstentions win where
+    they far outnumber the answers, which these arrays leave out."""
     finished: NDArray[np.bool_]
     counts: Integers
     """How many samples each row has."""
@@ -36,7 +38,7 @@ def batch_of(dealt: Sequence[Permutation], depth: int) -> PermutationBatch:
             for sample in [deal.samples[index]]
             for value in (
                 sample.tokens,
-                seen.setdefault(deal.groups[index], len(seen) - 1),
+                -1 if sample.answer == ABSTAINED else seen.setdefault(deal.groups[index], len(seen) - 1),
                 sample.end == "finished",
             )
         ]

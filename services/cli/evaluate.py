@@ -1,11 +1,33 @@
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from thinkrate.router.engines.settings import EngineSettings
+from thinkrate.router.learning.settings import Whereabouts
 from thinkrate.router.settings import Effort
 from thinkrate.services.server.settings import section
+
+
+@dataclass(frozen=True, kw_only=True)
+class RouterOptions:
+    vote_on: list[Literal["tools", "json", "prose"]] = field(default_factory=list)
+    """Kinds of query on which `auto` may buy more than one sample, beside those with a comparable answer."""
+    max_samples: int | None = None
+    """The most samples of one request."""
+    max_budget: int | None = None
+    """The same as --budget."""
+    task: str | None = None
+    """Rules for tasks by name: [task.NAME] tables in the TOML file, or else JSON."""
+    cascade: str | None = None
+    """Cascades by name, whose prices replace those in the traces."""
+    prompt_price: float | None = None
+    """What you pay for a million prompt tokens."""
+    completion_price: float | None = None
+    """What you pay for a million completion tokens."""
+    currency: str = "USD"
+    """The currency of the prices."""
 
 
 def evaluate(
@@ -14,23 +36,27 @@ def evaluate(
     *,
     policy: Path | None = None,
     folds: int | None = None,
-    repeats: int = 64,
+    repeats: int | None = None,
     episodes: Path | None = None,
     json: Path | None = None,
     report: Path | None = None,
     budget: int | None = None,
     effort: Annotated[list[Effort] | None, Parameter(negative=())] = None,
+    match: Annotated[list[str] | None, Parameter(negative=())] = None,
     price: Annotated[list[float] | None, Parameter(negative=())] = None,
     wait_price: float = 0.0,
     mean_tokens: Annotated[list[float] | None, Parameter(negative=())] = None,
+    sweep: bool = False,
     bounds: Annotated[tuple[int, int] | None, Parameter(negative=())] = None,
     judge: str | None = None,
     judged: int = 100,
     workers: int | None = None,
     details: bool = False,
-    engines: Annotated[EngineSettings | None, section("The judge's engine")] = None,
+    router: Annotated[RouterOptions | None, section("The router, as `serve` would be told")] = None,
+    engines: Annotated[EngineSettings | None, section("The kind of engine, and the judge's")] = None,
+    where: Annotated[Whereabouts | None, section("Versions")] = None,
 ) -> None:
-    """Replay a policy beside every fixed strategy, and say what it saves.
+    """Replay a policy as it would be served, beside fixed strategies, and say which setting to use.
 
     Parameters
     ----------
@@ -41,9 +67,9 @@ def evaluate(
     folds
         Cross-validate: train on all but one of this many folds, and score that one, in turn.
     repeats
-        How many orders each question's samples are dealt in.
+        How many times each question is served, with its samples reshuffled. By default from 4 to 64.
     episodes
-        Write every episode of the policy to this file, one a line.
+        Write every episode of the policy to this file, one a line. It implies --sweep and 64 repeats.
     json
         Write all results to this file.
     report
@@ -51,13 +77,17 @@ def evaluate(
     budget
         A hard cap on each query's completion tokens, for every strategy.
     effort
-        Score this effort. With no effort, price or mean tokens, every position of the knob is scored.
+        Score this effort. With no effort, match, price or mean tokens, all efforts and two matches are.
+    match
+        Score the setting that matches a vote, such as vote:8.
     price
         Score this price: the accuracy (0 to 1) that a typical sample's tokens must buy.
     wait_price
         With a price: the accuracy that waiting as long as a typical sample takes must buy.
     mean_tokens
-        Score the position of the knob that aims to spend this many tokens a query.
+        Score a router that holds the mean query to this many tokens.
+    sweep
+        Also score the policy's whole curve of prices, for the report and the dashboard.
     bounds
         The least and most tokens of a query that count as under control.
     judge
@@ -65,16 +95,20 @@ def evaluate(
     judged
         The most wrong responses that the judge reads.
     workers
-        Processes to replay in. By default one a core, up to 8.
+        Processes to replay in. By default as many as the work is worth, up to one a core.
     details
-        Print every table for each model and data set too.
+        Print every setting and metric, for each model and data set.
     """
-    from thinkrate.services import python
-    from thinkrate.services.cli.evaluation_tables import print_evaluation
-    from thinkrate.services.cli.progress import engine_errors_plainly, stages
+    from thinkrate.router.learning.publishing import publish_evaluation
+    from thinkrate.services.cli.evaluation_screen import print_advice, print_screen
+    from thinkrate.services.cli.evaluation_tables import print_details
+    from thinkrate.services.cli.progress import QUIET_SECONDS, engine_errors_plainly, stages
+    from thinkrate.services.python.replaying import evaluate as replay
 
-    with engine_errors_plainly(), stages() as progress:
-        evaluation = python.evaluate(
+    served = asdict(router or RouterOptions())
+    caps = [cap for cap in (budget, served.pop("max_budget")) if cap is not None]
+    with engine_errors_plainly(), stages(QUIET_SECONDS) as progress:
+        evaluation = replay(
             traces,
             policy,
             episodes=episodes,
@@ -86,12 +120,21 @@ def evaluate(
             progress=progress,
             folds=folds,
             repeats=repeats,
-            budget=budget,
+            budget=min(caps, default=None),
+            matches=match or (),
+            engine=engines and engines.engine,
             efforts=effort or (),
             prices=price or (),
             wait_price=wait_price,
             mean_tokens=mean_tokens or (),
+            sweep=sweep,
             bounds=bounds,
             workers=workers,
+            **served,
         )
-    print_evaluation(evaluation, details=details)
+    if details:
+        print_details(evaluation)
+    print_screen(evaluation)
+    if kept := publish_evaluation(evaluation, where or Whereabouts()):
+        print(kept)
+    print_advice(evaluation, traces, policy)

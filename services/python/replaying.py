@@ -6,6 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record
 from thinkrate.policies.catalog import strategy_from
@@ -86,6 +88,9 @@ def evaluate(
 
     `options` are the fields of `Protocol`. `judge` names a model on `upstream`, to measure underthinking.
     """
+    for name in ("cascade", "task"):
+        if isinstance(options.get(name), Mapping):
+            options[name] = msgspec.json.encode(options[name]).decode()
     protocol, sources, own = settings_of(Protocol, options), _sources(traces), _strategies(strategies or {})
     trainer = None
     if protocol.folds is None:

@@ -1,5 +1,6 @@
 import itertools
 from collections import defaultdict
+from pathlib import Path
 from statistics import fmean
 
 import pytest
@@ -8,10 +9,12 @@ from pytest import approx
 
 from tests.support.traces import made_up_traces, read_lines, write_lines
 from tests.support.wire import MODEL, Say
+from thinkrate.policies.episode import Outcome, finish
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.offline.training import run as training
 from thinkrate.services.python import InputError, evaluate, load_evaluation
 
+FORMATS = Path(__file__).parents[1] / "formats"
 ONE_SETTING = {"efforts": ["medium"], "repeats": 4, "workers": 1}
 
 
@@ -109,10 +112,10 @@ def test_each_model_and_data_set_has_a_slice_that_says_what_it_measures(tmp_path
     ]
 
 
-def test_workers_do_not_change_the_result(traces, monkeypatch):
-    alone = evaluate(traces, **ONE_SETTING)
-    monkeypatch.setattr("thinkrate.router.offline.evaluation.run.TRIAL_EPISODES", 64)
-    assert evaluate(traces, **ONE_SETTING | {"workers": 2}) == alone
+def test_workers_do_not_change_the_result(traces):
+    options = ONE_SETTING | {"efforts": ["low", "medium", "high"]}
+    alone = evaluate(traces, **options)
+    assert evaluate(traces, **options | {"workers": 2}) == alone
 
 
 def test_each_fold_is_scored_by_a_policy_that_never_saw_it(traces, tmp_path, monkeypatch):
@@ -166,6 +169,10 @@ def test_a_failed_run_leaves_earlier_output_whole(traces, tmp_path):
         (made_up_traces(5), {"repeats": 0}, "`repeats` is 0"),
         (made_up_traces(5), {"prices": [float("nan")]}, "`price` is nan"),
         (made_up_traces(5), {"efforts": ["most"]}, "Unknown effort"),
+        (made_up_traces(5), {"matches": ["8"]}, "must be like vote:8"),
+        (made_up_traces(5), {"engine": "steam"}, "Unknown engine 'steam'"),
+        (made_up_traces(5), {"prompt_price": -1}, "`prompt_price` is -1"),
+        ([t | {"request": {"top_p": 9}} for t in made_up_traces(5)], {}, "would refuse question 'q0'"),
     ],
 )
 def test_what_cannot_be_evaluated_is_said_plainly(tmp_path, rows, options, message):
@@ -197,4 +204,35 @@ def test_a_policy_that_is_scored_on_its_own_file_is_said_to_be_flattered(traces,
     assert not caplog.text
     own = replace(shipped, card=replace(shipped.card, sources=[traces.name]))
     evaluate(traces, own, prices=0.01, repeats=1, workers=1)
-    assert f"was trained on {traces.name}" in caplog.text
+    assert "was trained on 100% of these questions" in caplog.text
+
+
+def test_holding_fewer_permutations_at_a_time_changes_no_fixed_strategy(traces, monkeypatch):
+    whole = evaluate(traces, **ONE_SETTING).slices[0]
+    monkeypatch.setattr("thinkrate.router.offline.evaluation.trials.BLOCK", 120)
+    blocks = evaluate(traces, **ONE_SETTING).slices[0]
+    for ours, theirs in zip(whole.points("vote"), blocks.points("vote"), strict=True):
+        assert (*figures(ours), ours.rmse) == approx((*figures(theirs), theirs.rmse))
+
+
+def test_a_custom_strategy_is_replayed_beside_the_fixed_ones(tmp_path):
+    class Longest:
+        def run(self, episode):
+            yield from finish(*(episode.start() for _ in range(4)))
+            return Outcome(episode.settled[-1], "the longest")
+
+    part = evaluate(alike(tmp_path, FOUR), strategies={"longest": Longest()}, **ONE_SETTING).slices[0]
+    assert figures(point(part, "longest", "longest")) == (1, 100, 40)
+    assert "longest" in [rival.strategy for rival in part.comparisons[0].rivals]
+
+
+def test_both_formats_open(tmp_path):
+    old, new = (load_evaluation(FORMATS / f"evaluation-{version}.json") for version in (1, 2))
+    assert (old.date, old.advice, old.slices[0].points("auto")[0].cost) == (None, None, None)
+    assert {"single_tokens", "medium_accuracy"} <= old.metrics().keys()
+    assert (new.currency, new.models, [tier.name for tier in new.slices[0].tiers]) == (
+        "USD",
+        ["main"],
+        ["small", "large"],
+    )
+    assert new.metrics()["single_cost"] == approx(new.slices[0].points("tier")[-1].cost.value)

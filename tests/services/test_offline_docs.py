@@ -46,7 +46,8 @@ def test_the_commands(folder, wire):
     )
 
     printed = shell("docs/evaluating.md", wire)
-    assert printed.splitlines()[-1] == load_evaluation(folder / "results.json").summary
+    evaluation = load_evaluation(folder / "results.json")
+    assert evaluation.summary in printed and printed.endswith(f"{evaluation.advice.options}\n")
     for word in ("best_of_n", "at equal budgets", "control", "RMSE", "pass@k", "Scaling", "AUC"):
         assert word in printed
     assert (folder / "report.html").exists()

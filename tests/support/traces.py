@@ -32,3 +32,31 @@ def made_up_traces(count=40, samples=12):
 def thinkrate(*arguments, folder=None):
     command = [PROGRAMS / "thinkrate", *map(str, arguments)]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+
+
+TIERS = [
+    {"name": "small", "model": "s", "prompt_price": 0.1, "completion_price": 0.4},
+    {"name": "large", "model": "l", "prompt_price": 2.5, "completion_price": 10},
+]
+
+
+def made_up_cascade(count=200, tiers=TIERS, rights=(0.97, 0.97), samples=(3, 1)):
+    """Each tier is right at its own rate, and its mistakes are scattered."""
+    rng = Random(0)
+
+    def sample(tier, right):
+        answer = 1 if rng.random() < right else rng.randint(2, 10**6)
+        return {"answer": answer, "tokens": rng.randint(150, 250), "prompt_tokens": 60, "tier": tier["name"]}
+
+    return [
+        {
+            "id": f"q{n}",
+            "model": "main",
+            "answer": 1,
+            "tiers": tiers,
+            "samples": [
+                sample(*own) for *own, times in zip(tiers, rights, samples, strict=True) for _ in range(times)
+            ],
+        }
+        for n in range(count)
+    ]

@@ -1,97 +1,115 @@
 """Sum replayed scores up as curves, comparisons at equal budgets, and one line."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from thinkrate.estimators.stats import metrics
-from thinkrate.estimators.stats.frontier import Floats, accuracy_at, interval, tokens_for, tokens_no_slower
+from thinkrate.estimators.stats.frontier import (
+    Floats,
+    accuracy_at,
+    interval,
+    tokens_for,
+    tokens_no_slower,
+    unbeaten,
+)
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.router.offline.evaluation.protocol import Protocol
 from thinkrate.router.offline.evaluation.scorecard import (
+    AUTO,
+    BEST,
+    SINGLE,
     Bin,
     Calibration,
     Comparison,
     Curve,
-    Measure,
     Point,
     Rival,
     Slice,
+    TierUse,
 )
-from thinkrate.router.offline.evaluation.trials import (
-    AFTER,
-    BEFORE,
-    DIFFERS,
-    WRONG,
-    Scores,
-)
-from thinkrate.router.replay.bench import ACCURACY, SAMPLES, TOKENS, WAIT, resampled
+from thinkrate.router.offline.evaluation.trials import AFTER, BEFORE, DIFFERS, WRONG, Column, Conduct, Scores
+from thinkrate.router.replay.bench import ACCURACY, COST, SAMPLES, TOKENS, WAIT, resampled
 from thinkrate.router.replay.datasets import Question
 
-AUTO, BEST = "auto", "best"
-MEASURES: dict[Measure, str] = {
-    "accuracy": "accuracy",
-    "agreement": "agreement with a deep vote",
-    "mixed": "accuracy (agreement with a deep vote where there is no label)",
-}
+WITHOUT = "without"
+"""Stands for the strategy in the columns where a cascade does without one tier."""
+EARNED_COST, EARNED_ACCURACY = 0.02, 0.002
+"""A tier earns its place if the cascade without it costs this share more, or loses this much accuracy."""
+FREE = 1e-12
 
 
-class Column(Struct, frozen=True):
-    """One of the settings in `Scores`."""
+class Layout(Struct, frozen=True):
+    """What the settings in `Scores` are. The first is the featured one."""
 
-    strategy: str
-    setting: str
-    parameters: dict[str, str | int | float | bool]
-    target: float | None
-    """The tokens that it was asked to spend, if any."""
-    bounds: tuple[float, float] | None
+    columns: Sequence[Column]
+    options: Mapping[str, str | None]
+    """What serves each of the policy's settings."""
+    protocol: Protocol
 
 
 def score_slice(
     names: tuple[str | None, str | None],
     questions: Sequence[Question],
     scores: Scores,
-    columns: Sequence[Column],
-    featured: str,
+    conduct: Sequence[Conduct],
+    layout: Layout,
 ) -> Slice:
-    means = resampled(scores.means, questions)
-    places: dict[str, list[int]] = {}
-    for place in np.argsort(means[0, :, TOKENS], kind="stable").tolist():
-        places.setdefault(columns[place].strategy, []).append(place)
-    places = {column.strategy: places[column.strategy] for column in columns}
+    means, columns = resampled(scores.means, questions), layout.columns
+    places: dict[str, list[int]] = {column.strategy: [] for column in columns}
+    for place in np.argsort(means[0, :, COST], kind="stable").tolist():
+        places[columns[place].strategy].append(place)
+    without, single = sorted(places.pop(WITHOUT, ())), places[SINGLE][0]
+    if "race" in places:  # There are dozens, and most are worse than another in every way.
+        places["race"] = _unbeaten(means, places["race"], COST, WAIT)
     curves = [
-        _curve(strategy, [_point(columns[p], means[:, p], scores.tokens[:, p].astype(float)) for p in own])
-        for strategy, own in places.items()
+        _curve(name, [_point(layout, p, means[:, p], means[:, single], scores.tokens[:, p]) for p in own])
+        for name, own in places.items()
     ]
-    fixed = {name: [*places["single"], *own] for name, own in places.items() if name != AUTO}
-    fixed[BEST] = [place for place, column in enumerate(columns) if column.strategy != AUTO]
+    fixed = {name: [single, *own] for name, own in places.items() if name != AUTO}
+    fixed[BEST] = sorted({place for own in fixed.values() for place in own})
+    rivals = {name: means[:, _unbeaten(means, own, COST)] for name, own in fixed.items()}
     comparisons = [
-        Comparison(
-            columns[p].setting, [_rival(name, means[:, p], means[:, own]) for name, own in fixed.items()]
-        )
+        Comparison(columns[p].setting, [_rival(name, means[:, p], theirs) for name, theirs in rivals.items()])
         for p in places[AUTO]
     ]
-    labelled = sum(question.labelled for question in questions)
-    measure: Measure = "accuracy" if labelled == len(questions) else "mixed" if labelled else "agreement"
-    shown = [comparison.setting for comparison in comparisons].index(featured)
-    no_slower = _saving_no_slower(means[:, places[AUTO][shown]], means[:, fixed[BEST]])
-    summary = _summary(curves[0].points[shown], comparisons[shown], no_slower, measure)
-    return Slice(
+    unlabelled = [question for question in questions if not question.labelled]
+    alone = all(question.is_cascade and len(question.reference) == 1 for question in unlabelled)
+    requests, gated = scores.tokens[:, 0].size, sum((own.gated for own in conduct), Counter[str]())
+    part = Slice(
         *names,
         len(questions),
-        labelled,
-        measure,
-        summary,
+        len(questions) - len(unlabelled),
+        "accuracy" if not unlabelled else "mixed" if len(unlabelled) < len(questions) else "agreement",
+        "",
         curves,
         comparisons,
-        _pass_at_k(questions),
-        _calibration(scores.forecasts.reshape(-1, 4).astype(float)),
-        saving_no_slower=no_slower,
+        {} if unlabelled or without else _pass_at_k(questions),
+        _calibration(np.reshape([row for own in conduct for row in own.forecasts], (-1, 4))),
+        saving_no_slower=_saving_no_slower(means[:, 0], means[:, _unbeaten(means, fixed[BEST], COST, WAIT)]),
+        referee=None if not unlabelled else "reference" if alone else "held-out vote",
+        gated={reason: count / requests for reason, count in gated.most_common()},
+        tiers=list(_tiers(questions[0], conduct, requests, means[:, 0], means[:, without])),
+    )
+    return replace(
+        part, summary=_summary(part, places[AUTO].index(0), priced=questions[0].context.tiers[-1].priced)
     )
 
 
-def _point(column: Column, means: Floats, generated: Floats) -> Point:
-    target = column.target or max(1.0, float(means[0, TOKENS]))
+def _unbeaten(means: Floats, places: Sequence[int], *costs: int) -> list[int]:
+    own = means[0, places]
+    return [places[place] for place in unbeaten(np.column_stack([-own[:, ACCURACY], own[:, costs]]))]
+
+
+def _point(
+    layout: Layout, place: int, means: Floats, single: Floats, generated: NDArray[np.float32]
+) -> Point:
+    column, protocol, tokens = layout.columns[place], layout.protocol, generated.astype(float)
+    target = float(column.parameters.get("mean_tokens") or protocol.budget or max(1.0, means[0, TOKENS]))
     return Point(
         column.setting,
         column.parameters,
@@ -99,10 +117,13 @@ def _point(column: Column, means: Floats, generated: Floats) -> Point:
         interval(means[:, TOKENS]),
         interval(means[:, WAIT]),
         float(means[0, SAMPLES]),
-        float(target),
-        metrics.control(generated, *(column.bounds or (0, target))),
-        metrics.mean_deviation(generated, target),
-        metrics.rmse(generated, target),
+        target,
+        metrics.control(tokens, *(protocol.bounds or (0, target))),
+        metrics.mean_deviation(tokens, target),
+        metrics.rmse(tokens, target),
+        interval(means[:, COST]),
+        interval(means[:, ACCURACY] - single[:, ACCURACY]),
+        layout.options[column.setting] if column.strategy == AUTO else None,
     )
 
 
@@ -111,10 +132,15 @@ def _curve(strategy: str, points: list[Point]) -> Curve:
     return Curve(strategy, points, slope)
 
 
+def _relative_cost(ours: Floats, theirs: Floats) -> Floats:
+    relative: Floats = theirs[..., COST].clip(FREE) / ours[:, [COST]].clip(FREE)
+    return relative
+
+
 def _rival(strategy: str, ours: Floats, theirs: Floats) -> Rival:
-    tokens, accuracy = theirs[..., TOKENS], theirs[..., ACCURACY]
-    reached = accuracy_at(tokens, accuracy, ours[:, TOKENS])
-    saving = np.maximum(tokens_for(tokens, accuracy, ours[:, ACCURACY]), 1) / np.maximum(ours[:, TOKENS], 1)
+    cost, accuracy = _relative_cost(ours, theirs), theirs[..., ACCURACY]
+    reached = accuracy_at(cost, accuracy, np.ones(len(cost)))
+    saving = tokens_for(cost, accuracy, ours[:, ACCURACY])
     reaches = bool(accuracy[0].max() >= ours[0, ACCURACY] - 1e-9)
     return Rival(
         strategy, interval(reached), interval(ours[:, ACCURACY] - reached), interval(saving), reaches
@@ -122,21 +148,47 @@ def _rival(strategy: str, ours: Floats, theirs: Floats) -> Rival:
 
 
 def _saving_no_slower(ours: Floats, theirs: Floats) -> Interval | None:
-    """A resample in which no mix keeps up counts as needing the dearest setting's tokens."""
-    tokens = theirs[..., TOKENS]
+    """A resample in which no mix keeps up counts as needing the dearest setting's cost."""
+    cost = _relative_cost(ours, theirs)
     needed = tokens_no_slower(
-        tokens, theirs[..., ACCURACY], theirs[..., WAIT], ours[:, ACCURACY], ours[:, WAIT]
+        cost, theirs[..., ACCURACY], theirs[..., WAIT], ours[:, ACCURACY], ours[:, WAIT]
     )
-    if np.isinf(needed[0]):
-        return None
-    return interval(np.minimum(needed, tokens.max(axis=1)).clip(1) / ours[:, TOKENS].clip(1))
+    return None if np.isinf(needed[0]) else interval(np.minimum(needed, cost.max(axis=1)))
 
 
-def _summary(point: Point, comparison: Comparison, no_slower: Interval | None, measure: Measure) -> str:
-    rivals = {rival.strategy: rival for rival in comparison.rivals}
+def _tiers(
+    question: Question, conduct: Sequence[Conduct], requests: int, ours: Floats, without: Floats
+) -> Iterator[TierUse]:
+    for place, tier in enumerate(question.context.tiers if question.is_cascade else ()):
+        called, answered = (
+            sum(getattr(own, name)[place] for own in conduct) for name in ("called", "answered")
+        )
+        use = TierUse(tier.name, tier.model, called / requests, answered / requests)
+        if place < without.shape[1]:
+            cost = interval(_relative_cost(ours, without)[:, place])
+            gain = interval(without[:, place, ACCURACY] - ours[:, ACCURACY])
+            earns = cost.value > 1 + EARNED_COST or gain.value < -EARNED_ACCURACY
+            use = replace(use, cost_without=cost, gain_without=gain, earns=earns)
+        yield use
+
+
+def _summary(part: Slice, shown: int, *, priced: bool) -> str:
+    point, [single], spend = part.points(AUTO)[shown], part.points(SINGLE), "cost" if priced else "tokens"
+    rivals = {rival.strategy: rival for rival in part.comparisons[shown].rivals}
+    opening = f"At {point.setting} the policy has {point.accuracy.value:.1%} {part.noun}"
+    if part.tiers and part.referee == "reference" and not part.labelled:
+        return f"{opening} with {part.tiers[-1].name}, for {point.spend / single.spend:.2f}x its {spend}."
+    if part.tiers:
+        return (
+            f"{opening} against {single.accuracy.value:.1%} for {part.tiers[-1].name} alone, "
+            f"for {point.spend / single.spend:.2f}x its {spend}."
+        )
+    opening += f" for {point.tokens.value:,.0f} tokens a query"
+    if "vote" not in rivals:
+        return f"{opening}."
 
     def times(saving: Interval) -> str:
-        return f"{saving.value:.2f}x the tokens ({saving.low:.2f} to {saving.high:.2f})"
+        return f"{saving.value:.2f}x the {spend} ({saving.low:.2f} to {saving.high:.2f})"
 
     def needs(rival: Rival) -> str:
         return (
@@ -145,10 +197,10 @@ def _summary(point: Point, comparison: Comparison, no_slower: Interval | None, m
             else f"falls short, and peaks at {times(rival.saving)}"
         )
 
+    no_slower = part.saving_no_slower
     as_soon = "and is slower" if no_slower is None else f"or {times(no_slower)} to answer as soon"
     return (
-        f"At {point.setting} the policy has {point.accuracy.value:.1%} {MEASURES[measure]} for "
-        f"{point.tokens.value:,.0f} tokens a query: to match it, a fixed vote {needs(rivals['vote'])}; "
+        f"{opening}: to match it, a fixed vote {needs(rivals['vote'])}; "
         f"the best fixed strategy {needs(rivals[BEST])}{f', {as_soon}' if rivals[BEST].reaches else ''}."
     )
 

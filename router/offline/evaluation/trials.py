@@ -1,7 +1,9 @@
-"""Replay a policy and the fixed strategies on a batch of questions. One batch is one worker's task."""
+"""One worker's task: replay some of a policy's settings, and the fixed strategies, on one fold."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -9,93 +11,180 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
-from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
+from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import decode_policy
+from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
+from thinkrate.router.offline.evaluation.scorecard import AUTO, BEST, SINGLE, TIER, ParameterValues
+from thinkrate.router.offline.evaluation.traffic import Traffic, gate_reason, queries_for
+from thinkrate.router.plan import Plan
 from thinkrate.router.replay.baselines import baselines, result_of
-from thinkrate.router.replay.bench import TOKENS, Bench, rare_collections
-from thinkrate.router.replay.datasets import Question
-from thinkrate.router.replay.driver import Permutation, replay
+from thinkrate.router.replay.bench import COLUMNS, TOKENS, Bench, rare_collections
+from thinkrate.router.replay.datasets import Question, permutations
+from thinkrate.router.replay.driver import Permutation
+from thinkrate.router.replay.grading import agreement_with_others
+from thinkrate.router.settings import RoutingSettings
 
+BLOCK = 16_384
+"""Permutations that are held in memory at a time."""
 BEFORE, AFTER, DIFFERS, WRONG = range(4)
 
 
+class Column(Struct, frozen=True):
+    """One setting of one strategy."""
+
+    strategy: str
+    setting: str
+    parameters: ParameterValues
+
+
 class Trial(Struct, frozen=True, kw_only=True):
-    policy: bytes = b""
-    sweep: dict[str, CostWeights] = {}
-    """By the name of the setting."""
-    featured: str
-    """The setting whose forecasts are kept."""
-    questions: Sequence[Question] = ()
+    policy: bytes
+    protocol: Protocol
+    questions: Sequence[Question]
+    settings: Sequence[Setting]
+    leading: bool
+    """Whether it begins with the featured setting, and so also replays the fixed strategies."""
     repeats: int
     depth: int
+    """The most samples of the reference that a request can be given."""
     arms: Sequence[str]
-    """The recorded strategies to score."""
     strategies: Mapping[str, Strategy]
-    budget: int | None
     episodes: bool
 
 
 class Scores(Struct, frozen=True):
-    """By question. The settings are the policy's, the baselines, recorded arms and custom strategies."""
+    """By question, and then by setting."""
 
     means: Floats
-    """By setting: the bench's `COLUMNS`."""
+    """The bench's `COLUMNS`."""
     tokens: NDArray[np.float32]
-    """By setting and repeat."""
-    forecasts: NDArray[np.float32]
-    """By repeat: difficulty BEFORE and AFTER sampling, and whether the last sample DIFFERS or is WRONG."""
+    """By repeat."""
 
 
-def run_trial(trial: Trial) -> tuple[Scores, bytes]:
-    """The scores and, if they were asked for, the policy's episodes as lines of JSON."""
-    policy, limits = decode_policy(trial.policy, "the policy"), Limits(budget=trial.budget)
-    bench = Bench(trial.questions, trial.repeats)
-    dealt, shape = bench.permutations, (len(trial.questions), trial.repeats)
-    tables, after, lines = [], [], []
-    with rare_collections():
-        for setting, weights in trial.sweep.items():
-            episodes = list(replay(policy.auto(weights, trial.depth), dealt, limits))
-            tables.append(bench.score(episodes))
-            if setting == trial.featured:
-                after = list(map(_forecast, episodes, dealt))
-            if trial.episodes:
-                lines.append(_lines(setting, trial, episodes, dealt))
-        tables += [bench.baseline(baseline, trial.budget) for baseline in baselines(trial.depth)]
-        tables += [bench.recorded(arm, trial.budget) for arm in trial.arms]
-        tables += [bench.play(strategy, limits) for strategy in trial.strategies.values()]
-    forecasts = np.empty((*shape, 4), np.float32)
-    forecasts[:, :, AFTER] = np.reshape(after, shape)
-    for row, question in enumerate(trial.questions):
-        last = [deal.order[-1] for deal in dealt[row * trial.repeats : (row + 1) * trial.repeats]]
-        forecasts[row, :, BEFORE] = policy.difficulty(question.context)
-        forecasts[row, :, DIFFERS] = ~np.array(question.agrees)[last]
-        forecasts[row, :, WRONG] = ~np.array(question.correct)[last] if question.labelled else np.nan
-    table = np.stack(tables, axis=1)
-    return Scores(table.mean(axis=2), table[..., TOKENS].astype(np.float32), forecasts), b"".join(lines)
+class Conduct(Struct, frozen=True):
+    """How the featured setting treated one question, over its repeats."""
+
+    forecasts: list[tuple[float, float, float, float]] = []
+    """Difficulty BEFORE and AFTER sampling, and whether an unseen sample DIFFERS or is WRONG."""
+    gated: Counter[str] = msgspec.field(default_factory=Counter)
+    """Why the router did not compare samples."""
+    called: Counter[int] = msgspec.field(default_factory=Counter)
+    answered: Counter[int] = msgspec.field(default_factory=Counter)
+    """Both are by tier."""
 
 
-def _forecast(episode: Episode, deal: Permutation) -> float:
-    """The receipt's difficulty, unless the episode saw the very sample that it is to be tested on."""
-    difficulty = episode.outcome.difficulty if episode.outcome else None
-    return math.nan if difficulty is None or len(episode.ledger.calls) == len(deal.order) else difficulty
+class TrialResult(Struct, frozen=True):
+    served: Scores
+    fixed: Scores | None
+    conduct: list[Conduct]
+    lines: bytes
+    """The policy's episodes as JSON, if they were asked for."""
 
 
-def _lines(setting: str, trial: Trial, episodes: Sequence[Episode], dealt: Sequence[Permutation]) -> bytes:
-    lines = []
-    for number, (episode, deal) in enumerate(zip(episodes, dealt, strict=True)):
-        question, chosen = trial.questions[number // trial.repeats], result_of(episode)[-1]
-        calls = [(c.spec.arm or deal.order[c.index], c.start, c.tokens) for c in episode.ledger.calls]
-        lines.append(
-            {
-                "setting": setting,
-                "model": question.model,
-                "dataset": question.dataset,
-                "id": question.record.id,
-                "repeat": number % trial.repeats,
-                "calls": calls,
-                "chosen": None if chosen < 0 else calls[chosen][0],
-            }
+@rare_collections()
+def run_trial(trial: Trial, tick: Callable[[int], None] = lambda _: None) -> TrialResult:
+    """`tick` is told of each further count of episodes."""
+    policy, questions = decode_policy(trial.policy, "the policy"), trial.questions
+    queries = queries_for(questions, policy, trial.protocol)
+    most = (
+        (trial.protocol.max_samples or RoutingSettings.max_samples)
+        if questions[0].is_cascade
+        else trial.depth
+    )
+    routers = [Traffic(policy, trial.protocol, setting, most) for setting in trial.settings]
+    rivals = list(fixed_strategies(trial)) if trial.leading else []
+    served, fixed = (_empty(trial, len(own)) for own in (routers, rivals))
+    watcher, lines, step = _Watcher(policy, questions), [], max(1, BLOCK // len(questions))
+    for first in range(0, trial.repeats, step):
+        count = min(step, trial.repeats - first)
+        bench = Bench(questions, count, orders=permutations(questions, count, first=first, hold_out=True))
+        for place, (setting, router) in enumerate(zip(trial.settings, routers, strict=True)):
+            table, written = np.empty((len(bench.permutations), len(COLUMNS))), {}
+            for row, plan, episode in router.serve(bench, queries):
+                table[row] = bench.row(row, episode)
+                if trial.leading and place == 0:
+                    watcher.watch(row // count, bench.permutations[row], plan, episode)
+                if trial.episodes and setting.without is None:
+                    written[row] = _line(setting, questions[row // count], bench.permutations[row], episode)
+            _add(served, place, first, table.reshape(len(questions), count, -1))
+            lines += [written[row] for row in sorted(written)]
+            tick(len(table))
+        for place, (_, score) in enumerate(rivals):
+            _add(fixed, place, first, score(bench))
+    return TrialResult(served, fixed if trial.leading else None, watcher.conduct, b"".join(lines))
+
+
+def fixed_strategies(trial: Trial) -> Iterator[tuple[Column, Callable[[Bench], Floats]]]:
+    """The rivals, each with the way to score it. The first is one sample of the reference."""
+    budget, tiers = trial.protocol.budget, trial.questions[0].context.tiers
+    limits, own = Limits(budget=budget), baselines(trial.depth)[: None if trial.depth > 1 else 1]
+    for name, given in own:
+        label = ", ".join(f"{key} {value}" for key, value in given.items() if key != "wait")
+        yield (
+            Column(name, label or "samples 1", {**given}),
+            partial(Bench.baseline, baseline=(name, given), budget=budget),
         )
-    return msgspec.json.Encoder().encode_lines(lines)
+    for place, tier in enumerate(tiers if len(tiers) > 1 else ()):
+        yield Column(TIER, tier.name, {"tier": tier.name}), partial(Bench.tier, place=place, limits=limits)
+    taken = {AUTO, BEST, SINGLE, TIER, *(name for name, _ in own)}
+    for arm in trial.arms:
+        name = arm.partition(":")[0]
+        column = Column(f"recorded {name}" if name in taken else name, arm, {"arm": arm})
+        yield column, partial(Bench.recorded, arm=arm, budget=budget)
+    taken |= {arm.partition(":")[0] for arm in trial.arms}
+    for name, strategy in trial.strategies.items():
+        column = Column(f"custom {name}" if name in taken else name, name, {"custom": name})
+        yield column, partial(Bench.play, strategy=strategy, limits=limits)
+
+
+class _Watcher:
+    def __init__(self, policy: Policy, questions: Sequence[Question]) -> None:
+        self.conduct = [Conduct() for _ in questions]
+        self._policy, self._questions = policy, questions
+        self._known: dict[int, tuple[float, list[float]]] = {}
+
+    def watch(self, number: int, dealt: Permutation, plan: Plan, episode: Episode) -> None:
+        question, own, calls = self._questions[number], self.conduct[number], episode.ledger.calls
+        tiers, chosen = len(question.by_tier), result_of(episode)[-1]
+        own.called.update({call.spec.tier % tiers for call in calls if call.spec.arm is None})
+        if chosen >= 0:
+            own.answered[calls[chosen].spec.tier % tiers] += 1
+        if reason := gate_reason(plan, episode):
+            own.gated[reason] += 1
+        if question.is_cascade:
+            return
+        if number not in self._known:
+            self._known[number] = self._policy.difficulty(question.context), agreement_with_others(question)
+        (before, agreement), last = self._known[number], (dealt.held_out or dealt.order)[-1]
+        after = episode.outcome.difficulty if episode.outcome else None
+        if after is None or (not dealt.held_out and len(calls) == len(dealt.order)):
+            after = math.nan  # It saw the very sample that it would be tested on.
+        wrong = float(not question.correct[last]) if question.labelled else math.nan
+        own.forecasts.append((before, after, float(agreement[last] < 1), wrong))
+
+
+def _empty(trial: Trial, settings: int) -> Scores:
+    shape = len(trial.questions), settings
+    return Scores(np.zeros((*shape, len(COLUMNS))), np.zeros((*shape, trial.repeats), np.float32))
+
+
+def _add(scores: Scores, place: int, first: int, block: Floats) -> None:
+    scores.means[:, place] += block.sum(axis=1) / scores.tokens.shape[-1]
+    scores.tokens[:, place, first : first + block.shape[1]] = block[..., TOKENS]
+
+
+def _line(setting: Setting, question: Question, dealt: Permutation, episode: Episode) -> bytes:
+    made, chosen = episode.ledger.calls, result_of(episode)[-1]
+    calls = [(call.spec.arm or dealt.received(made, call.index), call.start, call.tokens) for call in made]
+    line = {
+        "setting": setting.name,
+        "model": question.model,
+        "dataset": question.dataset,
+        "id": question.record.id,
+        "repeat": dealt.repeat,
+        "calls": calls,
+        "chosen": None if chosen < 0 else calls[chosen][0],
+    }
+    return msgspec.json.encode(line) + b"\n"

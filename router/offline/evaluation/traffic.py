@@ -1,0 +1,145 @@
+"""Recorded questions as traffic to a new router: the planner that `serve` runs, over the replay driver."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import Any
+
+from msgspec.structs import replace
+
+from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Tier
+from thinkrate.policies.episode import Episode
+from thinkrate.policies.policy import Policy
+from thinkrate.router.gate import Verdict
+from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
+from thinkrate.router.operations.mean_spend import MeanSpend
+from thinkrate.router.plan import Plan
+from thinkrate.router.planner import Planner
+from thinkrate.router.query import UNSAFE_FIELDS, Query
+from thinkrate.router.replay.bench import Bench
+from thinkrate.router.replay.datasets import Question
+from thinkrate.router.replay.driver import play, play_together
+from thinkrate.router.settings import RoutingSettings
+
+AT_ONCE = (4, 32)
+"""Requests that are planned before any of them is learned from: at first, and at most."""
+PATIENCE = 16
+"""In between, one more runs at once for so many that have ended."""
+KEPT_OPTIONS = ("comparable", "vote_on", "task", "min_confidence")
+"""The `thinkrate` options that describe a request. The others would overrule the setting being replayed."""
+DROPPED_FIELDS = UNSAFE_FIELDS | {"n", "stream", "stream_options"}
+
+
+def billed_as_served(questions: Sequence[Question], protocol: Protocol) -> list[Question]:
+    """The questions with the operator's prices and kind of engine, so that every strategy is billed alike."""
+    cascades, saves = protocol.routing(Setting(""), 1).cascades, protocol.provider.cancel_saves
+
+    def tiers(question: Question) -> Sequence[Tier]:
+        if not question.is_cascade:
+            return (
+                Tier(question.model, question.model, {}, protocol.prompt_price, protocol.completion_price),
+            )
+        recorded, served = question.context.tiers, cascades.get(question.model, ())
+        if served and [tier.name for tier in served] != [tier.name for tier in recorded]:
+            raise InputError(
+                f"The cascade {question.model!r} was recorded with other tiers than it has now: "
+                f"{', '.join(tier.name for tier in recorded)}. Record it again.",
+                "cascade",
+            )
+        return served or recorded
+
+    return [replace(q, context=replace(q.context, tiers=tiers(q), cancel_saves=saves)) for q in questions]
+
+
+def queries_for(questions: Sequence[Question], policy: Policy, protocol: Protocol) -> list[Query]:
+    """Each question as a client would ask it, in the task that a router would come to put it in."""
+    planner = Planner(policy, protocol.routing(Setting(""), 1))
+    queries = list(map(_query, questions))
+    for query in queries:  # A template is a task only once several prompts have shown it.
+        planner.resolve(query)
+    queries = [planner.resolve(query) for query in queries]
+    for question, query in zip(questions, queries, strict=True):
+        query.tiers = tuple(question.context.tiers) if question.is_cascade else ()
+        query.features = tuple(question.context.features)
+        if not question.has_text:
+            query.comparable_chance = 1.0
+    return queries
+
+
+class Traffic:
+    """One router at one setting. What its tasks learn carries over from each request to the next."""
+
+    def __init__(self, policy: Policy, protocol: Protocol, setting: Setting, samples: int) -> None:
+        self._planner = Planner(policy, protocol.routing(setting, samples), random=Random(0))
+        self._planner.prices = protocol.prompt_price, protocol.completion_price
+        self._setting, self._provider, self._served = setting, protocol.provider, 0
+        self._without = frozenset(() if setting.without is None else (setting.without,))
+        self._mean = None if setting.mean_tokens is None else MeanSpend(setting.mean_tokens)
+
+    def serve(self, bench: Bench, queries: Sequence[Query]) -> Iterator[tuple[int, Plan, Episode]]:
+        """Each of the bench's permutations, by its place: every question once, shuffled, and then again."""
+        rows: list[int] = []
+        for repeat in range(bench.repeats):
+            own = range(repeat, len(bench.permutations), bench.repeats)
+            rows += Random(bench.permutations[repeat].repeat).sample(own, len(own))
+        done = 0
+        while done < len(rows):
+            wave = rows[done : done + min(AT_ONCE[0] + self._served // PATIENCE, AT_ONCE[1])]
+            yield from self._wave(bench, [(row, queries[row // bench.repeats]) for row in wave])
+            done += len(wave)
+
+    def _wave(self, bench: Bench, wave: Sequence[tuple[int, Query]]) -> Iterator[tuple[int, Plan, Episode]]:
+        planner, mean, begun = self._planner, self._mean, []
+        for row, query in wave:
+            dealt, aimed = bench.permutations[row], 1.0
+            plan = planner.plan(query, self._provider, dealt.context.barred | self._without)
+            if self._setting.weights is not None:
+                plan = replace(plan, weights=self._setting.weights)
+            elif mean is not None:
+                aimed = mean.samples(planner.tasks.typical(query.model) or plan.policy.card.typical)
+                plan = replace(plan, weights=plan.policy.weights_for(aimed))
+            episode = dealt.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
+            begun.append((row, query, plan, episode, aimed))
+        play_together(play(episode, bench.permutations[row]) for row, _, _, episode, _ in begun)
+        for row, query, plan, episode, aimed in begun:
+            self._served += 1
+            planner.learn(query, plan, episode, str(self._served))
+            if mean is not None:
+                mean.observe(aimed, bench.billed(row, episode)[0])
+            yield row, plan, episode
+
+
+def gate_reason(plan: Plan, episode: Episode) -> str | None:
+    """Why the router compared no samples of a request, whatever its setting."""
+    calls = episode.ledger.calls
+    unread = plan.tentative and len(calls) == 1 and calls[0].group is None
+    if plan.reason is None and (unread or (len(plan.context.tiers) > 1 and not plan.comparable)):
+        return Verdict.UNLIKELY.value
+    return plan.reason
+
+
+def gated_shares(questions: Sequence[Question], policy: Policy) -> dict[str, float]:
+    """The share of the questions with each `gate_reason`, as a router with its defaults would serve them."""
+    protocol = Protocol()
+    router = Traffic(policy, protocol, Setting(""), RoutingSettings.max_samples)
+    served = router.serve(Bench(questions, 1), queries_for(questions, policy, protocol))
+    reasons = Counter(gate_reason(plan, episode) for _, plan, episode in served)
+    return {reason: count / len(questions) for reason, count in reasons.items() if reason is not None}
+
+
+def _query(question: Question) -> Query:
+    record = question.record
+    body: dict[str, Any] = {k: v for k, v in (record.request or {}).items() if k not in DROPPED_FIELDS}
+    given = body.get("thinkrate")
+    options = {key: given[key] for key in KEPT_OPTIONS if isinstance(given, dict) and key in given}
+    if question.context.greedy and body.get("top_k") != 1:
+        body["temperature"] = 0
+    asked = record.prompt or f"{question.dataset} {record.id}"
+    messages = record.messages or [{"role": "user", "content": asked}]
+    try:
+        return Query.parse(
+            body | {"model": question.model, "messages": messages, "thinkrate": options}, task=record.task
+        )
+    except InputError as error:
+        raise InputError(f"The router would refuse question {record.id!r}: {error}") from None
