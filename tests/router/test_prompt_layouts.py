@@ -187,6 +187,8 @@ DOUBTFUL = {
     ),
     "a decimal or thousands": ("question;answer\nA?;1.250\n", "'1.250' may be .*--decimal-comma"),
     "a fraction": ("question,answer\nHalve 1.,1/2/2027\n", "turned into a date.*--date-answers"),
+    "a date as a number": ("question,answer\nWhat is the date today?,45365\n", "number for a date"),
+    "a narrow column": ("question,answer\nA?,########\n", "spreadsheet's error"),
     "a rounded number": ("question,answer\n2^60?,1.15292E+18\n", "has rounded"),
 }
 
@@ -196,6 +198,22 @@ def test_what_may_be_misread_stops_and_is_named(read, name):
     text, message = DOUBTFUL[name]
     with pytest.raises(InputError, match=f"line 2: .*{message}"):
         read("p.csv", text)
+
+
+@pytest.mark.parametrize(
+    ("message", "fault"),
+    [(said("User.", "Q"), "Write 'user'"), (user(" "), "is empty"), ({"role": "user"}, "is empty")],
+)
+def test_a_request_that_would_ask_nothing_is_refused(message, fault):
+    with pytest.raises(InputError, match=fault):
+        read_prompts([{"body": {"messages": [said("system", "S"), message]}}])
+
+
+def test_what_stands_under_a_table_is_no_prompt(read):
+    table = "question,answer\nA?,1\nB?,2.5\nC?,-1\n"
+    assert len(read("p.csv", f"```csv\n{table}```\n")) == 3
+    with pytest.raises(InputError, match=r"line 5: .*row of totals"):
+        read("p.csv", f"{table}Total,2.5\n")
 
 
 def test_each_doubt_has_an_option_that_settles_it(read):

@@ -1,9 +1,11 @@
 """Conversations as fine-tuning files hold them, made into chat messages and the right reply."""
 
+import re
+import unicodedata
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.prompts.cells import Row, as_json, structure
+from thinkrate.router.offline.prompts.cells import Row, as_json, is_blank, structure
 
 ROLES = {
     **dict.fromkeys(("human", "user"), "user"),
@@ -43,6 +45,18 @@ def split_reply(messages: list[Row]) -> tuple[list[Row], Row | None]:
     if end < len(messages) and all(message["role"] == "system" for message in messages[:end]):
         raise InputError("the conversation has no user's turn before the assistant's.")
     return messages[:end], messages[-1] if end < len(messages) else None
+
+
+def check_messages(messages: list[Any]) -> None:
+    """A chat template drops a turn whose role it does not know, and would leave no question to answer."""
+    turns = [message for message in messages if isinstance(message, dict)]
+    for role in (str(turn.get("role")) for turn in turns):
+        meant = re.sub(r"[^a-z_]", "", unicodedata.normalize("NFKD", role).lower())
+        if meant in ROLES and role != ROLES[meant]:
+            raise InputError(f"a message has the role {role!r}. Write {ROLES[meant]!r}.")
+    last = [turn for turn in turns if turn.get("role") == "user"][-1:] or turns[-1:]
+    if not last or is_blank(last[0].get("content") or None):
+        raise InputError("no prompt: the user's message is empty.")
 
 
 def text_of(message: Row) -> str:

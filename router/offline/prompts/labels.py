@@ -9,6 +9,7 @@ from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.offline.prompts.cells import Row, as_json, spelled
 from thinkrate.router.offline.prompts.conversations import chat_messages, text_of
+from thinkrate.router.offline.prompts.formatting import check_no_error
 
 _BARE = re.compile(r"\S{1,40}|(?:\S{1,20} ){1,3}\S{0,20}[^\s.!?:]")
 """A reply that is no sentence is its own answer."""
@@ -25,8 +26,8 @@ def label_of(value: Any, *, wants_json: bool = False) -> str:
         )
     if isinstance(value, list | dict):
         return as_json(value)
+    check_no_error(label := spelled(value))
     # GSM8K gives a worked solution, and then the answer.
-    label = spelled(value)
     return label if _is_json(label) else label.rpartition("####")[2].strip()
 
 
@@ -47,7 +48,7 @@ def label_in(reply: Any, prompt: str) -> str | None:
         reply = reply.get("tool_calls") or reply.get("function_call") or text_of(reply)
     if not isinstance(reply, str):
         return label_of(reply, wants_json=True)
-    text = split_thinking(reply)[1].strip()
+    check_no_error(text := split_thinking(reply)[1].strip())
     if _is_json(text) or re.search(r"^#### .+\Z", text, re.MULTILINE):
         return label_of(text)
     if _BARE.fullmatch(text) and "\\boxed" not in text and ": " not in text:

@@ -41,6 +41,10 @@ def read_prompts(
     check_leftovers(prompts, reader, graded=graded)
     if table.spreadsheet:
         prompts = list(_as_typed(prompts, columns, table.delimiter))
+        if formatting.is_total(prompts[-1].text, [prompt.answer for prompt in prompts]):
+            raise InputError(
+                f"{prompts[-1].place}: this looks like a row of totals, and no prompt. Delete it."
+            )
     return _distinct(prompts, table.name)
 
 

@@ -14,7 +14,13 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.offline.prompts import names
 from thinkrate.router.offline.prompts.cells import Row, is_blank, spelled, structure
 from thinkrate.router.offline.prompts.choices import Choice, choice_in
-from thinkrate.router.offline.prompts.conversations import chat_messages, chat_tools, split_reply, text_of
+from thinkrate.router.offline.prompts.conversations import (
+    chat_messages,
+    chat_tools,
+    check_messages,
+    split_reply,
+    text_of,
+)
 from thinkrate.router.offline.prompts.labels import first_of, label_in, label_of
 from thinkrate.router.offline.prompts.names import column_key
 
@@ -107,6 +113,7 @@ class RowReader:
         if (name := _first(row, self.ids)) is not None:
             roles[name] = "id"
         body, reply, choice = self._request(row, given, roles)
+        check_messages(body["messages"])
         identity = digest(body["messages"]) if name is None else spelled(row[name])
         prompt = Prompt(identity, body, None, given, place, roles)
         if label is not None:

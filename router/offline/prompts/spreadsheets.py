@@ -26,7 +26,7 @@ def header_score(cells: Sequence[str], header: Collection[str]) -> tuple[int, in
 
 
 def under_header(grid: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, Row]]:
-    """Rows by the names in the first. Empty rows and repeats of the header are skipped."""
+    """Rows by the names in the first. Empty rows, repeats of the header and a code fence are skipped."""
     names: list[str] = []
     keys: list[str] = []
     for place, cells in grid:
@@ -37,7 +37,7 @@ def under_header(grid: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, R
                 f"{place}: {len(cells)} cells under {len(names)} columns. "
                 "Put double quotes around a cell that holds the delimiter."
             )
-        elif any(map(str.strip, cells)) and not _repeats(cells, keys):
+        elif "".join(cells).strip() not in ("", "```") and not _repeats(cells, keys):
             yield place, dict(itertools.zip_longest(names, cells[: len(names)]))
 
 

@@ -103,7 +103,7 @@ def _text(cell: Any) -> str:
             return f"{value * 100:.15g}%"
         if cell.number_format.strip("0") == "" and value == int(value):
             return f"{int(value):0{len(cell.number_format)}}"
-        return f"{value:.15g}" if abs(value) < 1e15 else f"{value:.5E}"
+        return f"{value:.15G}"
     if isinstance(value, datetime.datetime):
         return str(value).removesuffix(" 00:00:00")
     if isinstance(value, datetime.time) and not value.second:
