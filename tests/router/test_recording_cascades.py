@@ -3,6 +3,7 @@ import json
 import pytest
 from aiohttp import web
 
+from tests.support.docs import blocks
 from tests.support.traces import read_lines, thinkrate, write_lines
 from tests.support.wire import PROMPT_TOKENS, Say, boxed
 from thinkrate.router.files.traces import read_traces
@@ -124,3 +125,10 @@ async def test_a_trace_has_the_task_that_serving_gives_it(record, engine, out):
         replies = [await client.ask(text) for text in texts]
     assert {trace.task for trace in read_traces([out])} == {replies[-1].receipt["task"]}
     assert replies[-1].receipt["tier"] in ("small", "large")
+
+
+def test_the_manuals_cascade_runs(engine, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    [code] = blocks("docs/python.md", 'python title="cascade.py"')
+    exec(code.replace("http://127.0.0.1:8000", engine.url), {})
+    assert capsys.readouterr().out.startswith("large 0.000")

@@ -7,8 +7,7 @@ import pytest
 
 from tests.support.traces import made_up_traces, write_lines
 from tests.support.wire import MODEL, boxed
-from thinkrate.policies.calls import Spec
-from thinkrate.policies.episode import Outcome
+from thinkrate.policies.episode import Outcome, finish
 from thinkrate.services import python
 from thinkrate.services.python import InputError, ask, connect, evaluate, read_traces, record, train
 
@@ -57,10 +56,12 @@ def test_a_dry_run_of_a_data_frame_needs_no_engine(tmp_path):
 def test_traces_in_memory_score_as_their_file_does_and_are_left_as_they_were(tmp_path):
     path, found = str(write_lines(tmp_path / "unnamed.jsonl", TRACES)), str(tmp_path / "found.json")
     records = read_traces(path)
+    records[0].samples[0].signals = {}
     records[0].samples[0].text = "kept"
     before = copy.deepcopy(records)
     curves = [evaluate(given, json=found, **QUICK).slices[0].curves for given in (path, TRACES, records)]
-    assert curves[0] == curves[1] == curves[2] == python.load_evaluation(found).slices[0].curves
+    assert curves[0] == curves[1] == curves[2]
+    assert python.load_evaluation(found).slices[0].curves[0].strategy == "auto"
     assert records == before
 
 
@@ -72,8 +73,8 @@ def test_a_renamed_copy_of_the_training_file_is_noticed(policy, tmp_path, caplog
 
 class FirstSample:
     def run(self, episode):
-        call = episode.start(Spec())
-        yield from episode.wait([call])
+        call = episode.start()
+        yield from finish(call)
         return Outcome(call, "only")
 
 

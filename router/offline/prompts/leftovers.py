@@ -32,6 +32,7 @@ def check_leftovers(prompts: Sequence[Prompt], reader: RowReader, *, graded: boo
     if reader.columns.template is not None or "pre_revision_question" in left:  # GPQA keeps its reviews.
         return
     stems = Counter(found[1] for key in left if (found := _SERIES.fullmatch(key)))
+    whole = {prompt.place for prompt in prompts if _is_whole(prompt)}
     doubted = {}
     for key, cells in left.items():
         if key in _PARTS or names.MEDIA.fullmatch(key):
@@ -40,7 +41,7 @@ def check_leftovers(prompts: Sequence[Prompt], reader: RowReader, *, graded: boo
             continue
         else:
             in_series = (found := _SERIES.fullmatch(key)) is not None and stems[found[1]] > 1
-            example = _telling([cell for cell in cells if not _is_whole(cell[0])], in_series)
+            example = _telling([cell for cell in cells if cell[0].place not in whole], in_series)
         if example is not None:
             doubted[key] = example
     if doubted:
@@ -64,12 +65,14 @@ def _is_redundant(prompt: Prompt, text: str) -> bool:
     """The prompt has it already; or it is the prompt and the reply together, as Alpaca's `text` is."""
     if text in prompt.text:
         return True
+    if "right reply" not in prompt.roles.values():
+        return False
     used = {
         role: spelled(value)
         for name, value in prompt.row.items()
         if (role := prompt.roles.get(column_key(str(name))))
     }
-    return "right reply" in used and all(used.get(role, "") in text for role in ("prompt", "right reply"))
+    return all(used.get(role, "") in text for role in ("prompt", "right reply"))
 
 
 def _telling(cells: Cells, in_series: bool) -> tuple[Prompt, str] | None:

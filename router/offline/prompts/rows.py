@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -61,7 +62,7 @@ class Columns:
         return [column_key(self.prompt)] if self.prompt else names.PROMPTS
 
 
-class Prompt(Struct, frozen=True):
+class Prompt(Struct, frozen=True, dict=True):
     id: str
     body: dict[str, Any]
     """A chat request: `messages`, and whatever else the row gave."""
@@ -72,7 +73,7 @@ class Prompt(Struct, frozen=True):
     roles: dict[str, Role] = {}
     """What each column that was used is, by its key."""
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "\n".join(text_of(message) for message in self.body["messages"] if isinstance(message, dict))
 
@@ -187,7 +188,7 @@ class RowReader:
             )
         asked = row[key]
         if key in names.CONVERSATIONS and isinstance(asked, str):
-            asked = structure(asked) if key == "messages" or re.match(r"\s*\[?\s*\{", asked) else asked
+            asked = structure(asked) if key == "messages" or re.match(r"\s*+\[?\s*\{", asked) else asked
         elif isinstance(asked, str) and re.match(
             r"""\s*\[\s*\{\s*["'](?:role|content|from)["']\s*:""", asked
         ):
