@@ -174,6 +174,7 @@ DOUBTFUL = {
     "a second prompt": ("prompt,text\nClassify.,Great!\n", "'text' .* may be part"),
     "a series": ("question,sol1,sol2\nWhich?,Iron,Zinc\n", "'sol1' .* and so may 'sol2'"),
     "what tells rows apart": ("prompt,word\nTranslate.,cat\nTranslate.,dog\n", "'word' .* may be part"),
+    "what is to be judged": ("id,instruction,comment\n1,Rude?,Hi\n2,Rude?,Oaf\n", "'comment' .* may be part"),
     "a picture": ("question,image\nWhat is it?,cat.png\n", "'image' .*`messages`"),
     "a difficulty": ("prompt,label,solution\n1+2?,easy,3\n", "'label' \\('easy'\\) or in 'solution'"),
     "a place with no origin": ("question,A,B,answer\nWhich?,Iron,Zinc,1\n", "Give its letter"),

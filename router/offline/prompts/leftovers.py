@@ -37,6 +37,8 @@ def check_leftovers(prompts: Sequence[Prompt], reader: RowReader, *, graded: boo
     for key, cells in left.items():
         if key in _PARTS or names.MEDIA.fullmatch(key):
             example = next((cell for cell in cells if not _is_redundant(*cell)), None)
+        elif key in names.TOPICS:
+            example = _telling_apart(cells)
         elif graded or names.is_about(key):
             continue
         else:
@@ -82,7 +84,11 @@ def _telling(cells: Cells, in_series: bool) -> tuple[Prompt, str] | None:
     prose = [cell for cell in cells if _PROSE.search(cell[1][:400]) and not _is_redundant(*cell)]
     if prose and len(prose) >= len(cells) / 10:
         return prose[0]
-    # Rows whose prompts are mostly the same must be told apart by something.
+    return _telling_apart(cells)
+
+
+def _telling_apart(cells: Cells) -> tuple[Prompt, str] | None:
+    """Rows whose prompts are mostly the same must differ in something else that the model should see."""
     asked = {prompt.text for prompt, _ in cells}
     if 2 * len(asked) <= len({(prompt.text, text) for prompt, text in cells}):
         return next(iter(cells), None)

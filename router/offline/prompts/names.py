@@ -20,6 +20,8 @@ BEFORE = (
 AFTER = ("input", "sent2")
 HEADINGS = ("subject", "title")
 """Part of the prompt beside a `body` or `text`, as in a file of emails. Elsewhere they name a topic."""
+TOPICS = (*HEADINGS, "topic", "name", "source", "src", "comment", "note", "notes", "feedback", "remark")
+"""These usually describe a question, but under an instruction that rows share they are what it is about."""
 MEDIA = re.compile(r"(?:image|picture|figure|audio|video)s?(?:_(?:url|path|file|\d+))?")
 TOOLS = ("tools", "tool_choice", "parallel_tool_calls", "functions", "response_format")
 SAMPLING = (
