@@ -7,6 +7,7 @@ from tests.support.docs import blocks
 from tests.support.traces import read_lines, thinkrate, write_lines
 from tests.support.wire import PROMPT_TOKENS, Say, boxed
 from thinkrate.router.files.traces import read_traces
+from thinkrate.router.offline.prompts.reading import read_prompts
 from thinkrate.services import python
 from thinkrate.services.python import EngineError, InputError
 
@@ -115,6 +116,7 @@ def test_tool_calls_are_kept_and_graded_and_sure_ones_are_no_fault(record, engin
     [trace] = read_lines(out)
     assert json.loads(trace["answer"]) == [{"name": "add", "arguments": {"a": 1}}]
     assert (trace["request"], trace["task"]) == ({"tools": TOOLS, "thinkrate": options}, "sums")
+    assert read_prompts(out)[0].body == line["body"]
     assert all(s["correct"] and s["answer"] and s["tool_calls"] for s in trace["samples"])
 
 

@@ -171,6 +171,8 @@ class RowReader:
             body["messages"].insert(0, {"role": "system", "content": content})
             roles[system] = "system message"
         roles |= dict.fromkeys(fields, "request field")
+        if key != "request" and isinstance(row.get("request"), dict):  # As a trace has them.
+            body, roles["request"] = row["request"] | body, "request field"
         return body | {name: value for name, value in fields.items() if value != []}, reply, choice
 
     def _asked(self, row: Row, given: Row) -> tuple[str, Any]:
