@@ -52,5 +52,10 @@ def formatted(date: re.Match[str], pattern: str | None) -> str:
     return pattern.replace("yyyy", year).replace("mm", month).replace("dd", day)
 
 
+def obeys(date: str, pattern: str) -> bool:
+    """Whether a date has the pattern's separators and numbers of digits."""
+    return re.sub(r"\d", "0", date) == re.sub("[mdy]", "0", pattern)
+
+
 def _iso(year: str, month: str, day: str) -> str:
     return f"{year}-{month:0>2}-{day:0>2}"

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from thinkrate.estimators.answers.dates import DATE, obeys
 from thinkrate.estimators.answers.fields import role_of
 from thinkrate.estimators.answers.json_values import (
     Invalid,
@@ -13,7 +14,7 @@ from thinkrate.estimators.answers.json_values import (
 )
 from thinkrate.estimators.answers.shape import Shape, shape_of
 from thinkrate.estimators.answers.structured import Fields
-from thinkrate.estimators.answers.text import field_value, read_text
+from thinkrate.estimators.answers.text import field_value, label_value, read_text
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
 
@@ -25,7 +26,9 @@ class Reading(NamedTuple):
     fields: Any = None
     """The answer fields of a JSON reply or of tool calls."""
     well_formed: bool = True
-    """False for JSON that a strict parser would refuse."""
+    """Whether a client that parses replies by its own instructions would find the answer."""
+    misspelt: bool = False
+    """Whether the value breaks a pattern that the request gave for it, as 8/3/1997 does MM/DD/YYYY."""
     lone_field: str | None = None
     """The name of the one field that the answer stands for, as "42" does for `{"answer": 42}`."""
 
@@ -42,6 +45,17 @@ def extract(text: str, prompt: str = "") -> str | None:
 
 def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) -> Reading:
     """Read a reply's tool calls, or else its text after the thinking."""
+    reading = _read(text, calls, shape, fields)
+    answer = reading.answer
+    if answer and DATE.fullmatch(answer) and shape.question.wants_date:
+        is_verbatim = reading.fields is not None or answer in text
+        if not (is_verbatim and obeys(answer, shape.question.date_format or "")):
+            return reading._replace(well_formed=False, misspelt=True)
+        return reading._replace(well_formed=reading.well_formed or reading.fields is None)
+    return reading
+
+
+def _read(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) -> Reading:
     if calls:
         found = parsed_calls(calls)
         return _structured(fields.of_calls(found), shape) if found else Reading()
@@ -59,7 +73,11 @@ def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fie
         if shape.enforced:
             return Reading()
     stated = read_text(text, shape.question)
-    return Reading(stated.answer, stated.marked) if stated else Reading(marked=False)
+    return (
+        Reading(stated.answer, stated.marked, well_formed=stated.as_asked)
+        if stated
+        else Reading(marked=False)
+    )
 
 
 def read_label(label: str, shape: Shape) -> str:
@@ -70,7 +88,7 @@ def read_label(label: str, shape: Shape) -> str:
         return _structured(fields.of_calls(calls), shape).answer or label
     if isinstance(value, dict) and shape.kind != "text":
         return _structured(fields.of_json(value), shape).answer or label
-    return label if shape.question.has_program else field_value(label, shape.question) or label
+    return label if shape.question.has_program else label_value(label, shape.question)
 
 
 def _decoded(arguments: Any) -> Any:

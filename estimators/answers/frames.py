@@ -51,7 +51,7 @@ class Edges(NamedTuple):
 
 def shared_slots(samples: Sequence[Edges], question: Question) -> list[str | None]:
     """What each sample puts in the slot of a line that most of them share."""
-    if question.options or question.date_format:
+    if question.options or question.wants_date:
         return [None] * len(samples)  # The request has shown the shape, and no sample fits it.
     for lines in ([sample.last for sample in samples], [sample.first for sample in samples]):
         distinct = list({tuple(line.words): line for line in lines if line.words}.values())

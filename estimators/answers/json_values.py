@@ -9,6 +9,8 @@ from typing import Any
 
 MAX_JSON_DEPTH = 100
 MAX_REPAIRED_CHARS = 12_000
+MAX_REPAIR_WORK = 400_000
+"""Characters times braces and colons, since the library may scan the text again at each."""
 
 _EXACT = Context(prec=MAX_PREC, Emax=999_999_999, Emin=-999_999_999)
 _FAILURES = (ValueError, ArithmeticError, RecursionError)
@@ -78,7 +80,7 @@ def embedded(text: str, *, repair: bool) -> Any:
         if isinstance(value, dict) or fences or end >= len(text):
             return value
     except _FAILURES:
-        if repair and text[start] == "{" and len(text) - start <= MAX_REPAIRED_CHARS:
+        if repair and text[start] == "{":
             return _repaired(_with_latex_kept(text[start:].removesuffix("```")))
     return Invalid
 
@@ -89,6 +91,8 @@ def _with_latex_kept(text: str) -> str:
 
 
 def _repaired(text: str) -> Any:
+    if len(text) > MAX_REPAIRED_CHARS or len(text) * (text.count("{") + text.count(":")) > MAX_REPAIR_WORK:
+        return Invalid
     from json_repair import repair_json
 
     try:

@@ -1,10 +1,12 @@
 """How other languages write units, months and large numbers, from Unicode's CLDR by way of Babel."""
 
+import pickle
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.answers.vocabulary import ENGLISH, LETTER
@@ -48,11 +50,12 @@ class Names:
 @cache
 def names() -> Names:
     """Loaded when a word first follows a number, which takes about a tenth of a second."""
-    from babel.localedata import load
+    from babel.localedata import resolve_locale_filename
 
     found = Names({name: unit for unit, listed in _CURRENCIES.items() for name in listed.split()})
     for language in LANGUAGES:
-        data = load(language, merge_inherited=False)
+        # Babel's own loader would keep each whole locale in memory for good.
+        data = pickle.loads(Path(resolve_locale_filename(language)).read_bytes())
         for name, unit in _units(data):
             # A short Latin abbreviation is too often a plain word of another language.
             if (

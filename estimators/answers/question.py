@@ -96,7 +96,7 @@ class Question:
 
     @cached_property
     def wants_number(self) -> bool:
-        return not self.date_format and bool(_ASKS_NUMBER.search(self.lowered))
+        return not self.wants_date and bool(_ASKS_NUMBER.search(self.lowered))
 
     @cached_property
     def has_figures(self) -> bool:
@@ -111,6 +111,11 @@ class Question:
     @cached_property
     def date_format(self) -> str | None:
         return date_format(self.lowered)
+
+    @cached_property
+    def wants_date(self) -> bool:
+        """Whether the question itself names a whole date's format. Instructions may, for other questions."""
+        return "yyyy" in (date_format(self.asked) or "")
 
     @cached_property
     def has_program(self) -> bool:

@@ -35,7 +35,16 @@ class Samples:
         self.readings = list(self._alone)
         if len(self.readings) > 1 and not all(reading.marked for reading in self.readings):
             self._revise()
+        if any(reading.misspelt for reading in self.readings):
+            self._hold_back_misspelt()
         return self.readings[-1]
+
+    def _hold_back_misspelt(self) -> None:
+        """A value that the client could not parse votes only once another sample has written it properly."""
+        proper = {canonical(one.answer) for one in self.readings if one.answer and not one.misspelt}
+        for index, reading in enumerate(self.readings):
+            if reading.misspelt and canonical(reading.answer or "") not in proper:
+                self.readings[index] = Reading()
 
     def _revise(self) -> None:
         unmarked = [index for index, reading in enumerate(self._alone) if not reading.marked]
@@ -52,7 +61,7 @@ class Samples:
         filled = {index: slot for index, slot in zip(unmarked, slots, strict=True) if slot}
         if self._misread(filled):
             for index, slot in filled.items():
-                self.readings[index] = Reading(slot, marked=False)
+                self.readings[index] = Reading(slot, marked=False, well_formed=False)
 
     def _misread(self, slots: dict[int, str]) -> bool:
         """Whether samples were left unread, or were read as equal where the slot shows a difference."""

@@ -60,8 +60,8 @@ def closing_answer(passage: Passage, values: Values) -> str | None:
         choice = next(filter(None, (mentioned_choice(one, question) for one in (found[-1], *opening))), None)
         if choice:
             return choice
-    if question.date_format:
-        return values.date(found[-1])
+    if question.date_format and ((date := values.date(found[-1])) or question.wants_date):
+        return date
     if question.claim and not re.search(r"\bhow\b", question.asked):
         return values.verdict(found[-1]) or _restated(found[-1], question) or _restated(found[0], question)
     if passage.is_whole and len(found) <= 2 and "\n" not in tail.strip():

@@ -7,7 +7,7 @@ from thinkrate.estimators.answers import labels
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.choices import stated_choice
 from thinkrate.estimators.answers.dates import dates_in
-from thinkrate.estimators.answers.equality import MAX_ANSWER_CHARS, canonical
+from thinkrate.estimators.answers.equality import MAX_ANSWER_CHARS, canonical, is_words
 from thinkrate.estimators.answers.json_values import literal_answer, written
 from thinkrate.estimators.answers.passage import BREAK, Passage, is_aside
 from thinkrate.estimators.answers.quantities import QUANTITY
@@ -30,14 +30,20 @@ class Stated(NamedTuple):
     answer: str
     marked: bool = True
     """Whether the reply marks it as the answer. Otherwise it was picked out of a sentence."""
+    as_asked: bool = False
+    """Whether it is marked in a way that the request shows."""
 
 
 def read_text(text: str, question: Question) -> Stated | None:
     stated = _read(text, question)
-    if stated and question.options and question.is_closed and stated.answer != ABSTAINED:
-        # "None of these" and "B or C" pick nothing, however many samples say so.
-        return stated if set(stated.answer.split(", ")) <= question.options.keys() else None
-    return stated
+    return stated if stated and (stated.answer == ABSTAINED or _fits(stated.answer, question)) else None
+
+
+def _fits(answer: str, question: Question) -> bool:
+    """Whether it has the shape that was asked for. "None of these" and "B or C" pick no option."""
+    if question.options and question.is_closed:
+        return set(answer.split(", ")) <= question.options.keys()
+    return not question.wants_date or re.search(r"\d[-/.]\d+[-/.]\d", answer) is not None
 
 
 def _read(text: str, question: Question) -> Stated | None:
@@ -45,21 +51,19 @@ def _read(text: str, question: Question) -> Stated | None:
     box = labels.last_box(passage.text)
     if box and (labelled := _LABEL_IN_BOX.fullmatch(box)):
         box = (labelled[1] + labelled[2]).strip() or box
+    asked_for_box = "\\boxed" in question.text
     if box and not question.options:
-        return Stated(passage.tidied(box) if "[" not in box else box)
+        return Stated(passage.tidied(box) if "[" not in box else box, as_asked=asked_for_box)
     if box and (choice := stated_choice(canonical(box), question) or stated_choice(box, question)):
-        return Stated(choice)
-    if answer := _record(labels.tagged(passage), passage):
-        return Stated(answer)
+        return Stated(choice, as_asked=asked_for_box)
+    if answer := _record(labels.tagged(passage), passage) or _record(
+        labels.requested_lines(passage), passage
+    ):
+        return Stated(answer, as_asked=True)
     values = Values(question, passage.tail)
-    answer = (
-        _record(labels.requested_lines(passage), passage)
-        or _after_answer_label(passage.tail, question, values)
-        or box
-        or opening_answer(passage, values)
-        or _opening_label(passage, values)
-    )
-    if answer:
+    if answer := _after_answer_label(passage.tail, question, values):
+        return Stated(answer, as_asked="answer:" in question.lowered and "nswer:" in passage.tail)
+    if answer := box or opening_answer(passage, values) or _opening_label(passage, values):
         return Stated(answer)
     if "```" not in passage.text and (answer := _record(labels.edge_lines(passage), passage)):
         return Stated(answer)
@@ -84,6 +88,14 @@ def field_value(value: str, question: Question) -> str | None:
     if question.wants_number and len(value.split()) > 2 and "\\" not in value and is_sentence(value):
         return Values(question).value(value) or value
     return value or None
+
+
+def label_value(label: str, question: Question) -> str:
+    """A right answer that someone wrote in words, reduced as a reply's would be."""
+    value = field_value(label, question) or label
+    if "\\" in value or " " not in value or not is_words(canonical(value)):
+        return value
+    return _stated(value, question, Values(question), colon=True) or value
 
 
 def abstains(sentence: str) -> bool:
@@ -154,7 +166,7 @@ def _stated(value: str, question: Question, values: Values, *, colon: bool) -> s
         return choice
     if abstains(value):
         return ABSTAINED
-    if not value or is_aside(value):
+    if not value or (is_aside(value) and not colon) or value.endswith("?"):
         return None
     if (letter := _LETTER.match(value)) and not re.search(r"\b[A-J]\b", value[letter.end() :]):
         return letter[1]
@@ -178,5 +190,5 @@ def _abstains(passage: Passage, values: Values) -> bool:
     if len(passage.text) > MAX_ABSTENTION_CHARS or values.computed:
         return False
     said = passage.closing
-    concludes = said and LAST_WORD.match(said[-1])
+    concludes = said and (LAST_WORD.match(said[-1]) or said[-1].startswith(("However", "But ")))
     return any(map(abstains, said[-1:] if concludes else said[:2] + said[-1:]))

@@ -139,7 +139,7 @@ class Values:
     def _holds_number(self, short: str) -> bool:
         """In "Total 7 apples" or "3 hours for 4 walls", one of the numbers is the answer."""
         if "=" in short or re.search(r"\b[^\W\d]{2,}:? \W?\d", short):
-            return True
+            return "=" in short or not re.fullmatch(r"[A-Z]{3} [\d.,]+", short)  # "EUR 40" is all one.
         starts = re.match(r"\W?\d[\d.,]* ?(?=[^\W\d]{2})", short)
         wordy = len(tokens(short)) > (4 if starts else 1) and not short.isascii()
         return (self._question.wants_number or self._question.has_figures) and wordy and "\\" not in short

@@ -131,6 +131,7 @@ ABSTAINS = "|".join(
         r"(?:^\W*|\b(?:i|we)(?:'m| am)? (?:\w+ )?)(?:do(?: not|n't)|can(?:not|'t| not)|could(?: not|n't)|"
         r"unable to|not able to|won't) (?:\w+ ){0,2}?(?:know|say|tell|provide|determine|answer|find|help|"
         r"assist|verify|confirm|identify|have)\b|\b(?:i'm|i am) (?:not (?:sure|certain)|unsure)",
+        r"^\W*i need (?:to look|more)",
         r"\b(?:context|text|passage|document|source|article)s? (?:\w+ )?do(?:es)?(?: not|n't) (?:\w+ )?"
         r"(?:say|state|mention|specify|provide|contain|give|include|indicate)",
         r"\bnot (?:\w+ )?(?:stated|mentioned|specified|provided|given) in\b|can(?:not|'t) be (?:determ|answ)",
@@ -147,7 +148,7 @@ ABSTAINS = "|".join(
     )
 )
 """A pattern for saying that one does not know, or will not say."""
-ABSTENTION_CUES = _words("not n't no_ unable unsure insuff nicht kein niet inte nie_ pas non bilm tidak")
+ABSTENTION_CUES = _words("not n't no_ need unable unsure insuff nicht kein niet inte nie_ pas non bilm tidak")
 """One of these is in every match that is ASCII, and they are much quicker to look for."""
 ENGLISH = frozenset(
     _words("the what and how find are with solve compute let which that this so there many all has he she it")

@@ -47,32 +47,26 @@ class Reader:
     def elect(self, finished: list[Call], chosen: Call) -> Call:
         """The sample to return, once a vote among `finished` has led to `chosen`.
 
-        Of structured replies it is the one that agrees best, field by field, and is valid JSON if any is.
+        Of structured replies it is the one that agrees best, field by field. Among equal answers it is one
+        in the format that the request asked for, if any is.
         """
-        readings = self._structured(finished)
-        if chosen not in readings:
-            return chosen
-        calls, votes = list(readings), Counter(call.group for call in finished)
+        structured, votes = self._structured(finished), Counter(call.group for call in finished)
         # A majority for a whole reply is a majority for each of its fields.
-        is_settled = 2 * votes[chosen.group] > len(calls) or readings[chosen].lone_field is not None
-        scores = (
-            dict.fromkeys(calls, 0)
-            if is_settled
-            else dict(zip(calls, self._agreement(readings).scores(), strict=True))
-        )
-
-        def rank(call: Call) -> tuple[int, ...]:
-            is_equal = call.group == chosen.group
-            return (
-                scores[call],
-                votes[call.group],
-                is_equal,
-                readings[call].well_formed,
-                call is chosen,
-                -call.tokens,
+        if (
+            chosen in structured
+            and not structured[chosen].lone_field
+            and 2 * votes[chosen.group] <= len(structured)
+        ):
+            scores = dict(zip(structured, self._agreement(structured).scores(), strict=True))
+            chosen = max(
+                scores, key=lambda call: (scores[call], votes[call.group], call is chosen, -call.tokens)
             )
-
-        return max(calls, key=rank)
+        proper = [
+            call
+            for call, reading in self._readings(finished)
+            if reading.well_formed and call.group == chosen.group is not None
+        ]
+        return chosen if chosen in proper else min(proper, key=lambda call: call.tokens, default=chosen)
 
     def fields(self, finished: list[Call], chosen: Call) -> dict[str, list[int | None]] | None:
         """For each compared field of a structured reply, the group of each finished call's value."""
@@ -95,12 +89,17 @@ class Reader:
         if self.groups.timed_out and UNCOMPARED not in self._warnings:
             self._warnings.append(UNCOMPARED)
 
+    def _readings(self, finished: list[Call]) -> list[tuple[Call, Reading]]:
+        wanted, readings = set(finished), self._samples.readings
+        return [
+            (call, reading) for (call, _), reading in zip(self._read, readings, strict=True) if call in wanted
+        ]
+
     def _structured(self, finished: list[Call]) -> dict[Call, Reading]:
-        wanted = set(finished)
         return {
             call: reading
-            for (call, _), reading in zip(self._read, self._samples.readings, strict=True)
-            if call in wanted and reading.fields is not None and call.group is not None and not call.abstains
+            for call, reading in self._readings(finished)
+            if reading.fields is not None and call.group is not None and not call.abstains
         }
 
     def _agreement(self, readings: dict[Call, Reading]) -> Agreement:

@@ -115,7 +115,7 @@ def test_a_field_that_is_prose_in_one_sample_is_left_out_of_all_in_any_order():
         assert set(read_together(shape_of(under({}), HELLO), replies)) == {'{"luokka":"lasku"}'}
 
 
-NAMES = "name arguments answer reasoning properties items $ref enum type anyOf function default json_schema schema"
+NAMES = "name arguments answer reasoning properties items $ref enum type anyOf function default schema"
 values = st.recursive(
     st.none()
     | st.booleans()

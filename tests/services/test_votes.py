@@ -168,3 +168,18 @@ def test_a_comparison_that_runs_out_of_time_is_in_the_receipt(routed, monkeypatc
     monkeypatch.setattr("thinkrate.router.grouping.WAIT_SECONDS", 0)
     _, receipt = vote(routed, [r"\boxed{2}", r"\boxed{\sqrt{4}}", r"\boxed{\sqrt{4}}"], "What is 1 + 1?")
     assert any("could not be compared in time" in warning for warning in receipt["warnings"])
+
+
+def test_a_date_in_the_wrong_format_votes_only_beside_one_in_the_right_format(routed):
+    prompt = "Today is 4 August 1997. What was yesterday's date in MM/DD/YYYY?"
+    proper, loose = ["A: 08/03/1997", "A: 08/05/1997"], ["A: 8/3/1997", "A: August 3, 1997"]
+    returned, receipt = vote(routed, [*proper, *loose], prompt)
+    assert (returned, receipt["votes"]) == (proper[0], 3)
+    assert vote(routed, [proper[1], *loose], prompt)[0] == proper[1]
+
+
+def test_among_equal_answers_one_in_the_requested_format_is_returned(routed):
+    prompt = 'Which is a fruit?\nA: Kale\nB: Fig\nC: Leek\n\nEnd with: Action: Answer("LETTER")'
+    samples = ['Figs grow on trees.\nAction: Answer("B")', "The answer is B.", "B"]
+    returned, receipt = vote(routed, samples, prompt)
+    assert (returned, receipt["votes"]) == (samples[0], 3)
