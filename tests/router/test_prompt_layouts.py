@@ -274,6 +274,12 @@ def test_json_in_any_shape(read, name, suffix):
     assert gist(read(f"p{suffix}", SHAPES[name])) == [("A?", "1"), ("B?", "2")]
 
 
+@pytest.mark.parametrize("key", ["question", "instruction"])
+def test_a_lone_rows_own_list_is_not_taken_for_the_files_rows(read, key):
+    row = {key: "Which?", "choices": [{"label": "A", "text": "Iron"}, {"label": "B", "text": "Zinc"}]}
+    assert gist(read("p.jsonl", json.dumps(row))) == [(WHICH, None)]
+
+
 def test_json_with_several_lists_or_a_shared_instruction(read):
     splits = json.dumps({"train": TWO[:1], "test": TWO[1:], "instruction": "Count."})
     with pytest.raises(InputError, match="several lists: train, test"):

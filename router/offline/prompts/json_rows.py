@@ -8,7 +8,7 @@ from typing import Any
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.text import json_values
 from thinkrate.router.offline.prompts.cells import Row
-from thinkrate.router.offline.prompts.names import BEFORE, SYSTEMS, TOOLS, column_key
+from thinkrate.router.offline.prompts.names import BEFORE, SYSTEMS, TOOLS, column_key, is_known
 from thinkrate.router.offline.prompts.outputs import tool_that_wrote
 
 
@@ -40,12 +40,14 @@ def _unwrapped(whole: Any, path: Path, header: Collection[str], sheet: str | Non
             dict(zip(map(str, names), r, strict=False)) if isinstance(r, list) else r for r in lists["data"]
         ]
     tables = [name for name, rows in lists.items() if _is_row(rows[0], header)]
-    if asked and not tables:
+    # An instruction may be shared by a list's rows. Any other prompt makes this a row with lists of its own.
+    is_asking = any(column_key(name) in header and column_key(name) not in BEFORE for name in whole)
+    if is_asking or (asked and all(is_known(column_key(name)) for name in tables)):
         return None
     if sheet is None and len(tables := tables or list(lists)) > 1:
         raise InputError(f"{path} has several lists: {', '.join(tables)}. Name one with --sheet.", "sheet")
     if (name := sheet or next(iter(tables), "")) in lists:
-        shared = {k: v for k, v in whole.items() if column_key(k) in (*header, *SYSTEMS, *BEFORE, *TOOLS)}
+        shared = {k: v for k, v in whole.items() if column_key(k) in (*SYSTEMS, *BEFORE, *TOOLS)}
         shared.pop(name, None)
         return [_with_shared(row, shared) for row in lists[name]]
     if whole and all(_is_row(row, header) for row in whole.values()):
