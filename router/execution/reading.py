@@ -23,7 +23,7 @@ class Reader:
         self.groups, self._warnings = Groups(comparer, query.caller.name), warnings
         self.revised = False
         """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
-        self._samples = Samples(query.shape)
+        self._samples, self._has_tiers = Samples(query.shape), bool(query.tiers)
         self._read: list[tuple[Call, Reply]] = []
         self._turn = asyncio.Lock()
         self._counted: tuple[list[Call], Agreement] | None = None
@@ -50,7 +50,9 @@ class Reader:
         Of structured replies it is the one that agrees best, field by field. Among equal answers it is one
         in the format that the request asked for, if any is.
         """
-        structured, votes = self._structured(finished), Counter(call.group for call in finished)
+        # A cascade has weighed its tiers, which a plain count of fields would undo.
+        structured = {} if self._has_tiers else self._structured(finished)
+        votes = Counter(call.group for call in finished)
         # A majority for a whole reply is a majority for each of its fields.
         if (
             chosen in structured
