@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
 from thinkrate.router.learning.service import START_SECONDS, Learning
+from thinkrate.router.learning.shadow import ShadowMode
 from thinkrate.router.learning.task_sync import SYNC_SECONDS, TaskSync
 from thinkrate.router.outcomes.store import StoreError
 
@@ -17,6 +18,7 @@ log = logging.getLogger(__name__)
 @asynccontextmanager
 async def sharing_tasks(router: Router, learning: Learning) -> AsyncIterator[TaskSync]:
     tasks = TaskSync(router.tasks, learning.shared)
+    learning.feedback_observers.append(tasks.rated)
     with suppress(TimeoutError):
         await asyncio.wait_for(
             learning.periodic.every(SYNC_SECONDS, "share tasks", tasks.sync).wait(), START_SECONDS
@@ -28,3 +30,17 @@ async def sharing_tasks(router: Router, learning: Learning) -> AsyncIterator[Tas
             await tasks.sync()
         except (StoreError, InputError) as error:
             log.warning("What the tasks last learned could not be stored: %s", error)
+
+
+@asynccontextmanager
+async def shadowing(router: Router, learning: Learning) -> AsyncIterator[None]:
+    if router.settings.shadow is None:
+        yield
+        return
+    shadow = ShadowMode(router, router.settings.shadow, learning.log, learning.audit_observers)
+    router.choose_mode = shadow.choose_mode
+    router.observers.append(shadow.start)
+    try:
+        yield
+    finally:
+        await shadow.stop()

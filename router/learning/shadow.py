@@ -14,12 +14,14 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import REFERENCE, Call, Spec
+from thinkrate.policies.cascade.strategies import Audit
 from thinkrate.policies.episode import Episode, Flow, Outcome, finish
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.core import Router
 from thinkrate.router.execution.chunks import MOST
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.tiers import Samplers
+from thinkrate.router.outcomes.entries import Shadow
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
@@ -37,17 +39,8 @@ SECONDS = 3600
 """After this long a shadow run is given up."""
 REASON = "shadow mode"
 
-
-class Finding(Struct, frozen=True):
-    """What routing would have done with one request. Costs are in the units of `Run.cost`."""
-
-    cost: float
-    spent: float
-    """What finding out cost."""
-    changed: bool | None
-    """Whether the answer would have been another. None where the replies differ and cannot be compared."""
-    answer: str | None
-    group: int | None
+Finding = tuple[Shadow, int | None]
+"""What routing would have done, and the group of its answer."""
 
 
 class Draws(Struct, frozen=True):
@@ -60,11 +53,16 @@ class Draws(Struct, frozen=True):
         return Outcome(None, REASON)
 
 
-class Shadow:
-    def __init__(self, router: Router, share: float, report: Callable[[Run, Finding | None], None]) -> None:
-        self._router, self._share, self._report = router, share, report
-        self.observers: list[Callable[[Run, int], None]] = []
-        """Each is shown every shadow run as it ends, with the completion tokens that it added."""
+class ShadowMode:
+    def __init__(
+        self,
+        router: Router,
+        share: float,
+        report: Callable[[Run, Shadow | None, int | None], None],
+        observers: Sequence[Callable[[Run, int], None]],
+    ) -> None:
+        """`observers` are shown every shadow run as it ends, with the completion tokens that it added."""
+        self._router, self._share, self._report, self._observers = router, share, report, observers
         self._running: set[asyncio.Task[None]] = set()
         self._random = Random()
 
@@ -77,6 +75,7 @@ class Shadow:
         else:
             vote = Vote(samples=min(plan.match, plan.samples), wait=True)
             reference = replace(plan, strategy=vote, name="vote", reason=REASON, adaptive=False)
+        reference = replace(reference, in_shadow=True)
         if self._random.random() >= self._share or plan.scorer is not None:
             return reference
         return replace(reference, shadow=True, routed=plan)
@@ -86,7 +85,7 @@ class Shadow:
             return
         whole = run.outcome.call is not None and run.outcome.call.state == "finished"
         if not whole or len(self._running) >= RUNNING or self._router.fleet.use(run.query.reference) > BUSY:
-            asyncio.get_running_loop().call_soon(self._report, run, None)
+            asyncio.get_running_loop().call_soon(self._report, run, None, None)
             return
         task = asyncio.create_task(self._run(run))
         self._running.add(task)
@@ -99,15 +98,15 @@ class Shadow:
 
     async def _run(self, run: Run) -> None:
         extra: list[Episode] = []
-        finding = None
+        finding: Finding | None = None
         try:
             async with asyncio.timeout(SECONDS):
                 finding = await self._find(run, extra)
         except TimeoutError:
             log.warning("A shadow run was given up after %d seconds.", SECONDS)
         finally:
-            self._report(run, finding)
-            for observe_spend in self.observers:
+            self._report(run, *finding or (None, None))
+            for observe_spend in self._observers:
                 observe_spend(run, sum(episode.ledger.spent for episode in extra))
 
     async def _find(self, run: Run, extra: list[Episode]) -> Finding | None:
@@ -115,10 +114,11 @@ class Shadow:
         assert plan is not None and served is not None
         if plan.strategy is not None:  # It would have taken the same one sample.
             self._router.planner.learn(query, plan, run.driver.episode, run.id)
-            return Finding(run.cost, 0.0, False, served.answer, served.group)
+            return Shadow(cost=run.cost, spent=0.0, changed=False, answer=served.answer), served.group
         strategy, count = self._router.planner.strategy(query, plan), len(plan.context.tiers)
         pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
-        wanted = [tier for tier in range(count - 1) if tier not in plan.context.barred and plan.comparable]
+        audit = self._router.planner.trust(query, plan).audit(plan.context) if query.tiers else None
+        wanted = list(audit.slots[:-1]) if isinstance(audit, Audit) and plan.comparable else []
         first = None
         while True:
             if wanted:
@@ -126,7 +126,7 @@ class Shadow:
                 if len(made) < len(wanted):
                     return None
                 pool += made
-            first = first or list(pool)
+            first = first or sorted(pool, key=lambda call: call.spec.tier % count)
             deal = _permutation(pool, plan)
             episode = deal.begin(strategy, plan.context, run.ledger.limits)
             play_together([play(episode, deal)])
@@ -138,9 +138,8 @@ class Shadow:
             return None
         own, spent = pool[place], sum(each.cost for each in extra)
         unknown = own is not served and own.group is None and served.group is None
-        return Finding(
-            episode.cost, spent, None if unknown else own.group != served.group, own.answer, own.group
-        )
+        changed = None if unknown else own.group != served.group
+        return Shadow(cost=episode.cost, spent=spent, changed=changed, answer=own.answer), own.group
 
     def _learn(self, run: Run, plan: Plan, episode: Episode, fixed: list[Call]) -> None:
         """`fixed` are the calls that no answer had a say in: every tier's, or the whole reference vote."""

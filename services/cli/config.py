@@ -25,6 +25,7 @@ NAMESAKES = {
     "evaluate": {"effort", "mean-tokens", "workers"},
     "simulate": {"arm", "price", "repeats"},
     "policy": {"json"},
+    "report": {"json"},
 }
 
 # Options that are tables in the file, and JSON elsewhere.

@@ -15,6 +15,7 @@ from thinkrate.services.cli.config import config_file, fill, tidy_variables
 COMMANDS = {
     "serve": ("serve:serve", "Route OpenAI requests to engines."),
     "ask": ("ask:ask", "Ask a running router a question, and see its samples and receipt."),
+    "report": ("report:report", "Say what routing spent, saved and changed, by task."),
     "check": ("check:check", "Report what an engine supports, and what is set up wrongly."),
     "record": ("record:record", "Sample prompts from an engine into traces."),
     "import": ("importing:import_samples", "Make traces from another tool's samples."),

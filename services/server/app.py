@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from prometheus_client import CollectorRegistry
 
 from thinkrate.router.core import open_router
-from thinkrate.router.learning.attach import sharing_tasks
+from thinkrate.router.learning.attach import shadowing, sharing_tasks
 from thinkrate.router.learning.service import open_learning
 from thinkrate.services.api import chat, errors, feedback, messages, passthrough, responses, status
 from thinkrate.services.dashboard import routes as dashboard
@@ -36,5 +36,6 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
             open_learning(state.router, settings.learning, server.state, bool(server.local), state.metrics)
         )
         state.tasks = await stack.enter_async_context(sharing_tasks(state.router, state.learning))
+        await stack.enter_async_context(shadowing(state.router, state.learning))
         state.operations = await stack.enter_async_context(open_operations(app, settings))
         yield app

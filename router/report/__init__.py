@@ -1,0 +1,1 @@
+"""What routing spent, saved and changed, by task, from the outcome log."""
