@@ -9,8 +9,9 @@ import pytest
 from tests.support.docs import ROOT, blocks
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL
+from thinkrate.router.query import RequestOptions
 from thinkrate.services.cli.config import config_file
-from thinkrate.services.cli.main import app
+from thinkrate.services.cli.main import COMMANDS, app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -46,10 +47,29 @@ def test_commands_parse(line):
     assert unused == []
 
 
-def test_every_option_of_serve_is_documented():
-    manual = "".join(page.read_text("utf-8") for page in PAGES)
-    options = [argument.names for argument in app["serve"].assemble_argument_collection() if argument.show]
-    assert [names for names in options if not any(name in manual for name in names)] == []
+def options_of(command):
+    if command.default_command is not None:
+        for argument in command.assemble_argument_collection():
+            if argument.show and argument.name.startswith("--"):
+                yield argument.names
+    for name in command:
+        if not name.startswith("-"):
+            yield from options_of(command[name])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_option_is_documented(command):
+    """An example's use of it does not count, nor does a longer option that begins with it."""
+    prose = "".join(re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.DOTALL) for page in PAGES)
+    named = {name for span in re.findall(r"`[^`]+`", prose) for name in re.findall(r"--[a-z][\w-]*", span)}
+    assert [names for names in options_of(app[command]) if named.isdisjoint(names)] == []
+
+
+def test_every_request_option_and_receipt_key_is_documented(served):
+    rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/api.md").read_text("utf-8"), re.MULTILINE)
+    named = {name for row in rows for name in re.findall(r"`(\w+)`", row)}
+    receipt = served.chat(thinkrate={"trace": True, "min_confidence": 0.5}).thinkrate
+    assert {*RequestOptions.__struct_fields__, *receipt} - named == set()
 
 
 def test_the_configuration_file_is_read(tmp_path):

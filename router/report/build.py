@@ -163,7 +163,8 @@ def _evidence(mode: Mode, sums: TaskSums, summary: Summary | None) -> str:
     elif mode == "shadow":
         cost = f"Measured on {sums.paired.count:,} shadow runs."
     elif sums.match:
-        cost = f"The vote's cost is estimated from each request's first sample, and changes from {sums.changed.count:,} audits."
+        audits = sums.changed.count
+        cost = f"The vote's cost is estimated from first samples, and changes from {audits:,} audits."
     else:
         cost = "Each request is compared with the reference's own sample on it."
     rated = max(sums.routed.count, sums.reference.count)
@@ -176,7 +177,8 @@ def _advice(mode: Mode, sums: TaskSums, summary: Summary | None, saving: Interva
     seen = sums.paired.count if mode == "shadow" else sums.requests
     ours, theirs = sums.routed.interval(), sums.reference.interval()
     if seen < ENOUGH or saving is None:
-        return f"Wait for more traffic: advice needs {ENOUGH} {'shadow runs' if mode == 'shadow' else 'requests'}."
+        counted = "shadow runs" if mode == "shadow" else "requests"
+        return f"Wait for more traffic: advice needs {ENOUGH} {counted}."
     if ours and theirs and ours.high < theirs.low:
         return (
             "Feedback shows routing to be less accurate than the reference. Give this task the effort high."

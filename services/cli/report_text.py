@@ -48,7 +48,7 @@ def _table(row: Row) -> Table:
     checks = f", of which {amount(row.checking)} on checks after the reply" * bool(row.checking)
     table.add_row(
         "Spent",
-        f"{amount(row.spent)} {'in the currency of your prices' if row.unit == 'money' else 'tokens'}{checks}",
+        f"{amount(row.spent)} {'at your prices' if row.unit == 'money' else 'tokens'}{checks}",
     )
     table.add_row("Reference", f"{_range(row.reference_cost, amount)}, for {row.reference}")
     if (saving := row.saving) is not None and saving.value < 0:
