@@ -116,7 +116,8 @@ class Planner:
         observation = observe(
             query, plan, episode.ledger.calls, outcome.call, request_id, audit=outcome.audit
         )
-        if observation.calls:
+        # A request that no engine took may name any text as its model, which must not be stored.
+        if any(call.tokens for call in observation.calls):
             voted = plan.adaptive or (plan.tentative and len(observation.calls) > 1)
             plan.task.learn(Served(observation, voted))
         if lengths := [call.tokens for call in observation.calls if call.end == "finished" and call.tokens]:

@@ -21,7 +21,6 @@ from thinkrate.router.core import Router
 from thinkrate.router.execution.chunks import MOST
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.tiers import Samplers
-from thinkrate.router.outcomes.entries import Shadow
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
@@ -39,8 +38,15 @@ SECONDS = 3600
 """After this long a shadow run is given up."""
 REASON = "shadow mode"
 
-Finding = tuple[Shadow, int | None]
-"""What routing would have done, and the group of its answer."""
+
+class Finding(Struct, frozen=True):
+    """What routing would have done: the log's `Shadow`, with its answer as it was read."""
+
+    cost: float
+    spent: float
+    changed: bool | None
+    answer: str | None
+    group: int | None
 
 
 class Draws(Struct, frozen=True):
@@ -58,7 +64,7 @@ class ShadowMode:
         self,
         router: Router,
         share: float,
-        report: Callable[[Run, Shadow | None, int | None], None],
+        report: Callable[[Run, Finding | None], None],
         observers: Sequence[Callable[[Run, int], None]],
     ) -> None:
         """`observers` are shown every shadow run as it ends, with the completion tokens that it added."""
@@ -85,7 +91,7 @@ class ShadowMode:
             return
         whole = run.outcome.call is not None and run.outcome.call.state == "finished"
         if not whole or len(self._running) >= RUNNING or self._router.fleet.use(run.query.reference) > BUSY:
-            asyncio.get_running_loop().call_soon(self._report, run, None, None)
+            asyncio.get_running_loop().call_soon(self._report, run, None)
             return
         task = asyncio.create_task(self._run(run))
         self._running.add(task)
@@ -105,7 +111,7 @@ class ShadowMode:
         except TimeoutError:
             log.warning("A shadow run was given up after %d seconds.", SECONDS)
         finally:
-            self._report(run, *finding or (None, None))
+            self._report(run, finding)
             for observe_spend in self._observers:
                 observe_spend(run, sum(episode.ledger.spent for episode in extra))
 
@@ -114,7 +120,7 @@ class ShadowMode:
         assert plan is not None and served is not None
         if plan.strategy is not None:  # It would have taken the same one sample.
             self._router.planner.learn(query, plan, run.driver.episode, run.id)
-            return Shadow(cost=run.cost, spent=0.0, changed=False, answer=served.answer), served.group
+            return Finding(run.cost, 0.0, False, served.answer, served.group)
         strategy, count = self._router.planner.strategy(query, plan), len(plan.context.tiers)
         pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
         audit = self._router.planner.trust(query, plan).audit(plan.context) if query.tiers else None
@@ -139,7 +145,7 @@ class ShadowMode:
         own, spent = pool[place], sum(each.cost for each in extra)
         unknown = own is not served and own.group is None and served.group is None
         changed = None if unknown else own.group != served.group
-        return Shadow(cost=episode.cost, spent=spent, changed=changed, answer=own.answer), own.group
+        return Finding(episode.cost, spent, changed, own.answer, own.group)
 
     def _learn(self, run: Run, plan: Plan, episode: Episode, fixed: list[Call]) -> None:
         """`fixed` are the calls that no answer had a say in: every tier's, or the whole reference vote."""
