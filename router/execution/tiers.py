@@ -50,7 +50,7 @@ class Samplers:
 def _fault(tier: Tier, fleet: Fleet) -> str | None:
     if not fleet.usable(tier.model):
         return "its engines are down or resting"
-    if fleet.known(tier.model) != tier.model and all(engine.models for engine in fleet.engines):
+    if not fleet.may_serve(tier.model):
         return "no engine lists its model"
     return None
 
