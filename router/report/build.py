@@ -117,8 +117,10 @@ def _row(place: _Place, sums: TaskSums, summary: Summary | None) -> Row:
     else:
         reference, cost = Interval(sums.spent, sums.spent, sums.spent), sums.paired.interval()
     if summary is not None and summary.questions:
-        # Early requests were routed on less evidence than there is now.
-        changed, cost = summary.differs, summary.serving_cost if place.mode == "shadow" else cost
+        changed = summary.estimate.differs
+        if place.mode == "shadow":
+            # Early shadow runs had less evidence than there is now. The cost of audits fades.
+            cost = Interval(summary.spend.value, summary.estimate.cost.low, summary.spend.high)
     saving = cost and Interval(1 - cost.value, 1 - cost.high, 1 - cost.low)
     return Row(
         key=place.task.caller,

@@ -20,7 +20,7 @@ COMMANDS = {
     "record": ("record:record", "Sample prompts from an engine into traces."),
     "import": ("importing:import_samples", "Make traces from another tool's samples."),
     "train": ("train:train", "Learn a policy from traces."),
-    "evaluate": ("evaluate:evaluate", "Replay a policy beside every fixed strategy."),
+    "evaluate": ("evaluate:evaluate", "Replay a policy as it would be served, and say which setting to use."),
     "simulate": ("simulate:simulate", "Run online learning over traces, and plot its regret."),
     "policy": ("policy:app", "List, promote and roll back policy versions."),
     "export": ("export:export", "Write the outcome log as traces."),

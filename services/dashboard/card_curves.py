@@ -31,7 +31,18 @@ def evaluation_from_card(policy: Policy) -> Evaluation:
 
     def point(setting: str, parameters: dict[str, str | int | float | bool], result: Metrics) -> Point:
         tokens, wait = _exactly(result.tokens * card.typical), _exactly(result.wait * card.typical)
-        return Point(setting, parameters, _exactly(result.accuracy), tokens, wait, *[UNKNOWN] * 5)
+        return Point(
+            setting,
+            parameters,
+            _exactly(result.accuracy),
+            tokens,
+            wait,
+            UNKNOWN,
+            UNKNOWN,
+            UNKNOWN,
+            UNKNOWN,
+            UNKNOWN,
+        )
 
     ours = [point(*_named(each.weights, efforts.get(each.weights)), each.result) for each in card.curve]
     fixed = {
