@@ -139,7 +139,7 @@ class ShadowMode:
             if not (wanted := _missing(episode, deal, run)):
                 break
         self._learn(run, plan, episode, first)
-        call = episode.outcome and episode.outcome.call
+        call = episode.outcome.call if episode.outcome else None
         if call is None or (place := deal.received(episode.ledger.calls, call.index)) is None:
             return None
         own, spent = pool[place], sum(each.cost for each in extra)
