@@ -66,7 +66,7 @@ class Engine:
         """Whether its API has ever answered."""
         self.promised = 0
         """Queries that were given this engine, and whose calls start at the event loop's next turn."""
-        self.rests_until = self._throttled_until = 0.0
+        self.rests_until = self._throttled_until = self._full_until = 0.0
         self._strikes = self._rests = 0
         self._session, self._key = session, key
         kind = address.options.kind or kind
@@ -112,6 +112,11 @@ class Engine:
         """Seconds until the wait that a 429 asked for is over."""
         return max(0.0, self._throttled_until - time.monotonic())
 
+    @property
+    def turns_calls_away(self) -> bool:
+        """Whether it is resting because it said that it was full."""
+        return time.monotonic() < self._full_until
+
     def listed(self, model: str) -> Json | None:
         return self.models.get(model) or self.models.get(self._provider.listed_as.format(model))
 
@@ -139,12 +144,14 @@ class Engine:
         self._strikes += 1
         if now < self.rests_until:
             return
-        if throttled or error.status == 503:  # vLLM's answer when its queue is full.
+        if full := throttled or error.status == 503:  # vLLM's answer when its queue is full.
             self.load.refused(self.calls)
         if throttled or self._strikes >= STRIKES:
             asked = error.retry_after or ""
             seconds = int(asked[:9]) if asked.isdecimal() else 2 ** min(self._rests, 4) / 2
             self.rests_until, self._rests = now + min(seconds, LONGEST_REST), self._rests + 1
+            if full:
+                self._full_until = self.rests_until
             if throttled:
                 self._throttled_until = self.rests_until
 

@@ -70,7 +70,7 @@ class Fleet:
         """How full a model's engines would be with `more` calls: 1 is their limit, and 0 if any has none."""
         engines = self.usable(model)
         if not engines:
-            return float(any(engine.throttled_for for engine in self.serving(model)))
+            return float(any(engine.turns_calls_away for engine in self.serving(model)))
         sizes = [size for engine in engines if (size := engine.load.full) is not None]
         if len(sizes) < len(engines):
             return 0.0

@@ -55,13 +55,10 @@ async def events(stream: StreamReader, idle: Idle | None = None) -> AsyncGenerat
 
 
 async def whole(stream: StreamReader, idle: Idle, limit: int) -> bytes:
-    """Some APIs send white space to keep the connection open, which is no progress."""
+    """Only its end is progress, since some APIs send filler to keep the connection open."""
     blocks, size = list[bytes](), 0
     while block := await stream.readany():
-        if block.isspace():
-            idle.check()
-        else:
-            idle.moved()
+        idle.check()
         blocks.append(block)
         if (size := size + len(block)) > limit:
             raise EngineError(f"The engine's response is longer than {limit / 2**20:g} MiB.")

@@ -34,6 +34,10 @@ class Say:
     after: threading.Event | None = None  # hold the last token until this is set
 
 
+class Broken(Exception):
+    """A sample has ended the whole response."""
+
+
 def boxed(answer, tokens=20, **rest):
     return Say(f"\\boxed{{{answer}}}", tokens, **rest)
 
@@ -79,21 +83,26 @@ class Wire:
                 error = {"message": says[0].error, "code": says[0].status}
                 return web.json_response({"error": error}, status=says[0].status)
         body, response = self.bodies[-1], web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-        samples = [self.sample(request, response, body, say, index) for index, say in enumerate(says)]
+        samples = []
         try:
             if body.get("stream"):
                 await response.prepare(request)
+            for index, say in enumerate(says):
+                samples.append(asyncio.create_task(self.sample(request, response, body, say, index)))
             choices = await asyncio.gather(*samples)
-            if None in choices:
-                return response
             usage = self.usage(sum(choice.pop("tokens") for choice in choices))
             if not body.get("stream"):
                 return web.json_response(head_of(body) | {"choices": choices, "usage": usage})
             last = json.dumps(head_of(body) | {"choices": [], "usage": usage}).encode()
             await response.write_eof(b"data: %b\n\ndata: [DONE]\n\n" % last)
             return response
+        except Broken:
+            return response
         except (asyncio.CancelledError, ConnectionError):
             return web.Response(status=499)
+        finally:
+            for sample in samples:
+                sample.cancel()
 
     async def sample(self, *arguments):
         self.open += 1
@@ -106,7 +115,6 @@ class Wire:
             self.open -= 1
 
     async def generate(self, request, response, body, say, index):
-        """Return the sample's choice, or None if it broke the response."""
         if say.status != 200:  # In the middle of a request for several, it can only be aborted.
             say = Say(tokens=1, finish="abort")
         limit = body.get("max_completion_tokens") or body.get("max_tokens") or say.tokens
@@ -141,12 +149,12 @@ class Wire:
             await asyncio.Event().wait()
         if done < total and done == say.reset_at:
             await asyncio.sleep(0.05)
-            request.transport.abort()
-            return None
+            if request.transport is not None:
+                request.transport.abort()
+            raise Broken
         if done < total and stream:
             await send({"error": {"message": say.error, "code": 500}})
-            await response.write_eof(b"data: [DONE]\n\n")
-            return None
+            raise Broken
         message = {} if stream else {"role": "assistant"} | piece(say, 0, total)
         choice = {"index": index, "message": message, "finish_reason": finish, "tokens": total}
         return choice | {"logprobs": logprobs(body, total)}
