@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from thinkrate.estimators.answers.vocabulary import ENGLISH, LETTER
+from thinkrate.estimators.answers.vocabulary import DECIMAL_COMMA, ENGLISH, LETTER
 
 LANGUAGES = "en de fr es pt it nl sv pl cs ru uk tr id vi ar hi th zh ja ko".split()  # noqa: SIM905
 """Where two spell different things alike, the earlier wins."""
@@ -31,8 +31,10 @@ _CURRENCIES = {
 }
 _FOREIGN_DIGIT = re.compile(r"(?![0-9])\d")
 _MARKS = str.maketrans({"٫": ".", "٬": ",", "％": "%", "٪": "%", "－": "-", "’": "'"})
-_COMMA_DECIMAL = re.compile(r"(?<![\d.,(\[])(\d{1,3}(?:[. \u00a0\u202f]\d{3})+|\d+),(\d+)(?![.,]?\d|[)\]])")
-_CLEAR_COMMA = re.compile(r"(?<![\d.,(\[])\d+,\d\d?(?![.,]?\d|[)\]])")
+_COMMA_DECIMAL = re.compile(
+    r"(?<![\d.,(\[/&])(\d{1,3}(?:[. \u00a0\u202f]\d{3})+|\d+),(\d+)(?![.,]?\d|[/&]\d|[)\]]|-[a-z])"
+)
+_CLEAR_COMMA = re.compile(r"(?<![\d.,(\[/&])\d+,\d\d?(?![.,]?\d|[/&]\d|[)\]]|-[a-z])")
 _CLEAR_POINT = re.compile(r"(?<![\d.,])(?:\d+\.\d\d?|0\.\d+)(?![.,]?\d)")
 _GROUPED = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:[. \u00a0\u202f']\d{3})+(?![.,]?\d)")
 _WORD = re.compile(rf"(?<!\\)\b{LETTER}{{2,}}")
@@ -105,9 +107,10 @@ def ascii_digits(text: str) -> str:
 
 
 def may_use_decimal_comma(text: str) -> bool:
-    """Whether a text is in an alphabet, and is not English."""
+    """Whether more of a text's words point to such a language than to English."""
     found = _WORD.findall(text[:400].lower())
-    return len(found) > 2 and ENGLISH.isdisjoint(found) and not _POINT_SCRIPT.search(text)
+    foreign = sum(word in DECIMAL_COMMA or (len(word) > 2 and not word.isascii()) for word in found)
+    return foreign > sum(word in ENGLISH for word in found) and not _POINT_SCRIPT.search(text)
 
 
 def with_decimal_points(text: str) -> str:

@@ -151,5 +151,14 @@ ABSTAINS = "|".join(
 ABSTENTION_CUES = _words("not n't no_ need unable unsure insuff nicht kein niet inte nie_ pas non bilm tidak")
 """One of these is in every match that is ASCII, and they are much quicker to look for."""
 ENGLISH = frozenset(
-    _words("the what and how find are with solve compute let which that this so there many all has he she it")
+    _words("the what and how find are with solve compute let which that this there many has she it is of to")
 )
+DECIMAL_COMMA = frozenset(
+    _words(
+        "der das ein eine ist und wie viel durch kostet antwort sind les une est et combien donc que qui el "
+        "los las una es por con cuesta respuesta um uma custa quanto resposta il di che risposta het een "
+        "hoeveel zijn antwoord och hur svar og hvor jest ile je kolik bir ve kadar cevap yang dan berapa "
+        "adalah"
+    )
+)
+"""Common plain-ASCII words of languages that write three and a half as 3,5."""
