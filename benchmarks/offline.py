@@ -1,11 +1,14 @@
 """Time the offline commands and Python calls, on some traces and on ten copies of them.
 
     python -m benchmarks.offline TRACES [OPTIONS FOR EVALUATE...]
+    python -m benchmarks.offline TRACES --against PYTHONPATH
 
 Times are CPU seconds of the whole process, start-up included. The engine is the tests' scripted one.
+`--against` times only `evaluate`, at its defaults, beside the thinkrate that PYTHONPATH imports.
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -70,7 +73,23 @@ def jobs(folder: Path, url: str, times: int) -> Iterator[tuple[str, list[object]
     )
 
 
+def side_by_side(traces: str, other: str) -> None:
+    """Counts the CPU of the workers too, so each runs in one process: a pool's would not be waited for."""
+    seconds = []
+    for variables in ({"PYTHONPATH": other}, {}):
+        command = [PROGRAMS / "thinkrate", "evaluate", Path(traces).resolve(), "--workers", "1"]
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        with tempfile.TemporaryDirectory() as folder:
+            subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, check=True)
+        seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
+    theirs, ours = seconds
+    print(f"evaluate: {ours:.1f} s against {theirs:.1f} s, or {ours / theirs:.2f} of the CPU")
+
+
 def main() -> None:
+    if sys.argv[2:3] == ["--against"]:
+        side_by_side(sys.argv[1], sys.argv[3])
+        return
     with running_wire(respond=lambda _, index: boxed(index % 3, TOKENS)) as wire:
         for times in (1, 10):
             with tempfile.TemporaryDirectory() as folder:

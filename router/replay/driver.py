@@ -9,6 +9,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import SAMPLE, Call
@@ -126,6 +127,7 @@ def play(episode: Episode, deal: Permutation) -> Playback:
         end = sample.end if call.tokens == sample.tokens else "cut"
         if end == "finished":
             call.answer, call.signals, call.text = sample.answer, sample.signals, sample.text or ""
+            call.abstains = sample.answer == ABSTAINED
             if group is not None:
                 call.group = seen.setdefault(group, len(seen))
         episode.settle(call, end, clock)

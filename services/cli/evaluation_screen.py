@@ -117,10 +117,7 @@ def _notes(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _tier(use: TierUse) -> str:
-    opening = (
-        f"{printable(use.name)} is called on {use.called:.0%} of queries, and answers {use.answered:.0%}"
-    )
-    if not use.earns or use.cost_without is None or use.gain_without is None:
-        return f"{opening}. It earns nothing here: the cascade does as well without it."
-    cost, gain = use.cost_without.value, use.gain_without.value
-    return f"{opening}. Without it: {cost:.2f}x the cost, and {100 * gain:+.1f} points."
+    name = printable(use.name)
+    if not use.earns:
+        return f"{name} earns nothing here: the cascade calls it only to check it, if at all."
+    return f"{name} is called on {use.called:.0%} of queries, and writes {use.answered:.0%} of the replies."

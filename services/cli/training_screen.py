@@ -9,6 +9,7 @@ from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.offline.evaluation.advice import ONE_SAMPLE, best_value, gate_warning
 from thinkrate.router.offline.evaluation.protocol import DEFAULT_EFFORT
 from thinkrate.router.offline.evaluation.traffic import gated_shares
+from thinkrate.router.offline.training.cascade import describe
 from thinkrate.router.replay.datasets import Question
 from thinkrate.services.cli.terminal import listed, plain_console, printable, serve_command, table
 
@@ -25,6 +26,8 @@ def print_screen(policy: Policy, questions: Sequence[Question]) -> None:
     )
     if not all(question.is_cascade for question in questions):
         _print_efforts(policy)
+    for line in describe(policy.cascades):
+        print("\n".join(map(printable, line.split("\n"))))
     if warning := gate_warning(gated_shares(questions[:: 1 + len(questions) // GATED], policy)):
         console.print(
             f"{warning} The figures above leave that out: see `thinkrate evaluate`.", soft_wrap=True

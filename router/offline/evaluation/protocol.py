@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Literal, cast
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.cost_weights import CostWeights
@@ -113,8 +112,6 @@ class Setting(Struct, frozen=True):
     match: str | None = None
     mean_tokens: float | None = None
     weights: CostWeights | None = None
-    without: int | None = None
-    """A tier to do without, in order to see what it earns."""
 
     @property
     def option(self) -> str | None:
@@ -153,8 +150,7 @@ def settings_for(policy: Policy, protocol: Protocol, depth: int, tiers: int) -> 
         weights for weights in policy.sweep if protocol.sweep and weights not in policy.efforts.values()
     ]
     found = list(_settings(efforts, matches, protocol.mean_tokens, sweep))
-    found = sorted({each.name: each for each in found}.values(), key=lambda s: s.effort != DEFAULT_EFFORT)
-    return [*found, *(replace(found[0], name=f"without {tier}", without=tier) for tier in range(tiers - 1))]
+    return sorted({each.name: each for each in found}.values(), key=lambda s: s.effort != DEFAULT_EFFORT)
 
 
 def _settings(

@@ -22,7 +22,7 @@ from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.offline.evaluation.advice import advise, serve_options, warnings_for
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting, settings_for
 from thinkrate.router.offline.evaluation.scorecard import AUTO, Dataset, Evaluation, Underthinking
-from thinkrate.router.offline.evaluation.scoring import WITHOUT, Layout, score_slice
+from thinkrate.router.offline.evaluation.scoring import Layout, score_slice
 from thinkrate.router.offline.evaluation.traffic import billed_as_served
 from thinkrate.router.offline.evaluation.trials import (
     Column,
@@ -101,9 +101,7 @@ def evaluate(
         [_joined([*(r.served for r in own), *filter(None, [own[0].fixed])], 1) for own in by_fold], 0
     )
     conduct = [each for own in by_fold for each in own[0].conduct]
-    columns = [
-        Column(AUTO if s.without is None else WITHOUT, s.name, s.parameters(pairs[0][0])) for s in settings
-    ]
+    columns = [Column(AUTO, s.name, s.parameters(pairs[0][0])) for s in settings]
     options = {s.name: serve_options(s, protocol, depth, tiers) for s in settings}
     layout = Layout([*columns, *(column for column, _ in fixed_strategies(common))], options, protocol)
     slices = []

@@ -115,12 +115,9 @@ class TierUse(Struct, frozen=True):
     model: str
     called: float
     answered: float
-    """The shares of requests that call it, and that return its reply."""
-    cost_without: Interval | None = None
-    """How many times as much the cascade costs without it. None for the reference, as are the next two."""
-    gain_without: Interval | None = None
-    earns: bool | None = None
-    """False if the cascade is as cheap and as accurate without it."""
+    """The shares of requests that call it other than to audit it, and that return its reply."""
+    earns: bool | None
+    """False if the cascade all but does without it. None for the reference."""
 
 
 class Slice(Struct, frozen=True):

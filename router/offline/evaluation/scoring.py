@@ -36,10 +36,8 @@ from thinkrate.router.offline.evaluation.trials import AFTER, BEFORE, DIFFERS, W
 from thinkrate.router.replay.bench import ACCURACY, COST, SAMPLES, TOKENS, WAIT, resampled
 from thinkrate.router.replay.datasets import Question
 
-WITHOUT = "without"
-"""Stands for the strategy in the columns where a cascade does without one tier."""
-EARNED_COST, EARNED_ACCURACY = 0.02, 0.002
-"""A tier earns its place if the cascade without it costs this share more, or loses this much accuracy."""
+IDLE = 0.01
+"""A tier that is called on less than this share of requests earns nothing."""
 FREE = 1e-12
 
 
@@ -63,7 +61,7 @@ def score_slice(
     places: dict[str, list[int]] = {column.strategy: [] for column in columns}
     for place in np.argsort(means[0, :, COST], kind="stable").tolist():
         places[columns[place].strategy].append(place)
-    without, single = sorted(places.pop(WITHOUT, ())), places[SINGLE][0]
+    [single] = places[SINGLE]
     if "race" in places:  # There are dozens, and most are worse than another in every way.
         places["race"] = _unbeaten(means, places["race"], COST, WAIT)
     curves = [
@@ -88,12 +86,12 @@ def score_slice(
         "",
         curves,
         comparisons,
-        {} if unlabelled or without else _pass_at_k(questions),
+        {} if unlabelled or questions[0].is_cascade else _pass_at_k(questions),
         _calibration(np.reshape([row for own in conduct for row in own.forecasts], (-1, 4))),
         saving_no_slower=_saving_no_slower(means[:, 0], means[:, _unbeaten(means, fixed[BEST], COST, WAIT)]),
         referee=None if not unlabelled else "reference" if alone else "held-out vote",
         gated={reason: count / requests for reason, count in gated.most_common()},
-        tiers=list(_tiers(questions[0], conduct, requests, means[:, 0], means[:, without])),
+        tiers=list(_tiers(questions[0], conduct, requests)),
     )
     return replace(
         part, summary=_summary(part, places[AUTO].index(0), priced=questions[0].context.tiers[-1].priced)
@@ -156,20 +154,13 @@ def _saving_no_slower(ours: Floats, theirs: Floats) -> Interval | None:
     return None if np.isinf(needed[0]) else interval(np.minimum(needed, cost.max(axis=1)))
 
 
-def _tiers(
-    question: Question, conduct: Sequence[Conduct], requests: int, ours: Floats, without: Floats
-) -> Iterator[TierUse]:
-    for place, tier in enumerate(question.context.tiers if question.is_cascade else ()):
-        called, answered = (
-            sum(getattr(own, name)[place] for own in conduct) for name in ("called", "answered")
-        )
-        use = TierUse(tier.name, tier.model, called / requests, answered / requests)
-        if place < without.shape[1]:
-            cost = interval(_relative_cost(ours, without)[:, place])
-            gain = interval(without[:, place, ACCURACY] - ours[:, ACCURACY])
-            earns = cost.value > 1 + EARNED_COST or gain.value < -EARNED_ACCURACY
-            use = replace(use, cost_without=cost, gain_without=gain, earns=earns)
-        yield use
+def _tiers(question: Question, conduct: Sequence[Conduct], requests: int) -> Iterator[TierUse]:
+    tiers = question.context.tiers if question.is_cascade else ()
+    for place, tier in enumerate(tiers):
+        called = sum(own.called[place] for own in conduct) / requests
+        answered = sum(own.answered[place] for own in conduct) / requests
+        earns = None if tier is tiers[-1] else max(called, answered) >= IDLE
+        yield TierUse(tier.name, tier.model, called, answered, earns)
 
 
 def _summary(part: Slice, shown: int, *, priced: bool) -> str:

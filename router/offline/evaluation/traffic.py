@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
-from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,10 +12,11 @@ from thinkrate.policies.episode import Episode
 from thinkrate.policies.policy import Policy
 from thinkrate.router.gate import Verdict
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
+from thinkrate.router.offline.queries import queries_for
 from thinkrate.router.operations.mean_spend import MeanSpend
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import Planner
-from thinkrate.router.query import UNSAFE_FIELDS, Query
+from thinkrate.router.query import Query
 from thinkrate.router.replay.bench import Bench
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import play, play_together
@@ -26,9 +26,6 @@ AT_ONCE = (4, 32)
 """Requests that are planned before any of them is learned from: at first, and at most."""
 PATIENCE = 16
 """In between, one more runs at once for so many that have ended."""
-KEPT_OPTIONS = ("comparable", "vote_on", "task", "min_confidence")
-"""The `thinkrate` options that describe a request. The others would overrule the setting being replayed."""
-DROPPED_FIELDS = UNSAFE_FIELDS | {"n", "stream", "stream_options"}
 
 
 def billed_as_served(questions: Sequence[Question], protocol: Protocol) -> list[Question]:
@@ -52,21 +49,6 @@ def billed_as_served(questions: Sequence[Question], protocol: Protocol) -> list[
     return [replace(q, context=replace(q.context, tiers=tiers(q), cancel_saves=saves)) for q in questions]
 
 
-def queries_for(questions: Sequence[Question], policy: Policy, protocol: Protocol) -> list[Query]:
-    """Each question as a client would ask it, in the task that a router would come to put it in."""
-    planner = Planner(policy, protocol.routing(Setting(""), 1))
-    queries = list(map(_query, questions))
-    for query in queries:  # A template is a task only once several prompts have shown it.
-        planner.resolve(query)
-    queries = [planner.resolve(query) for query in queries]
-    for question, query in zip(questions, queries, strict=True):
-        query.tiers = tuple(question.context.tiers) if question.is_cascade else ()
-        query.features = tuple(question.context.features)
-        if not question.has_text:
-            query.comparable_chance = 1.0
-    return queries
-
-
 class Traffic:
     """One router at one setting. What its tasks learn carries over from each request to the next."""
 
@@ -74,7 +56,6 @@ class Traffic:
         self._planner = Planner(policy, protocol.routing(setting, samples), random=Random(0))
         self._planner.prices = protocol.prompt_price, protocol.completion_price
         self._setting, self._provider, self._served = setting, protocol.provider, 0
-        self._without = frozenset(() if setting.without is None else (setting.without,))
         self._mean = None if setting.mean_tokens is None else MeanSpend(setting.mean_tokens)
 
     def serve(self, bench: Bench, queries: Sequence[Query]) -> Iterator[tuple[int, Plan, Episode]]:
@@ -93,7 +74,7 @@ class Traffic:
         planner, mean, begun = self._planner, self._mean, []
         for row, query in wave:
             dealt, aimed = bench.permutations[row], 1.0
-            plan = planner.plan(query, self._provider, dealt.context.barred | self._without)
+            plan = planner.plan(query, self._provider, dealt.context.barred)
             if self._setting.weights is not None:
                 plan = replace(plan, weights=self._setting.weights)
             elif mean is not None:
@@ -123,23 +104,6 @@ def gated_shares(questions: Sequence[Question], policy: Policy) -> dict[str, flo
     """The share of the questions with each `gate_reason`, as a router with its defaults would serve them."""
     protocol = Protocol()
     router = Traffic(policy, protocol, Setting(""), RoutingSettings.max_samples)
-    served = router.serve(Bench(questions, 1), queries_for(questions, policy, protocol))
+    served = router.serve(Bench(questions, 1), queries_for(questions, policy, RoutingSettings()))
     reasons = Counter(gate_reason(plan, episode) for _, plan, episode in served)
     return {reason: count / len(questions) for reason, count in reasons.items() if reason is not None}
-
-
-def _query(question: Question) -> Query:
-    record = question.record
-    body: dict[str, Any] = {k: v for k, v in (record.request or {}).items() if k not in DROPPED_FIELDS}
-    given = body.get("thinkrate")
-    options = {key: given[key] for key in KEPT_OPTIONS if isinstance(given, dict) and key in given}
-    if question.context.greedy and body.get("top_k") != 1:
-        body["temperature"] = 0
-    asked = record.prompt or f"{question.dataset} {record.id}"
-    messages = record.messages or [{"role": "user", "content": asked}]
-    try:
-        return Query.parse(
-            body | {"model": question.model, "messages": messages, "thinkrate": options}, task=record.task
-        )
-    except InputError as error:
-        raise InputError(f"The router would refuse question {record.id!r}: {error}") from None

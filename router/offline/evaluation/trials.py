@@ -17,7 +17,8 @@ from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import decode_policy
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
 from thinkrate.router.offline.evaluation.scorecard import AUTO, BEST, SINGLE, TIER, ParameterValues
-from thinkrate.router.offline.evaluation.traffic import Traffic, gate_reason, queries_for
+from thinkrate.router.offline.evaluation.traffic import Traffic, gate_reason
+from thinkrate.router.offline.queries import queries_for
 from thinkrate.router.plan import Plan
 from thinkrate.router.replay.baselines import baselines, result_of
 from thinkrate.router.replay.bench import COLUMNS, TOKENS, Bench, rare_collections
@@ -72,7 +73,7 @@ class Conduct(Struct, frozen=True):
     """Why the router did not compare samples."""
     called: Counter[int] = msgspec.field(default_factory=Counter)
     answered: Counter[int] = msgspec.field(default_factory=Counter)
-    """Both are by tier."""
+    """Both are by tier. An audit calls every tier, so it does not count in `called`."""
 
 
 class TrialResult(Struct, frozen=True):
@@ -87,7 +88,7 @@ class TrialResult(Struct, frozen=True):
 def run_trial(trial: Trial, tick: Callable[[int], None] = lambda _: None) -> TrialResult:
     """`tick` is told of each further count of episodes."""
     policy, questions = decode_policy(trial.policy, "the policy"), trial.questions
-    queries = queries_for(questions, policy, trial.protocol)
+    queries = queries_for(questions, policy, trial.protocol.routing(trial.settings[0], 1))
     most = (
         (trial.protocol.max_samples or RoutingSettings.max_samples)
         if questions[0].is_cascade
@@ -106,7 +107,7 @@ def run_trial(trial: Trial, tick: Callable[[int], None] = lambda _: None) -> Tri
                 table[row] = bench.row(row, episode)
                 if trial.leading and place == 0:
                     watcher.watch(row // count, bench.permutations[row], plan, episode)
-                if trial.episodes and setting.without is None:
+                if trial.episodes:
                     written[row] = _line(setting, questions[row // count], bench.permutations[row], episode)
             _add(served, place, first, table.reshape(len(questions), count, -1))
             lines += [written[row] for row in sorted(written)]
@@ -148,7 +149,8 @@ class _Watcher:
     def watch(self, number: int, dealt: Permutation, plan: Plan, episode: Episode) -> None:
         question, own, calls = self._questions[number], self.conduct[number], episode.ledger.calls
         tiers, chosen = len(question.by_tier), result_of(episode)[-1]
-        own.called.update({call.spec.tier % tiers for call in calls if call.spec.arm is None})
+        if not (episode.outcome and episode.outcome.audit):
+            own.called.update({call.spec.tier % tiers for call in calls if call.spec.arm is None})
         if chosen >= 0:
             own.answered[calls[chosen].spec.tier % tiers] += 1
         if reason := gate_reason(plan, episode):

@@ -1,0 +1,112 @@
+"""Whether `thinkrate evaluate` predicts what `thinkrate serve` then does.
+
+    python -m benchmarks.prediction TRIAL WORKLOAD... [--setting "--effort low"]... [--train]
+
+TRIAL is a script that serves recorded traffic through a real router and grades the replies. A WORKLOAD is
+one of its traffic files, which `thinkrate record` first turns into traces, or a trace file. It fails if any
+prediction is out by more than a point, or by more than a tenth of the cost.
+"""
+
+import argparse
+import asyncio
+import gzip
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from types import ModuleType
+
+from aiohttp import web
+
+from thinkrate.services.python import evaluate
+
+EFFORTS = ["--effort low", "--effort medium", "--effort high"]
+MATCHES = ["--match vote:8", "--match vote:40"]
+POINTS, COST = 1.0, 0.1
+
+
+async def record(trial: ModuleType, tiers: dict, questions: list[dict], folder: Path) -> Path:
+    """Every sample once, through the router's own reader."""
+    engine, port, app = (
+        trial.Engine(tiers, questions),
+        trial.free_port(),
+        web.Application(client_max_size=2**26),
+    )
+    app.add_routes([web.get("/v1/models", engine.models), web.post("/v1/chat/completions", engine.chat)])
+    await (runner := web.AppRunner(app)).setup()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    config, model = f'upstream = ["http://127.0.0.1:{port}"]\n', next(iter(tiers))
+    depth = min(len(trial.deal(question, model, 0)) for question in questions)
+    if len(tiers) > 1:
+        table = '[[cascade.main]]\nmodel = "{}"\nprompt-price = {}\ncompletion-price = {}\n'
+        config, model = (
+            config + "".join(table.format(name, *prices) for name, prices in tiers.items()),
+            "main",
+        )
+    (folder / "thinkrate.toml").write_text(config)
+    lines = ({"id": q["id"], "body": q["request"], "answer": q["answer"]} for q in questions)
+    (folder / "prompts.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    try:
+        await trial.finish(
+            folder, "record", "prompts.jsonl", "--model", model, "--samples", depth, "--out", "t.jsonl"
+        )
+    finally:
+        await runner.cleanup()
+    return folder / "t.jsonl"
+
+
+def compare(trial: ModuleType, workload: Path, args: argparse.Namespace, folder: Path) -> bool:
+    (tiers, questions), traces, options = trial.load([workload], "text"), workload, {}
+    with gzip.open(workload, "rt") as lines:
+        if "tiers" in json.loads(next(lines)):
+            traces = asyncio.run(record(trial, tiers, questions, folder))
+            if len(tiers) == 1:
+                options = dict(zip(("prompt_price", "completion_price"), *tiers.values(), strict=True))
+    settings = args.setting or EFFORTS + (MATCHES if len(tiers) == 1 else [])
+    for option, name in (("--effort", "efforts"), ("--match", "matches")):
+        options[name] = [setting.split()[1] for setting in settings if setting.startswith(option)]
+    whole = evaluate(traces, repeats=args.passes, folds=2 if args.train else None, **options).slices[0]
+    [single], within = whole.points("single"), True
+    for setting in settings:
+        point = next(p for p in whole.points("auto") if p.setting == setting.removeprefix("--"))
+        accuracy, cost = 100 * point.accuracy.value, point.spend / single.spend
+        own = [workload, "--passes", args.passes, *(["--train", "--labels"] if args.train else [])]
+        command = [sys.executable, *map(str, [args.trial, *own]), "--", *setting.split()]
+        served = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        close = abs(accuracy - served["accuracy"]) <= POINTS and abs(cost / served["cost"] - 1) <= COST
+        within &= close
+        print(
+            f"| {workload.name.removesuffix('.jsonl.gz')} | `{setting}` "
+            f"| {accuracy:.1f}% | {served['accuracy']:.1f}% "
+            f"| {cost:.2f} | {served['cost']:.2f} | {'yes' if close else 'no'} |",
+            flush=True,
+        )
+    return within
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("trial", type=Path)
+    parser.add_argument("workloads", nargs="+", type=Path)
+    parser.add_argument("--setting", action="append", help="by default every effort, and both matches")
+    parser.add_argument("--passes", type=int, default=8)
+    parser.add_argument("--train", action="store_true", help="train on one half and serve the other, in turn")
+    args = parser.parse_args()
+    spec = importlib.util.spec_from_file_location("trial", args.trial)
+    spec.loader.exec_module(trial := importlib.util.module_from_spec(spec))
+    print(
+        "| Workload | Setting | Predicted | Served | Predicted cost | Served cost | Within |\n"
+        + "|---" * 7
+        + "|"
+    )
+    within = True
+    for workload in args.workloads:
+        with tempfile.TemporaryDirectory() as folder:
+            within &= compare(trial, workload, args, Path(folder))
+    sys.exit(not within)
+
+
+if __name__ == "__main__":
+    main()
