@@ -6,6 +6,9 @@ from msgspec import Struct, field
 
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 
+UNNAMED = "unnamed"
+"""The model of a trace that names none."""
+
 
 class Position(Struct, frozen=True):
     weights: CostWeights = field(name="knob")
@@ -13,12 +16,12 @@ class Position(Struct, frozen=True):
 
 
 class Card(Struct, frozen=True, kw_only=True):
-    questions: int
-    samples: int
-    labelled: int
+    questions: int = 0
+    samples: int = 0
+    labelled: int = 0
     """How many of the questions had a right answer or a grade."""
-    models: list[str]
-    sampling: list[dict[str, Any]]
+    models: list[str] = []
+    sampling: list[dict[str, Any]] = []
     feature_version: int
     typical: float
     """Mean tokens in a sample."""
@@ -36,3 +39,9 @@ class Card(Struct, frozen=True, kw_only=True):
     """Each feature's share of the predictor's gain."""
     sources: list[str] = []
     credit: str | None = None
+    fingerprints: list[int] = []
+    """Of the training questions, so that an evaluation can tell when it is given them."""
+
+    def covers(self, model: str) -> bool:
+        """Whether training may have seen this model."""
+        return not model or model in self.models or UNNAMED in self.models

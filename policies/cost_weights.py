@@ -11,6 +11,9 @@ class CostWeights(Struct, frozen=True):
     ceiling: float | None = None
     """Single samples' tokens that the mean query may not exceed, however rarely a model's samples agree."""
 
+    def times(self, factor: float) -> "CostWeights":
+        return CostWeights(self.price * factor, self.wait_price * factor, self.ceiling)
+
 
 class Spend(Struct, frozen=True, gc=False):
     """What one query spent, where its task's mean spend is held to a target."""
@@ -20,10 +23,17 @@ class Spend(Struct, frozen=True, gc=False):
     """In samples."""
     markup: float
     """The log of the factor by which its prices were raised."""
-    cost: float
-    """Of all its calls, in completion tokens, with the prompt where that is billed."""
-    single: float
-    """What one sample of it costs, likewise."""
+    calls: int
+    tokens: float
+    length: float
+    """Of one whole sample of this query."""
+    prompt: float
+    """What each call is billed for the prompt, in completion tokens."""
+
+    def excess(self, typical: float) -> float:
+        """What it cost beyond the target, in the task's typical samples."""
+        allowed = self.target * (self.length + self.prompt)
+        return (self.tokens + self.calls * self.prompt - allowed) / max(typical + self.prompt, 1)
 
 
 class Metrics(Struct, frozen=True):
@@ -37,9 +47,10 @@ class Metrics(Struct, frozen=True):
         return self.accuracy - weights.price * self.tokens - weights.wait_price * self.wait
 
 
-CEILING = 2.9
+CEILING, LOW_CEILING = 2.9, 1.75
+"""Short of 3 and 1.8, as a cancelled sample runs on for a moment that the ledger cannot see."""
 EFFORTS = {
-    "low": CostWeights(0.012, 0.06, CEILING),
+    "low": CostWeights(0.012, 0.06, LOW_CEILING),
     "medium": CostWeights(0.006, 0.009, CEILING),
     "high": CostWeights(0.0005, 0.0025),
 }

@@ -15,6 +15,7 @@ from msgspec import Struct
 from thinkrate.estimators.records import End, Note, Tier
 from thinkrate.policies.calls import SAMPLE, Call, Spec
 from thinkrate.policies.capabilities import Capabilities
+from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.ledger import Ledger, Limits
 from thinkrate.policies.tally import Tally
 from thinkrate.policies.task_stats import TaskStats
@@ -59,6 +60,8 @@ class Outcome(Struct):
     """Where the strategy knows better than the policy's reading of the vote."""
     audit: bool = False
     """Whether the calls were chosen before any answer was seen, in order to check the usual route."""
+    spend: Spend | None = None
+    """Where the task's mean spend is held to a target."""
 
 
 class QueryContext(Struct, frozen=True):
@@ -73,7 +76,7 @@ class QueryContext(Struct, frozen=True):
     messages: Sequence[Mapping[str, Any]] = ()
     capabilities: Capabilities = Capabilities()
     disagreement: float | None = None
-    """The share of the task's tokens spent on queries whose first two samples do not agree."""
+    """How often two samples of one of the task's queries give different answers."""
     stats: TaskStats | None = None
     """All else that the task's traffic has shown."""
     tiers: Sequence[Tier] = (Tier("", ""),)

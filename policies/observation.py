@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.calls import State
+from thinkrate.policies.cost_weights import Spend
 
 
 class ObservedCall(Struct, frozen=True, gc=False):
@@ -36,11 +37,8 @@ class Observation(Struct, frozen=True, kw_only=True):
     """Whether the query was expected to have an answer that can be compared."""
     audit: bool = False
     """As in its `Outcome`; or that the calls were made after the reply, at the operator's cost."""
-    ceiling: float | None = None
-    """The single samples that the mean request at its effort may cost, where it was held to that."""
-    start_cost: float = 0.0
-    cancel_saves: bool = True
-    """Both as in its `QueryContext`."""
+    spend: Spend | None = None
+    """As in its `Outcome`."""
 
 
 def request_hash(request_id: str) -> int:

@@ -1,22 +1,26 @@
-"""A trained policy: data from which `auto` is made at any position of the cost knob."""
+"""A trained policy: data from which `auto` is made at any cost weights."""
 
 from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct, field
 
-from thinkrate.estimators.difficulty.features import FeatureState
+from thinkrate.estimators.difficulty.confidence import UNTRAINED, Calibrator, Votes, relative_length
 from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
 from thinkrate.policies.auto.fallback import Fallback, Measured
+from thinkrate.policies.auto.first_answer import FirstAnswer
 from thinkrate.policies.auto.recorded_arms import ArmOrPlain, RecordedArm
-from thinkrate.policies.auto.strategy import Auto
+from thinkrate.policies.auto.result import Depth, counted_difficulty
+from thinkrate.policies.auto.strategy import Auto, state_after
+from thinkrate.policies.auto.targets import MatchVote, UnderCeiling
+from thinkrate.policies.auto.until_sure import UntilSure
 from thinkrate.policies.calls import Call
 from thinkrate.policies.card import Card
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Confidence, QueryContext, Strategy
-from thinkrate.policies.strategies.vote import Vote
+from thinkrate.policies.strategies.race import Race
 
 DEPTH = 40
 """Samples in the deepest vote."""
@@ -35,6 +39,10 @@ class Policy(Struct, frozen=True, kw_only=True):
     arms: list[RecordedArm] = []
     disagreement: float
     """How often one sample differed from the deep vote in training."""
+    agreement: Calibrator = UNTRAINED
+    """The chance that a vote's answer would survive a deep vote."""
+    labels: Calibrator | None = None
+    """The chance that it is right, on the models and the traffic of the training labels."""
     card: Card
     cascades: dict[str, Trust] = {}
     """What recordings of a cascade showed, by task."""
@@ -47,30 +55,43 @@ class Policy(Struct, frozen=True, kw_only=True):
         return frozenset(source for source, names in sources.items() if read.intersection(names))
 
     def auto(self, weights: CostWeights, samples: int = DEPTH) -> Strategy:
-        plain: Strategy = (
-            Fallback(self.races, weights, samples, self.disagreement)
-            if self.predictor is None
-            else Auto(self.predictor, weights, samples)
+        plain = (
+            self._voter(weights, Depth(samples))
+            if weights.ceiling is None
+            else UnderCeiling(self._voter, weights, weights.ceiling, samples)
         )
         return ArmOrPlain(self.arms, plain, weights, samples) if self.arms else plain
+
+    def match(self, size: int, samples: int = DEPTH) -> Strategy:
+        """As accurate as a vote of `size`. A vote of two is no better than its first answer."""
+        if size > 2:
+            return MatchVote(self._voter, size, samples)
+        return Race(lead=1, samples=min(size, samples), spare=0)
 
     def vote(
         self, weights: CostWeights, samples: int, match: int | None, min_confidence: float | None
     ) -> Strategy:
         """What `auto` runs on one model: at these weights, or to `match` a vote of so many."""
-        return self.auto(weights, samples) if match is None else Vote(samples=min(match, samples))
+        strategy = self.auto(weights, samples) if match is None else self.match(match, samples)
+        return UntilSure(strategy, self.confidence, min_confidence, samples) if min_confidence else strategy
 
     def confidence(self, context: QueryContext, calls: Sequence[Call], chosen: Call) -> Confidence:
         """Of the answer of `chosen`, given all the finished samples."""
-        votes = sum(call.group == chosen.group for call in calls)
-        return Confidence((votes + 1 - self.disagreement) / (len(calls) + 1), "agreement")
+        votes = Votes.of([call.group for call in calls], chosen.group)
+        length = relative_length([call.tokens for call in calls], context.typical)
+        labels = self.labels if self.card.covers(context.tiers[-1].model) else None
+        value = (labels or self.agreement)(votes, length, context.disagreement)
+        if context.stats and (rated := context.stats.rated_chance(votes, value)) is not None:
+            return Confidence(rated, "labels")
+        return Confidence(value, "agreement" if labels is None else "labels")
 
-    def difficulty(self, context: QueryContext) -> float:
-        """The chance, before any token, that one sample differs from a deep vote."""
+    def difficulty(self, context: QueryContext, calls: Sequence[Call] = ()) -> float:
+        """The chance that one sample differs from a deep vote: before any token, or given these samples."""
         if self.predictor is None:
-            return self.disagreement
-        row = FeatureState(self.predictor.reading, context.features, context.typical).row(())
-        return self.predictor.predict([row])[0].difficulty
+            return counted_difficulty(calls, self.disagreement)
+        voted = any(call.group is not None for call in calls)
+        state = state_after(calls if voted else (), self.predictor.reading, context)
+        return self.predictor.predict([state.row(())])[0].difficulty
 
     def weights_for(self, samples: float) -> CostWeights:
         """The price that spends this many typical samples' tokens on the mean query, the wait unpriced."""
@@ -86,3 +107,10 @@ class Policy(Struct, frozen=True, kw_only=True):
             return CostWeights(within[-1])
         tokens, prices = np.array(curve).T
         return CostWeights(float(np.exp(np.interp(samples, tokens, np.log(-prices)))))
+
+    def _voter(self, weights: CostWeights, depth: Depth) -> Strategy:
+        if weights.ceiling is not None and weights.ceiling < 2:
+            return FirstAnswer(depth, self.disagreement)
+        if self.predictor is None:
+            return Fallback(self.races, weights, depth, self.disagreement)
+        return Auto(self.predictor, weights, depth)

@@ -97,14 +97,12 @@ class Router:
         async with self.admit(query):
             run, deadline = self._prepare(query, created, watch, signals), query.options.deadline
             self.running.add(run)
-            run.plan.task.running += 1
             try:
                 for start in self.starters:
                     start(run)
                 await run.driver.run(None if deadline is None else deadline - (time.monotonic() - began))
             finally:
                 self.running.discard(run)
-                run.plan.task.running -= 1
                 run.end(time.monotonic() - began)
                 if not run.plan.shadow:
                     self.planner.learn(query, run.plan, run.driver.episode, run.id)

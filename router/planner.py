@@ -13,6 +13,7 @@ from thinkrate.policies.capabilities import ScorerInfo
 from thinkrate.policies.cascade.reference import Reference
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.catalog import lacking, strategy_from
+from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.episode import Episode, Outcome, QueryContext, Strategy
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.observation import Observation, ObservedCall, request_hash
@@ -114,7 +115,13 @@ class Planner:
     def learn(self, query: Query, plan: Plan, episode: Episode, request_id: str = "") -> None:
         outcome = episode.outcome or Outcome(None, "abandoned")
         observation = observe(
-            query, plan, episode.ledger.calls, outcome.call, request_id, audit=outcome.audit
+            query,
+            plan,
+            episode.ledger.calls,
+            outcome.call,
+            request_id,
+            audit=outcome.audit,
+            spend=outcome.spend,
         )
         # A request that no engine took may name any text as its model, which must not be stored.
         if any(call.tokens for call in observation.calls):
@@ -146,7 +153,7 @@ class Planner:
         return QueryContext(
             features=query.features,
             typical=stats.typical,
-            disagreement=stats.disagreement(task.running),
+            disagreement=stats.disagreement,
             stats=stats,
             start_cost=ratio * query.prompt_tokens,
             cancel_saves=provider.cancel_saves,
@@ -199,7 +206,14 @@ class Planner:
 
 
 def observe(
-    query: Query, plan: Plan, made: Sequence[Call], chosen: Call | None, request_id: str, *, audit: bool
+    query: Query,
+    plan: Plan,
+    made: Sequence[Call],
+    chosen: Call | None,
+    request_id: str,
+    *,
+    audit: bool,
+    spend: Spend | None = None,
 ) -> Observation:
     context, calls = plan.context, [call for call in made if call.spec.plain]
     return Observation(
@@ -222,9 +236,7 @@ def observe(
         question=question_hash(query),
         comparable=plan.expected,
         audit=audit,
-        ceiling=None if plan.match or query.options.min_confidence else plan.weights.ceiling,
-        start_cost=context.start_cost,
-        cancel_saves=context.cancel_saves,
+        spend=spend,
     )
 
 

@@ -173,7 +173,7 @@ class Run:
     @cached_property
     def difficulty(self) -> float:
         known = self.outcome.difficulty
-        return self.plan.policy.difficulty(self.plan.context) if known is None else known
+        return self.plan.policy.difficulty(self.plan.context, self._finished) if known is None else known
 
     @property
     def prompt_tokens(self) -> int:

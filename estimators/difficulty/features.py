@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from operator import mul
 
 from msgspec import Struct
@@ -27,7 +28,10 @@ FEATURES = (
     "oldest_running",
     "shortest",
 )
-"""A row holds these, and then the mean of each signal that its `FeatureModel` names."""
+"""A row holds these, then the mean of each signal that its `FeatureModel` names, and then `TASK_FEATURE`."""
+TASK_FEATURE = "task_disagreement"
+USUAL_DISAGREEMENT = 0.2
+"""What it is taken to be, until the task has shown it."""
 MISSING = -9.0
 """Below every value that a feature with no fixed range can take in practice."""
 CHOICES = frozenset("ABCDEFGHIJ")
@@ -38,6 +42,14 @@ _USUAL = re.compile(rf"\d+|[A-J]|{HASHED}.*")
 _UNRIVALLED = 3.0
 _TIE = 1e-9
 _FARTHEST = 4.0  # Standard deviations at which a signal is clipped.
+
+
+def pair_disagreement(groups: Iterable[int | None]) -> float | None:
+    """How often two of these answers differ. None where there are not two."""
+    votes = Counter(group for group in groups if group is not None)
+    if (count := votes.total()) < 2:
+        return None
+    return 1 - sum(n * (n - 1) for n in votes.values()) / (count * (count - 1))
 
 
 class Linear(Struct, frozen=True):
@@ -78,6 +90,11 @@ class FeatureModel(Struct, frozen=True):
     trust: tuple[float, ...] = (0.0, 0.0)
     """What each of a sample's `traits` adds to the log of its answer's votes."""
 
+    @property
+    def names(self) -> list[str]:
+        """Of a row's columns."""
+        return [*FEATURES, *(signal.name for signal in self.signals), TASK_FEATURE]
+
     def traits(self, tokens: int, answer: str | None, signals: Mapping[str, float] | None) -> list[float]:
         """Its log length, whether its answer is other than a whole number or a choice, and its signals."""
         unusual = answer is not None and not _USUAL.fullmatch(answer)
@@ -101,6 +118,7 @@ class FeatureState:
         *("ended", "leader", "margin"),
         *(
             "_answers",
+            "_disagreement",
             "_length",
             "_prompt",
             "_reading",
@@ -112,7 +130,14 @@ class FeatureState:
         ),
     )
 
-    def __init__(self, reading: FeatureModel, features: Sequence[float], typical: float | None) -> None:
+    def __init__(
+        self,
+        reading: FeatureModel,
+        features: Sequence[float],
+        typical: float | None,
+        disagreement: float | None = None,
+    ) -> None:
+        self._disagreement = USUAL_DISAGREEMENT if disagreement is None else disagreement
         self.ended = self.margin = 0
         self.leader: int | None = None
         """The group that the vote, weighted by trust, now favours."""
@@ -181,6 +206,7 @@ class FeatureState:
             oldest,
             self._shortest - unit if ended else MISSING,
             *[sum(values) / len(values) if values else MISSING for values in self._signals],
+            self._disagreement,
         ]
 
     def _count(self) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from thinkrate.estimators.difficulty.features import FEATURES, FeatureModel
+from thinkrate.estimators.difficulty.features import FeatureModel
 from thinkrate.estimators.difficulty.forest import Forest
 
 _LARGEST = 30.0
@@ -22,7 +22,7 @@ class Forecast(Struct, frozen=True, gc=False):
 
 
 class Predictor(Struct, frozen=True, kw_only=True, dict=True, eq=False):
-    """`gain`, `length` and `difficulty` are LightGBM models as text, over a `Probe`'s rows."""
+    """`gain`, `length` and `difficulty` are LightGBM models as text, over a `FeatureState`'s rows."""
 
     reading: FeatureModel
     gain: str
@@ -39,15 +39,15 @@ class Predictor(Struct, frozen=True, kw_only=True, dict=True, eq=False):
 
     @cached_property
     def forest(self) -> Forest:
-        return Forest((self.gain, self.length, self.difficulty), len(FEATURES) + len(self.reading.signals))
+        return Forest((self.gain, self.length, self.difficulty), len(self.reading.names))
 
     def predict(self, rows: Sequence[Sequence[float]]) -> list[Forecast]:
         slope, intercept = self.calibration
         return [
-            Forecast(_chance(gain), math.exp(length), _chance(slope * difficulty + intercept))
+            Forecast(chance(gain), math.exp(length), chance(slope * difficulty + intercept))
             for gain, length, difficulty in self.forest.predict(rows)
         ]
 
 
-def _chance(log_odds: float) -> float:
+def chance(log_odds: float) -> float:
     return 1 / (1 + math.exp(-log_odds if log_odds > -_LARGEST else _LARGEST))

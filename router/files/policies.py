@@ -6,13 +6,15 @@ from importlib.resources import files
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.cost_weights import LOW_CEILING
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.text import replacing
 
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2
 POLICY_FILE = "policy.json"
 
 
@@ -63,9 +65,19 @@ def decode_policy(data: bytes, name: str) -> Policy:
         # The sum is of the compact form, so a file that was only indented still loads.
         if zlib.crc32(msgspec.json.format(stored.policy, indent=-1)) != stored.checksum:
             raise msgspec.ValidationError("it has changed since it was written")
-        return msgspec.json.decode(stored.policy, type=Policy)
+        policy = msgspec.json.decode(stored.policy, type=Policy)
+        return _from_format_1(policy) if stored.format == 1 else policy
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not a whole policy ({error}). Train it again.", "policy") from None
+
+
+def _from_format_1(policy: Policy) -> Policy:
+    """Its effort `low` had the ceiling of `medium`. The fields that it lacks have defaults."""
+    if (old := policy.efforts.get("low")) is None:
+        return policy
+    low = replace(old, ceiling=LOW_CEILING)
+    curve = [replace(own, weights=low) if own.weights == old else own for own in policy.card.curve]
+    return replace(policy, efforts=policy.efforts | {"low": low}, card=replace(policy.card, curve=curve))
 
 
 class _Versions(msgspec.Struct):
@@ -75,11 +87,11 @@ class _Versions(msgspec.Struct):
 
 def _check_versions(data: bytes, name: str) -> None:
     found = msgspec.json.decode(data, type=_Versions)
-    for what, theirs, ours in (
-        ("format", found.format, POLICY_FORMAT),
-        ("feature version", found.feature_version, FEATURE_VERSION),
+    for what, theirs, oldest, ours in (
+        ("format", found.format, 1, POLICY_FORMAT),
+        ("feature version", found.feature_version, FEATURE_VERSION, FEATURE_VERSION),
     ):
-        if theirs != ours:
+        if theirs not in range(oldest, ours + 1):
             raise InputError(
                 f"{name} has {what} {theirs}, and this thinkrate reads {what} {ours}. "
                 "Use the thinkrate that wrote it, or train it again.",

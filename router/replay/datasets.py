@@ -12,11 +12,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.answers import read_label, shape_of
-from thinkrate.estimators.difficulty.features import HASHED
+from thinkrate.estimators.difficulty.features import HASHED, pair_disagreement
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, placeholders, prompt_features
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample, Tier
 from thinkrate.policies.calls import Call
+from thinkrate.policies.card import UNNAMED
 from thinkrate.policies.episode import QueryContext
 from thinkrate.router.files.traces import Trace
 from thinkrate.router.grouping import group_answers
@@ -24,7 +25,6 @@ from thinkrate.router.query import CHARACTERS_A_TOKEN
 from thinkrate.router.replay.driver import Permutation
 from thinkrate.router.replay.identity import identify, kept, turns
 
-UNNAMED = "unnamed"
 READ_BY_SHAPE = 2
 """The first record format whose answers were read by their request's shape."""
 FEWEST_UNMATCHED, MOST_UNMATCHED = 5, 0.8
@@ -153,15 +153,12 @@ def with_typical(questions: Iterable[Question], lengths: dict[str, float]) -> li
 
 
 def _knowing_models(questions: Sequence[Question], seen: Sequence[Question]) -> list[Question]:
-    """With the length and dissent that a router would have measured on the `seen` questions."""
-    rows = defaultdict(list)
+    """With the length and disagreement that a router would have measured on the `seen` questions."""
+    shares = defaultdict(list)
     for question in seen:
-        if (count := len(question.reference)) > 1:
-            votes = Counter(question.groups[index] for index in question.reference)
-            del votes[None]
-            same = sum(n * (n - 1) for n in votes.values()) / (count * (count - 1))
-            rows[question.model].append((1 - same, max(1.0, _mean_length(question))))
-    disagreement = {model: fmean(*zip(*own, strict=True)) for model, own in rows.items()}
+        if (share := pair_disagreement(question.groups[index] for index in question.reference)) is not None:
+            shares[question.model].append(share)
+    disagreement = {model: fmean(own) for model, own in shares.items()}
     return [
         replace(q, context=replace(q.context, disagreement=disagreement.get(q.model)))
         for q in with_typical(questions, typical_lengths(seen))

@@ -58,12 +58,10 @@ class TaskState(Struct):
 
 
 class Task:
-    __slots__ = ("running", "state", "stored", "unshared")
+    __slots__ = ("state", "stored", "unshared")
 
     def __init__(self, state: TaskState) -> None:
         self.state = state
-        self.running = 0
-        """Its requests in this process."""
         self.stored: bytes | None = None
         """What the store held of it, when this replica last looked."""
         self.unshared: deque[Event] = deque(maxlen=MAX_UNSHARED)

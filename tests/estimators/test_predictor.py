@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from thinkrate.estimators.difficulty.features import (
-    FEATURES,
     HASHED,
     MISSING,
     FeatureModel,
@@ -19,22 +18,28 @@ from thinkrate.estimators.difficulty.forest import Forest
 from thinkrate.estimators.difficulty.prompts import PROMPT_FEATURES, placeholders, prompt_features
 from thinkrate.estimators.difficulty.signals import signals
 
+WIDTH = len(FeatureModel().names)
+
 
 def state(*samples, reading=FeatureModel(), typical=100, ages=(), features=()):  # noqa: B008
     state = FeatureState(reading, features, typical)
     for tokens, answer, *own in samples:
         state.add(tokens, None if answer is None else hash(answer), answer, own[0] if own else None)
-    names = [*FEATURES, *(signal.name for signal in reading.signals)]
-    return state, dict(zip(names, state.row(ages), strict=True))
+    return state, dict(zip(reading.names, state.row(ages), strict=True))
 
 
 def test_the_forest_gives_what_lightgbm_gives(shipped):
     predictor = shipped.predictor
     models = [predictor.gain, predictor.length, predictor.difficulty]
     rng = np.random.default_rng(0)
-    rows = np.concatenate([rng.normal(0, 2, (500, len(FEATURES))), rng.integers(-1, 5, (500, len(FEATURES)))])
+    rows = np.concatenate(
+        [
+            rng.normal(0, 2, (500, WIDTH)),
+            rng.integers(-1, 5, (500, WIDTH)),
+        ]
+    )
     theirs = [lightgbm.Booster(model_str=model).predict(rows, raw_score=True) for model in models]
-    assert np.array(Forest(models, len(FEATURES)).predict(rows.tolist())) == pytest.approx(np.array(theirs).T)
+    assert np.array(Forest(models, WIDTH).predict(rows.tolist())) == pytest.approx(np.array(theirs).T)
 
 
 def test_a_model_with_nothing_to_learn_is_a_constant():
@@ -56,13 +61,13 @@ def test_a_model_with_nothing_to_learn_is_a_constant():
 )
 def test_broken_trees_are_refused(shipped, whole, broken):
     with pytest.raises(ValueError, match=r"tree|convert"):
-        Forest([shipped.predictor.gain.replace(whole, broken)], len(FEATURES))
+        Forest([shipped.predictor.gain.replace(whole, broken)], WIDTH)
 
 
 def test_serving_a_policy_imports_no_training_library():
     program = (
         "import sys; from thinkrate.router.files.policies import load_policy; "
-        "from thinkrate.policies.episode import Facts; load_policy(None).difficulty(Facts()); "
+        "from thinkrate.policies.episode import QueryContext; load_policy(None).difficulty(QueryContext()); "
         "print(sorted({'lightgbm', 'sklearn', 'scipy', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
@@ -90,6 +95,7 @@ def test_the_state_of_a_vote_by_hand():
             "running": 2,
             "oldest_running": math.log(4),
             "shortest": 0,
+            "task_disagreement": 0.2,
         },
         abs=1e-6,
     )

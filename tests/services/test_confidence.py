@@ -43,7 +43,7 @@ def test_min_confidence_buys_until_it_is_met_or_says_that_it_was_not(served, wir
     assert (receipt["confidence_met"], receipt["confidence"] >= 0.97, receipt["answer"]) == (True, True, "2")
     wire.respond = lambda _, index: boxed(index)
     receipt = served.chat(thinkrate={"min_confidence": 0.97, "samples": 6}).thinkrate
-    assert (receipt["confidence_met"], receipt["samples"]) == (False, 6)
+    assert (receipt["confidence_met"], receipt["reason"]) == (False, "min_confidence is out of reach")
 
 
 def test_a_vote_streams_its_first_samples_thinking_and_only_the_winners_content(served, wire):

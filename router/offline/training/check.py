@@ -1,33 +1,41 @@
 """Cross-validate by question: what the predictor, the arms and the fixed races give on unseen questions."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from random import Random
 from statistics import fmean
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from scipy.optimize import linprog
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from thinkrate.estimators.difficulty.features import FeatureState
 from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.auto.fallback import Measured
 from thinkrate.policies.auto.recorded_arms import RecordedArm
-from thinkrate.policies.auto.strategy import Auto
+from thinkrate.policies.auto.result import Depth
+from thinkrate.policies.auto.strategy import Auto, state_after
 from thinkrate.policies.cost_weights import CostWeights, Metrics
-from thinkrate.policies.episode import Strategy
+from thinkrate.policies.episode import Episode, Strategy
+from thinkrate.policies.observation import Observation, ObservedCall
+from thinkrate.policies.task_stats import TaskStats
 from thinkrate.router.offline.training.arms import fit_arms
 from thinkrate.router.offline.training.predictor import fit_predictor
 from thinkrate.router.offline.training.reading import values
 from thinkrate.router.replay.baselines import FINISHES, VOTES, races
 from thinkrate.router.replay.bench import EXPECTED, TOKENS, WAIT, Bench, mean_metrics
 from thinkrate.router.replay.datasets import Question
+from thinkrate.router.replay.driver import replay
 
 EPISODES, MOST_REPEATS = 3600, 16
 """Episodes of each setting, where the questions are few; and the most of one question."""
 STEADIEST = 0.012
+TOGETHER = 32
+"""Episodes that are replayed at once, where each learns from those before it."""
 PROBES = 3
 """The difficulty is calibrated before any sample, after one, and after two."""
 
@@ -66,8 +74,14 @@ class Check:
     def play(self, strategy: Callable[[Fold], Strategy]) -> Floats:
         return np.concatenate([fold.bench.relative(fold.bench.play(strategy(fold))) for fold in self._folds])
 
+    def serve(self, strategy: Callable[[Fold], Strategy]) -> Floats:
+        """As `play`, but each model is one task that learns as it goes, which an effort's ceiling needs."""
+        stats: defaultdict[str, TaskStats] = defaultdict(TaskStats)
+        scores = (fold.bench.score(_served(fold.bench, strategy(fold), stats)) for fold in self._folds)
+        return np.concatenate([f.bench.relative(own) for f, own in zip(self._folds, scores, strict=True)])
+
     def predicted(self, weights: CostWeights) -> Floats:
-        return self.play(lambda fold: Auto(fold.predictor, weights, self._depth))
+        return self.play(lambda fold: Auto(fold.predictor, weights, Depth(self._depth)))
 
     def lead(self, results: dict[CostWeights, Floats], accuracy: int) -> Lead:
         """Against the best mix of races that spends no more, and where the wait is priced waits no longer.
@@ -80,7 +94,7 @@ class Check:
             costs = [TOKENS, WAIT] if weights.wait_price else [TOKENS]
             ones = np.ones((1, len(means)))
             mix = linprog(-means[:, EXPECTED], means[:, costs].T, own[:, costs].mean(axis=0), ones, [1])
-            if mix.success and weights.ceiling is None:
+            if mix.success:
                 # What a question costs beyond the mix is charged at the mix's own rates of exchange.
                 more = own - np.tensordot(mix.x, rivals, 1)
                 charge = more[:, costs] @ mix.ineqlin.marginals
@@ -121,6 +135,24 @@ class Check:
         )
 
 
+def _served(bench: Bench, strategy: Strategy, stats: defaultdict[str, TaskStats]) -> list[Episode]:
+    count, episodes = len(bench.permutations), {}
+    order = Random(0).sample(range(count), count)
+    for start in range(0, count, TOGETHER):
+        rows = order[start : start + TOGETHER]
+        tasks = [stats[bench.questions[row // bench.repeats].model] for row in rows]
+        dealt = [bench.permutations[row] for row in rows]
+        dealt = [
+            replace(d, context=replace(d.context, stats=own)) for d, own in zip(dealt, tasks, strict=True)
+        ]
+        for row, own, episode in zip(rows, tasks, replay(strategy, dealt), strict=True):
+            calls = [ObservedCall(0, c.group, c.tokens, 0, c.state, c.start) for c in episode.ledger.calls]
+            spend = episode.outcome.spend if episode.outcome else None
+            own.observe(Observation(calls=calls, chosen=None, tiers=(), spend=spend))
+            episodes[row] = episode
+    return [episodes[row] for row in range(count)]
+
+
 def calibrate(chances: Floats, shares: Floats) -> tuple[float, float]:
     """Platt's scaling: the slope and intercept for the log odds."""
     if not 0 < shares.mean() < 1:
@@ -132,7 +164,7 @@ def calibrate(chances: Floats, shares: Floats) -> tuple[float, float]:
 
 
 def _probed(question: Question, predictor: Predictor) -> Iterator[list[float]]:
-    state = FeatureState(predictor.reading, question.context.features, question.context.typical)
+    state = state_after((), predictor.reading, question.context)
     for seen in range(PROBES):
         yield state.row(())
         if seen < len(question.groups):

@@ -13,24 +13,32 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 from sklearn.model_selection import GroupKFold
 
-from thinkrate.estimators.difficulty.features import FEATURES, FeatureModel, FeatureState
+from thinkrate.estimators.difficulty.features import FEATURES, TASK_FEATURE, FeatureModel
 from thinkrate.estimators.difficulty.forest import TESTS
 from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.policies.auto.strategy import StateTracker
-from thinkrate.policies.episode import WAIT, Episode, Flow, Outcome
+from thinkrate.policies.episode import WAIT, Episode, Flow, Outcome, QueryContext
 from thinkrate.policies.policy import DEPTH
 from thinkrate.router.offline.training.reading import fit_prompt, fit_reading, has_prompt, mean_length, values
+from thinkrate.router.offline.training.tasks import task_contexts
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, replay
 
 EPISODES = 12
-"""Of each question."""
+"""Of each question, on average."""
 PROMPT_FOLDS = 4
 BLIND = 0.25
 """The share of episodes that go without the prompt, and likewise without signals."""
 LEAF_SHARE, LEAF_QUESTIONS = 0.004, 2.5
 """A leaf must hold this share of the rows, and as many rows as this many questions give."""
-RISING = {"prompt_dissent": 1, "rival_votes": 1, "leader_share": -1, "margin": -1, "trust_gap": -1}
+RISING = {
+    "prompt_dissent": 1,
+    "rival_votes": 1,
+    "leader_share": -1,
+    "margin": -1,
+    "trust_gap": -1,
+    TASK_FEATURE: 1,
+}
 """Which way the gain must move with a feature."""
 CLOSEST = 0.03
 _ENDED = FEATURES.index("ended")
@@ -46,26 +54,27 @@ class Explorer(Struct, frozen=True):
     states: dict[Episode, list[tuple[list[float], int | None]]] = {}
 
     def run(self, episode: Episode) -> Flow:
-        random, context = self.random, episode.context
+        random = self.random
         lead, most = random.randint(1, 4), random.randint(4, 24)
         width = 1 if random.random() < 0.4 else random.randint(2, 5)
-        watch = StateTracker(episode, state := FeatureState(self.reading, context.features, context.typical))
+        tracker = StateTracker(episode, self.reading)
+        state = tracker.state
         states = self.states[episode] = []
         while True:
-            row = watch.row()
+            row = tracker.row()
             states.append((row, None if state.leader is None else episode.tally.shortest[state.leader].index))
             for _ in range(0 if episode.refused else width - len(episode.running)):
                 episode.start()
             if state.margin >= lead or state.ended >= most or not episode.running:
                 return Outcome(None, "explored")
-            yield watch.wait() if width > 1 else WAIT
+            yield WAIT
 
 
 def fit_predictor(questions: Sequence[Question]) -> tuple[Predictor, dict[str, float]]:
     """The predictor, and each feature's share in its forecast of the gain."""
     reading = fit_reading(questions)
     table = np.concatenate(list(_examples(questions, reading)))
-    names = [*FEATURES, *(signal.name for signal in reading.signals)]
+    names = reading.names
     leaf = max(LEAF_SHARE, LEAF_QUESTIONS / len({question.key for question in questions}))
     shared = {
         "num_leaves": TESTS,
@@ -113,14 +122,16 @@ def fit_predictor(questions: Sequence[Question]) -> tuple[Predictor, dict[str, f
 def _examples(questions: Sequence[Question], reading: FeatureModel) -> Iterator[FeatureRows]:
     """Each question's rows, followed by their three targets."""
     random, keys = Random(0), [question.key for question in questions]
+    contexts = task_contexts(questions, EPISODES, random)
     # Where some prompts are withheld, so many others are hidden that a missing prompt says nothing.
     hidden = 1 if reading.prompt is None else BLIND if all(map(has_prompt, questions)) else 0.5
     for kept, held in GroupKFold(PROMPT_FOLDS, shuffle=True, random_state=0).split(keys, groups=keys):
         # The trees must learn how good the prompt model is on prompts that it has not seen.
         unseen = reading.prompt and (fit_prompt([questions[index] for index in kept]) or reading.prompt)
         explorer = Explorer(replace(reading, prompt=unseen), random)
-        for question in (questions[index] for index in held):
-            dealt = list(_deals(question, random, hidden, bool(reading.signals)))
+        for index in held:
+            question = questions[index]
+            dealt = list(_permutations(question, contexts[index], random, hidden, bool(reading.signals)))
             states = [explorer.states.pop(episode) for episode in replay(explorer, dealt)]
             if dealt:
                 rows = np.array([row for own in states for row, _ in own], np.float32)
@@ -149,12 +160,14 @@ def _targets(
     return targets
 
 
-def _deals(question: Question, random: Random, hidden: float, signalled: bool) -> Iterator[Permutation]:
+def _permutations(
+    question: Question, contexts: Sequence[QueryContext], random: Random, hidden: float, signalled: bool
+) -> Iterator[Permutation]:
     samples = question.record.samples
     bare = [replace(sample, signals=None) for sample in samples] if signalled else samples
-    for _ in range(EPISODES):
+    for task in contexts:
         blind = random.random() < hidden
         if blind or has_prompt(question):
             order = random.sample(range(len(samples)), min(len(samples), DEPTH))
-            context = replace(question.context, features=()) if blind else question.context
+            context = replace(task, features=()) if blind else task
             yield Permutation(bare if random.random() < BLIND else samples, question.groups, order, context)

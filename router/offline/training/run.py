@@ -18,11 +18,15 @@ from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.card import Card, Position
 from thinkrate.policies.cost_weights import CEILING, EFFORTS, POSITIONS, CostWeights
 from thinkrate.policies.policy import DEPTH, Policy
+from thinkrate.router.files.policies import load_policy
 from thinkrate.router.offline.training.arms import fit_arms
+from thinkrate.router.offline.training.cascade import fit_cascades
+from thinkrate.router.offline.training.cascade import verdict as cascade_verdict
 from thinkrate.router.offline.training.check import Check, Fold, Lead, calibrate, fit_fold
+from thinkrate.router.offline.training.confidence import fit_agreement, fit_labels
 from thinkrate.router.offline.training.predictor import fit_predictor
 from thinkrate.router.replay.bench import ACCURACY, EXPECTED, TOKENS, mean_metrics, rare_collections
-from thinkrate.router.replay.datasets import Question, folds
+from thinkrate.router.replay.datasets import Question, fingerprints, folds
 
 MIN_QUESTIONS, MIN_SAMPLES = 10, 4
 FOLDS = 3
@@ -31,6 +35,8 @@ SURE = 1.0
 VETO = 2.0
 """Standard errors by which the labels must contradict that lead to overrule it."""
 MAX_SAMPLINGS = 20
+
+Progress = Callable[[str, int, int], None]
 
 logger = logging.getLogger(__name__)
 
@@ -41,9 +47,35 @@ def train(
     *,
     sources: Sequence[str] = (),
     credit: str | None = None,
-    progress: Callable[[str, int, int], None] = lambda *_: None,
+    progress: Progress = lambda *_: None,
 ) -> Policy:
-    questions = _usable(questions)
+    """With recordings of cascades alone, one model's votes are left to the shipped policy."""
+    tiered, plain = ([q for q in questions if q.is_cascade == kind] for kind in (True, False))
+    cascades = fit_cascades(tiered) if tiered else {}
+    if tiered and not plain:
+        policy, verdicts = load_policy(None), []
+    else:
+        plain = _usable(plain)
+        policy = _train_votes(plain, progress)
+        verdicts = [policy.card.verdict]
+    seen = [*plain, *tiered]
+    card = replace(
+        policy.card,
+        questions=len({question.key for question in seen}),
+        samples=sum(len(question.groups) for question in seen),
+        labelled=len({question.key for question in seen if question.labelled}),
+        models=sorted({question.model for question in seen}),
+        sampling=_samplings(seen),
+        verdict=" ".join([*verdicts, *([cascade_verdict(cascades)] if cascades else [])]),
+        sources=list(sources),
+        credit=credit or policy.card.credit,
+        fingerprints=fingerprints(seen),
+    )
+    return versioned(replace(policy, card=card, cascades=cascades))
+
+
+def _train_votes(questions: Sequence[Question], progress: Progress) -> Policy:
+    """Its card does not yet say what it was trained on."""
     depth = min(DEPTH, median_low(len(question.groups) for question in questions))
     sweep = [*EFFORTS.values(), *POSITIONS]
     steps, total = itertools.count(), 1 + FOLDS + len(sweep)
@@ -60,16 +92,12 @@ def train(
     check = Check(fitted, depth)
     for weights in sweep:
         step()
-        results[weights] = check.predicted(weights)
+        if weights.ceiling is None:
+            results[weights] = check.predicted(weights)
     expected, graded = check.lead(results, EXPECTED), check.lead(results, ACCURACY)
     better = expected.mean > SURE * expected.error and graded.mean > -VETO * graded.error
     chances, shares = check.forecasts()
     card = Card(
-        questions=len({question.key for question in questions}),
-        samples=sum(len(question.groups) for question in questions),
-        labelled=len({question.key for question in questions if question.labelled}),
-        models=sorted({question.model for question in questions}),
-        sampling=_samplings(questions),
         feature_version=FEATURE_VERSION,
         typical=round(fmean(question.context.typical or 1.0 for question in questions), 1),
         verdict=_verdict(expected, better=better),
@@ -79,8 +107,6 @@ def train(
         fixed=check.fixed(),
         calibration=metrics.reliability(chances[:, 0], shares[:, 0]) if better else [],
         importances=importances if better else {},
-        sources=list(sources),
-        credit=credit,
     )
     policy = Policy(
         version="",
@@ -90,19 +116,28 @@ def train(
         races=check.races,
         arms=list(fit_arms(questions)),
         disagreement=round(float(shares[:, 0].mean()), 4),
+        agreement=fit_agreement(questions),
+        labels=fit_labels(questions),
         card=card,
     )
     if policy.arms and _held_out(policy, check, EFFORTS["medium"], depth)[:, TOKENS].mean() > CEILING:
         policy = replace(policy, arms=[replace(arm, dear=arm.tokens > CEILING) for arm in policy.arms])
-    if policy.arms or not better:
-        results = {weights: _held_out(policy, check, weights, depth) for weights in sweep}
+    for weights in sweep:
+        if policy.arms or not better or weights not in results:
+            results[weights] = _held_out(policy, check, weights, depth)
     curve = sorted(
         (Position(weights, mean_metrics(own)) for weights, own in results.items()),
         key=lambda p: p.result.tokens,
     )
     policy = replace(policy, card=replace(card, curve=curve))
     step()
-    return replace(policy, version=hashlib.sha256(msgspec.json.encode(policy)).hexdigest()[:12])
+    return policy
+
+
+def versioned(policy: Policy) -> Policy:
+    """Named by a hash of what it holds."""
+    content = msgspec.json.encode(replace(policy, version=""))
+    return replace(policy, version=hashlib.sha256(content).hexdigest()[:12])
 
 
 def _usable(questions: Sequence[Question]) -> list[Question]:
@@ -134,7 +169,8 @@ def _held_out(policy: Policy, check: Check, weights: CostWeights, depth: int) ->
         arms = [replace(arm, dear=arm.name in dear) for arm in fold.arms]
         return replace(policy, predictor=policy.predictor and fold.predictor, arms=arms)
 
-    return check.play(lambda fold: own(fold).auto(weights, depth))
+    play = check.play if weights.ceiling is None else check.serve
+    return play(lambda fold: own(fold).auto(weights, depth))
 
 
 def _forecast_scores(chances: Floats, shares: Floats) -> dict[str, float]:
@@ -154,7 +190,7 @@ def _samplings(questions: Sequence[Question]) -> list[dict[str, object]]:
 
 
 def _verdict(lead: Lead, *, better: bool) -> str:
-    found = f"{100 * lead.mean:+.2f} ± {100 * lead.error:.2f} points of accuracy at equal cost"
+    found = f"{100 * lead.mean:+.2f} ± {100 * lead.error:.2f} points of agreement at equal cost"
     if better:
         return f"On held-out questions the predictor beat the best fixed races, by {found}."
     return (
