@@ -82,7 +82,7 @@ async def logging_cost(
 def fill(store: Store, requests: int) -> None:
     """Generated traffic over the last days, with feedback on one request in a hundred."""
     policy, rng, bandits, now = load_policy(None), Random(0), Bandits(store, []), time.time()
-    releases.begin(store, policy, policy, named=False)
+    releases.begin(store, policy, policy, folder="")
     bandit, weights = bandits.current(policy.version, {}), policy.efforts["medium"]
     for first in range(0, requests, BATCH):
         episodes = []

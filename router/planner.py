@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.bandit.recorded import RunRecorded, favoured
 from thinkrate.policies.calls import Call
 from thinkrate.policies.capabilities import ScorerInfo
 from thinkrate.policies.cascade.reference import Reference
@@ -202,6 +203,10 @@ class Planner:
                 explore=not (plan.pressure or query.options.budget or query.options.deadline),
                 min_confidence=wanted,
             )
+        if plan.adaptive and plan.policy.arms and not (plan.draw or plan.match or wanted):
+            budget = self.limits(query, None).budget
+            if recorded := favoured(plan.policy.arms, plan.context, plan.weights, plan.samples, budget):
+                return RunRecorded(recorded, vote)
         return IfReadable(vote, Verdict.UNLIKELY.value) if plan.tentative else vote
 
 

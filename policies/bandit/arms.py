@@ -23,19 +23,7 @@ from thinkrate.policies.strategies.vote import Vote
 AUTO = "auto"
 MAX_ARMS = 32
 MAX_NAME = 200
-DEFAULT_ARMS = (
-    AUTO,
-    "auto:times=0.25",
-    "auto:times=0.5",
-    "auto:times=2",
-    "auto:times=4",
-    "single",
-    "first_finish:samples=2",
-    "first_finish:samples=4",
-    "race:lead=2,samples=6,spare=0",
-    "race:lead=3,samples=16,spare=0",
-    "vote:samples=8",
-)
+DEFAULT_ARMS = (AUTO, "auto:times=0.25", "auto:times=4")
 _PLAIN = (Single, FirstFinish, LastFinish, Race, Vote)
 _NAME = re.compile(r"\w+(:\w+=[\w.+-]+(,\w+=[\w.+-]+)*)?", re.ASCII)
 
@@ -62,11 +50,6 @@ class Arm(Struct, frozen=True):
     def samples(self) -> int:
         """The lowest cap on samples that it is certain to keep."""
         return math.prod(getattr(each, "samples", 1) for each in _nested(self.fixed))
-
-
-TRIES = 4
-FIRST_ANSWER = Arm("first_answer", fixed=Race(lead=1, samples=TRIES, spare=0))
-"""What gains are measured from: one sample, and another only if it gave no answer."""
 
 
 def arms_from(names: Sequence[str] = DEFAULT_ARMS) -> tuple[Arm, ...]:

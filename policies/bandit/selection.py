@@ -1,38 +1,33 @@
-"""A contextual bandit over arms, as one immutable snapshot of what has been learned."""
+"""A bandit over each task's depth, as one immutable snapshot of what has been learned."""
 
-import bisect
-import itertools
-import math
 from collections.abc import Mapping, Sequence
 from random import Random
 
-import numpy as np
 from msgspec import Struct, field
-from numpy.typing import NDArray
 
-from thinkrate.policies.bandit import state as evidence
+from thinkrate.policies.bandit import state as sums
 from thinkrate.policies.bandit.arms import AUTO, Arm
-from thinkrate.policies.bandit.history import Floats, Memory
-from thinkrate.policies.bandit.posterior import Posterior
-from thinkrate.policies.bandit.state import ANY, CELLS, Update, cell_of, price_bucket
+from thinkrate.policies.bandit.history import Memory
+from thinkrate.policies.bandit.posterior import NO_LEAD, Lead, Normal, exchange, lead, mean_of, rewarded_lead
+from thinkrate.policies.bandit.recorded import Favoured
+from thinkrate.policies.bandit.state import ANY, Update, context_parts, price_bucket, setting
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.policy import Policy
 
 EXPLORE = 0.2
 """The most traffic that goes to arms other than the one that looks best."""
-EXPLORE_COST = 0.002
-"""The most utility that exploring may be expected to lose on the mean request."""
+EXPLORE_COST = 0.0001
+"""The utility that trying one arm may be expected to lose on the mean request."""
+UNTRIED = 0.02
+"""An arm whose error is above this, and which may well be the best, is tried whatever that costs."""
 MIN_EVIDENCE = 10
 """Rewards, or their worth in audits, below which every request gets `auto`."""
-CAUTION = 0.5
+CAUTION = 1.0
 """Standard errors by which an arm must beat `auto` to take its place."""
-TRIAL = 1000
-"""Requests within which exploring an arm should be able to change the choice."""
-WORTH_TRYING = 0.001
-"""The utility that such a trial must be expected to gain, for an arm to get all the exploring."""
-LEAST_SHARE = 0.002
-PREPARED_FOR = 20
-"""Snapshots for which a choice is worked out in advance, after a request last needed it."""
+FULL_EXPLORING = 4
+"""One arm gets at most this part of the exploring."""
+REMEMBERED = 4096
+"""The most sets of estimates that a snapshot holds."""
 
 
 class Draw(Struct, frozen=True, omit_defaults=True):
@@ -48,7 +43,7 @@ class Draw(Struct, frozen=True, omit_defaults=True):
 
 
 class Standing(Struct, frozen=True):
-    """An arm against `auto` at the asked price. Tokens are in typical samples."""
+    """An arm against `auto` at the asked price. Tokens are its own, in typical samples."""
 
     arm: str
     share: float
@@ -61,8 +56,8 @@ class Standing(Struct, frozen=True):
 
 class Report(Struct, frozen=True):
     arms: list[Standing]
-    drift: float
-    """How many standard errors the latest traffic lies from what came before."""
+    learned: Standing
+    """All the arms at their shares, against the frozen policy, which is `auto`."""
     exchange: float
     """The accuracy gained for each unit of agreement with a deep vote."""
     requests: float
@@ -71,52 +66,38 @@ class Report(Struct, frozen=True):
     """The three counts are discounted by age."""
 
 
-class _Choice(Struct, frozen=True):
-    shares: dict[str, float]
-    names: list[str]
-    bounds: list[float]
-
-
-class _Ask(Struct, frozen=True):
-    """What a choice depends on, besides the request's difficulty. Prices within 9% count as one."""
-
-    model: str
-    price_buckets: tuple[int, int]
-    ceiling: float | None
-    allowed: tuple[bool, ...]
-
-
-_ONLY_AUTO = [_Choice({AUTO: 1.0}, [AUTO], [])] * CELLS
-_NOTHING = Memory({0: {}})
+_ONLY_AUTO = {AUTO: 1.0}
+_NOTHING = Memory({})
 
 
 class Bandit:
+    """A `context` is what `state.context_of` names."""
+
     def __init__(
         self, policy: Policy, arms: Sequence[Arm], state: Mapping[str, float], explore: float = EXPLORE
     ) -> None:
         self.policy, self.explore = policy, explore
         self.arms = {arm.name: arm for arm in arms}
-        self._memories = {model: Memory(history) for model, history in evidence.histories(state).items()}
-        self._choices: dict[_Ask, list[_Choice]] = {}
-        self._asked: dict[_Ask, tuple[CostWeights, int]] = {}
-        self._needs = [(arm.name, arm.samples) for arm in arms[1:]]
+        histories = sums.histories(state)
+        whole = {name: Memory(history) for name, history in histories.items() if not context_parts(name)[2]}
+        self._memories = {
+            name: whole.get(name) or Memory(history, whole.get(context_parts(name)[0]))
+            for name, history in histories.items()
+        }
+        self._needs = {arm.name: arm.samples for arm in arms}
+        self._known: dict[tuple[object, ...], dict[str, float]] = {}
 
     def updated(self, state: Mapping[str, float]) -> "Bandit":
-        """The snapshot of a later state, with the choices that requests lately needed already worked out."""
-        later = Bandit(self.policy, list(self.arms.values()), state, self.explore)
-        for ask, (weights, age) in self._asked.copy().items():
-            if age < PREPARED_FOR:
-                later._asked[ask] = weights, age + 1
-                later._solve(ask, weights)
-        return later
+        return Bandit(self.policy, list(self.arms.values()), state, self.explore)
 
     @property
-    def models(self) -> list[str]:
-        return sorted(self._memories)
+    def contexts(self) -> list[str]:
+        """The best known first."""
+        return sorted(self._memories, key=lambda name: (-self._memories[name].evidence, name))
 
     def choose(
         self,
-        model: str,
+        context: str,
         difficulty: float,
         weights: CostWeights,
         rng: Random,
@@ -124,118 +105,87 @@ class Bandit:
         barred: frozenset[str] = frozenset(),
     ) -> Draw:
         """`samples` is the request's cap, and `barred` names arms that it cannot run."""
-        choice = self._choices_for(model, weights, samples, barred)[cell_of(difficulty)]
-        arm = choice.names[bisect.bisect(choice.bounds, rng.random())]
-        return Draw(arm, choice.shares, weights, difficulty, samples)
+        shares = self._shares_in(context, weights, samples, barred)
+        return Draw(_drawn(shares, rng), shares, weights, difficulty, samples)
 
-    def increments(self, model: str, update: Update) -> dict[str, float]:
-        """What to add to the state so that it holds this lesson."""
-        return evidence.increments(model, self._memories.get(model, _NOTHING).epoch, update)
+    def choose_recorded(
+        self, context: str, difficulty: float, weights: CostWeights, rng: Random, favoured: Favoured
+    ) -> Draw:
+        """Between a recorded arm and `auto`, on a prompt of the kind on which recordings favour that arm."""
+        memory, shares = self._memory(context), {favoured.name: 1.0}
+        if memory.evidence >= MIN_EVIDENCE:
+            plain = rewarded_lead(memory, favoured.rival, favoured.name, weights, -favoured.advantage)
+            shares = _shares({favoured.name: NO_LEAD.utility, favoured.rival: plain.utility}, self.explore)
+        return Draw(_drawn(shares, rng), shares, weights, difficulty)
 
-    def report(self, model: str, weights: CostWeights) -> Report:
-        memory = self._memories.get(model, _NOTHING)
-        posterior = Posterior(memory, self.policy, list(self.arms.values()), weights)
-        traffic, choices = posterior.traffic, self._choices_for(model, weights)
-        utility, cost, tokens = (
-            traffic @ each for each in (posterior.utility, posterior.cost, posterior.tokens)
-        )
-        errors = _errors(np.einsum("c,cadb,d->ab", traffic, posterior.covariance, traffic), 0)
+    def increments(self, context: str, update: Update) -> dict[str, float]:
+        """What to add to the state so that it holds this update."""
+        return sums.increments(context, self._memories.get(context, _NOTHING).epoch, update)
+
+    def report(self, context: str, weights: CostWeights) -> Report:
+        memory, shares = self._memory(context), self._shares_in(context, weights)
+        usual = mean_of(memory, setting(AUTO, weights), "tokens", 1)
         arms = [
             Standing(
                 name,
-                float(traffic @ [choice.shares.get(name, 0) for choice in choices]),
-                float(utility[place] - utility[0] + cost[place] - cost[0]),
-                float(tokens[place]),
-                float(utility[place] - utility[0]),
-                float(errors[place]),
+                shares.get(name, 0.0),
+                utility.mean + own.cost,
+                usual + own.tokens,
+                utility.mean,
+                utility.error,
             )
-            for place, name in enumerate(self.arms)
+            for name, own in self._leads(memory, weights, list(self.arms)).items()
+            for utility in [own.utility]
         ]
-        counts = (float(memory.total(name, [ANY]).sum()) for name in ("requests", "audited", "feedback"))
-        return Report(arms, memory.drift, float(traffic @ posterior.exchange), *counts)
+        means = (
+            sum(arm.share * getattr(arm, name) for arm in arms)
+            for name in ("accuracy", "tokens", "utility", "error")
+        )
+        counts = (memory.total(ANY, name) for name in ("requests", "audited", "feedback"))
+        return Report(arms, Standing("learned", 1.0, *means), exchange(memory).mean, *counts)
 
-    def _choices_for(
+    def _memory(self, context: str) -> Memory:
+        return self._memories.get(context) or self._memories.get(context_parts(context)[0], _NOTHING)
+
+    def _leads(self, memory: Memory, weights: CostWeights, names: Sequence[str]) -> dict[str, Lead]:
+        return {name: NO_LEAD if name == AUTO else lead(memory, self.arms[name], weights) for name in names}
+
+    def _shares_in(
         self,
-        model: str,
+        context: str,
         weights: CostWeights,
         samples: int | None = None,
         barred: frozenset[str] = frozenset(),
-    ) -> list[_Choice]:
-        if model not in self._memories:
-            return _ONLY_AUTO
-        allowed = (True, *[name not in barred and need <= (samples or need) for name, need in self._needs])
-        ask = _Ask(
-            model,
-            (price_bucket(weights.price, 8), price_bucket(weights.wait_price, 8)),
-            weights.ceiling,
-            allowed,
-        )
-        self._asked[ask] = weights, 0
-        return self._choices.get(ask) or self._solve(ask, weights)
-
-    def _solve(self, ask: _Ask, weights: CostWeights) -> list[_Choice]:
-        memory = self._memories.get(ask.model, _NOTHING)
+    ) -> dict[str, float]:
+        """Prices within 9% count as one."""
+        memory = self._memory(context)
         if memory.evidence < MIN_EVIDENCE:
             return _ONLY_AUTO
-        posterior = Posterior(memory, self.policy, list(self.arms.values()), weights)
-        shares = _shares(posterior, np.array(ask.allowed), self.explore, weights.ceiling or math.inf)
-        self._choices[ask] = [self._choice(row) for row in shares.tolist()]
-        return self._choices[ask]
-
-    def _choice(self, row: list[float]) -> _Choice:
-        shares = {name: share for name, share in zip(self.arms, row, strict=True) if share}
-        return _Choice(shares, list(shares), list(itertools.accumulate(shares.values()))[:-1])
-
-
-def _shares(posterior: Posterior, allowed: NDArray[np.bool_], explore: float, ceiling: float) -> Floats:
-    """In each cell the best arm gets the traffic, less a little for arms whose trial could unseat it."""
-    shares = np.zeros_like(posterior.utility)
-    cells, best = np.arange(CELLS), _best(posterior, allowed, ceiling)
-    for cell, utility in enumerate(posterior.utility):
-        covariance = posterior.covariance[cell, :, cell]
-        gaps = np.maximum(utility[best[cell]] - utility, 0)
-        own = np.maximum(covariance.diagonal(), 0)
-        revision = np.abs(own - covariance[best[cell]]) / np.sqrt(own + posterior.play_noise[cell] / TRIAL)
-        worth = np.array(list(map(_expected_improvement, gaps, revision)))
-        row = np.where(allowed, np.minimum(worth / WORTH_TRYING, 1), 0) * explore
-        row[best[cell]] = 0
-        shares[cell] = row / max(1, row.sum() / (explore or 1), row @ gaps / EXPLORE_COST)
-    spend = posterior.tokens[cells, best]
-    dearer = np.maximum(posterior.tokens - spend[:, None], 0)
-    added, room = (
-        posterior.traffic @ (shares * dearer).sum(axis=1),
-        max(ceiling - posterior.traffic @ spend, 0),
-    )
-    if added > room:
-        shares[dearer > 0] *= room / added
-    shares[shares < LEAST_SHARE] = 0
-    shares[cells, best] = 1 - shares.sum(axis=1)
-    return shares
+        asked = (memory, price_bucket(weights.price, 8), price_bucket(weights.wait_price, 8), samples, barred)
+        if asked not in self._known:
+            if len(self._known) >= REMEMBERED:
+                self._known.clear()
+            allowed = [
+                name
+                for name, need in self._needs.items()
+                if name == AUTO or (name not in barred and need <= (samples or need))
+            ]
+            utilities = {name: own.utility for name, own in self._leads(memory, weights, allowed).items()}
+            self._known[asked] = _shares(utilities, self.explore)
+        return self._known[asked]
 
 
-def _best(posterior: Posterior, allowed: NDArray[np.bool_], ceiling: float) -> NDArray[np.intp]:
-    """Each cell's best arm. While they would overspend, the one that buys least gives way to a cheaper."""
-    cells = np.arange(CELLS)
-    errors = np.array([_errors(posterior.covariance[cell, :, cell], 0) for cell in cells])
-    merit = np.where(allowed, posterior.utility - CAUTION * errors, -np.inf)
-    best: NDArray[np.intp] = merit.argmax(axis=1)
-    tokens, ceiling = posterior.tokens, max(ceiling, float(posterior.traffic @ posterior.tokens[:, 0]))
-    while posterior.traffic @ tokens[cells, best] > ceiling + 1e-9:
-        saved = tokens[cells, best, None] - tokens
-        loss = np.where(saved > 0, (merit[cells, best, None] - merit) / np.maximum(saved, 1e-9), np.inf)
-        cell, arm = np.unravel_index(loss.argmin(), loss.shape)
-        best[cell] = arm
-    return best
+def _shares(utilities: Mapping[str, Normal], explore: float) -> dict[str, float]:
+    """The best arm gets the traffic, less a little for each other: the less, the more it is sure to lose."""
+    best = max(utilities, key=lambda name: utilities[name].mean - CAUTION * utilities[name].error)
+    most, shares = explore / max(FULL_EXPLORING, len(utilities) - 1), {}
+    for name, own in utilities.items():
+        if name != best and most:
+            loss = utilities[best].mean - own.mean
+            untried = own.error > max(UNTRIED, loss / 2)
+            shares[name] = most if untried or most * loss <= EXPLORE_COST else EXPLORE_COST / loss
+    return {best: 1 - sum(shares.values())} | shares
 
 
-def _expected_improvement(gap: float, revision: float) -> float:
-    """What choosing again would gain, once a Gaussian revision had moved an arm that trails by `gap`."""
-    z = gap / max(revision, 1e-12)
-    return revision * math.exp(-(z**2) / 2) / math.sqrt(math.tau) - gap * math.erfc(z / math.sqrt(2)) / 2
-
-
-def _errors(covariance: Floats, against: int) -> Floats:
-    """The standard error of each arm's difference from one of them."""
-    variances = covariance.diagonal() + covariance[against, against] - 2 * covariance[against]
-    errors: Floats = np.sqrt(np.maximum(variances, 0))
-    return errors
+def _drawn(shares: Mapping[str, float], rng: Random) -> str:
+    return rng.choices(list(shares), list(shares.values()))[0] if len(shares) > 1 else next(iter(shares))

@@ -17,7 +17,6 @@ from thinkrate.router.execution.chunks import MOST
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
-from thinkrate.router.learning.keys import Key
 from thinkrate.router.learning.naming import Names
 from thinkrate.router.learning.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.serving import unconstrained
@@ -49,12 +48,11 @@ class Auditor:
         allowance: int,
         shared: Shared,
         writer: Writer,
-        key: Key,
         done: Counter,
         spent: Counter,
     ) -> None:
         self._share, self._allowance, self._shared, self._writer = share, allowance, shared, writer
-        self._key, self._done, self._spent = key, done, spent
+        self._done, self._spent = done, spent
         self.observers: list[Callable[[Run, int], None]] = []
         """Each is shown every audit as it ends, with the tokens that it added."""
         self._running: set[asyncio.Task[None]] = set()
@@ -89,7 +87,7 @@ class Auditor:
                 _fill(audit, list(replies.values()), names, episode.answer)
                 _teach_task(run, replies)
                 asked = "\0".join(text for _, text in run.query.turns)
-                audit.question = self._key.sign(b"question", asked.encode(), 8).hex()
+                audit.question = names.key.sign(b"question", asked.encode(), 8).hex()
         except TimeoutError:
             pass
         finally:

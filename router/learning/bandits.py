@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Mapping
 
 from thinkrate.estimators.errors import InputError
@@ -17,6 +18,8 @@ log = logging.getLogger(__name__)
 
 LOADED = 6
 """How many versions are held in memory."""
+NUMBERS_A_SECOND = 2000
+"""How fast states are read, so that a large one is read less often and takes no more of the CPU."""
 
 
 class Bandits:
@@ -27,6 +30,7 @@ class Bandits:
         self.arms = arms_from(arms or DEFAULT_ARMS)
         self._loaded: dict[str, Bandit] = {}
         self._stamps: dict[str, float | None] = {}
+        self._next_reads: dict[str, float] = {}
         self._lock = threading.RLock()
 
     def hold(self, policy: Policy) -> Bandit:
@@ -41,8 +45,12 @@ class Bandits:
             bandit = self._loaded.pop(version, None) or self.hold(releases.load(self._store, version))
             self._loaded[version] = bandit
             stamp = progress.get(stamp_field(version))
-            if version not in self._stamps or stamp != self._stamps[version]:
+            now = time.monotonic()
+            if version not in self._stamps or (
+                stamp != self._stamps[version] and now >= self._next_reads[version]
+            ):
                 state = self._store.state(state_name(version))
+                self._next_reads[version] = now + len(state) / NUMBERS_A_SECOND
                 if old := expired(state):
                     self._store.forget(state_name(version), old)
                 self._loaded[version] = bandit = bandit.updated(state)
@@ -52,7 +60,7 @@ class Bandits:
             return bandit
 
     def find(self, version: str) -> Bandit | None:
-        """A recent snapshot, which is enough to tell where a lesson is filed."""
+        """A recent snapshot, which is enough to tell where an update is filed."""
         if version in self._stamps and (bandit := self._loaded.get(version)):
             return bandit
         try:

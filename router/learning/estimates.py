@@ -1,6 +1,7 @@
 """What each arm would have scored on the logged traffic, had it been given all of it."""
 
 import itertools
+from bisect import bisect
 from collections import Counter, defaultdict
 from statistics import fmean
 
@@ -8,8 +9,10 @@ from msgspec import Struct
 
 from thinkrate.estimators.stats.offpolicy import Estimate, LoggedChoices, UnsupportedError, estimate
 from thinkrate.policies.bandit.selection import Draw
-from thinkrate.policies.bandit.state import cell_of
 from thinkrate.router.outcomes.store import Store, scan
+
+BANDS = (0.08, 0.18)
+"""The difficulties that divide requests into the groups by which outcomes are predicted."""
 
 Outcomes = list[tuple[Draw, float]]
 
@@ -65,7 +68,7 @@ def _of_model(model: str, rewards: Outcomes, tokens: Outcomes) -> ModelEstimates
 def _measure(arm: str, outcomes: Outcomes) -> Quantity:
     target = {arm: 1.0}
     log = [
-        LoggedChoices(d.arm, d.shares, target, each, cell_of(d.difficulty))
+        LoggedChoices(d.arm, d.shares, target, each, bisect(BANDS, d.difficulty))
         for d, each in outcomes
         if arm in d.shares
     ]

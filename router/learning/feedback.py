@@ -14,7 +14,7 @@ from thinkrate.estimators.answers.equality import json_answer
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.ids import Claim, read_id
 from thinkrate.router.learning.keys import Keyring
-from thinkrate.router.learning.naming import hashed
+from thinkrate.router.learning.naming import hashed, other_hashes
 from thinkrate.router.learning.ratings import FirstRatings
 from thinkrate.router.learning.writer import Writer
 from thinkrate.router.outcomes.entries import Feedback, Ticket
@@ -30,6 +30,10 @@ SECONDS = 5.0
 
 class UnknownRequestError(LookupError):
     """The id is not one that this router gave to this caller, or its request has expired."""
+
+
+class UnknownKeyError(LookupError):
+    """The request's answers were hashed with a key that this replica does not have."""
 
 
 class Rating(Struct, forbid_unknown_fields=True):
@@ -63,7 +67,7 @@ class FeedbackHandler:
         keys: Keyring,
         writer: Writer,
         ratings: FirstRatings,
-        ticket: Callable[[Claim], Ticket | None],
+        ticket: Callable[[Claim, str], Ticket | None],
         seconds: float,
         text: bool,
     ) -> None:
@@ -71,7 +75,7 @@ class FeedbackHandler:
         self._ticket, self._seconds, self._text = ticket, seconds, text
 
     async def rate(self, rating: Rating, caller: str) -> None:
-        """Return once it is durable. Raises `UnknownRequestError` or `StoreError`."""
+        """Return once it is durable. Raises `UnknownRequestError`, `UnknownKeyError` or `StoreError`."""
         try:
             async with asyncio.timeout(SECONDS):
                 known = await self._rate(rating, caller)
@@ -87,11 +91,15 @@ class FeedbackHandler:
         key = await self._keys.find(claim.label)
         if key is None or not claim.signed_by(key, caller):
             return False
-        feedback = Feedback(claim.id, claim.time, rating.reward, ticket=self._ticket(claim))
+        feedback = Feedback(claim.id, claim.time, rating.reward, ticket=self._ticket(claim, caller))
         if rating.answer is not None:
+            hash_key = key if claim.is_old(key, caller) else self._keys.find_hashing(caller, claim.hash_key)
+            if hash_key is None:
+                raise UnknownKeyError
             # A reward can be learned from the id alone, but an answer needs the samples that it grades.
             await self._writer.secure(claim.id)
-            feedback.answer = hashed(key, claim.id, rating.answer)
+            feedback.answer = hashed(hash_key, claim.id, rating.answer)
+            feedback.others = other_hashes(hash_key, claim.id, rating.answer)
             feedback.text = rating.answer if self._text else None
         first = await self._ratings.is_first(claim.id)
         known = await self._shared.call(self._shared.store.rate, feedback)

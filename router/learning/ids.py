@@ -17,19 +17,20 @@ from functools import lru_cache
 from msgspec import Struct
 
 from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.bandit.state import context_of, context_parts
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning.keys import LABEL_BYTES, Key
+from thinkrate.router.learning.keys import LABEL_BYTES, MARK_BYTES, Key, Keyring
 from thinkrate.router.outcomes.entries import Ticket
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 
 PREFIX = "chatcmpl-"
 SIGNATURE_BYTES = 9
-# Key, time, chance; marks of the policy, model and arm; price, price of waiting, difficulty, samples.
-_LAYOUT = struct.Struct(f">{LABEL_BYTES}s6s6s2s2s2seeeH")
+# Key, time, chance; marks of the policy, context and arm; price, price of waiting; hash key, samples.
+_LAYOUT = struct.Struct(f">{LABEL_BYTES}s6s6s2s2s2see{MARK_BYTES}sH")
 # 39 bytes fill 52 characters exactly, so no id has a second spelling.
 _ID = re.compile(rf"{PREFIX}([\w-]{{52}})", re.ASCII)
-_NO_DRAW = (b"\0\0", 0.0, 0.0, 0.0, 0)
+_PURPOSE, _OLD_PURPOSE = b"id 2", b"id"
 _LARGEST = 65_000
 
 
@@ -41,42 +42,55 @@ class Claim(Struct, frozen=True):
     label: bytes
     time: float
     policy: bytes
-    model: bytes
+    context: bytes
     arm: bytes
     weights: CostWeights
-    difficulty: float
+    hash_key: bytes
+    """The mark of the key that its answers were hashed with."""
     samples: int
 
     def signed_by(self, key: Key, caller: str) -> bool:
-        return hmac.compare_digest(_signed(key, self.signed[: _LAYOUT.size], caller), self.signed)
+        return self._signed_for(_PURPOSE, key, caller) or self.is_old(key, caller)
 
-    def ticket(self, policies: Iterable[str], models: Iterable[str], arms: Iterable[str]) -> Ticket | None:
+    def is_old(self, key: Key, caller: str) -> bool:
+        """Whether it dates from outcome format 1, when the key that signed an id hashed its answers too."""
+        return self._signed_for(_OLD_PURPOSE, key, caller)
+
+    def ticket(self, policies: Iterable[str], contexts: Iterable[str], arms: Iterable[str]) -> Ticket | None:
         """Give the marks their names again, from among these."""
-        policy, model, arm = _named(self.policy, policies), _named(self.model, models), _named(self.arm, arms)
-        drawn = self.samples and model and arm
-        draw = Draw(arm, {}, self.weights, self.difficulty, self.samples) if drawn and arm else None
-        return Ticket(policy, model or "", draw) if policy else None
+        policy, arm = _named(self.policy, policies), _named(self.arm, arms)
+        model, key, task = context_parts(_named(self.context, contexts) or "")
+        draw = Draw(arm, {}, self.weights, 0.0, self.samples) if self.samples and model and arm else None
+        return Ticket(policy, model, draw, key, task) if policy else None
+
+    def _signed_for(self, purpose: bytes, key: Key, caller: str) -> bool:
+        return hmac.compare_digest(_signed(key, purpose, self.signed[: _LAYOUT.size], caller), self.signed)
 
 
-def issue_id(key: Key, query: Query, plan: Plan) -> str:
-    drawn = _NO_DRAW
-    if (draw := plan.draw) is not None:
-        price, wait_price = min(draw.weights.price, _LARGEST), min(draw.weights.wait_price, _LARGEST)
-        drawn = (_mark(draw.arm), price, wait_price, draw.difficulty, min(plan.samples, _LARGEST))
-    now = int(time.time() * 1000).to_bytes(6)
+def issue_id(keys: Keyring, query: Query, plan: Plan) -> str:
+    caller, draw = query.caller, plan.draw
     body = _LAYOUT.pack(
-        key.label, now, secrets.token_bytes(6), _mark(plan.policy.version), _mark(query.model), *drawn
+        keys.signing.label,
+        int(time.time() * 1000).to_bytes(6),
+        secrets.token_bytes(6),
+        _mark(plan.policy.version),
+        _mark(context_of(query.model, caller.name, query.task)),
+        _mark("" if draw is None else draw.arm),
+        min(plan.weights.price, _LARGEST),
+        min(plan.weights.wait_price, _LARGEST),
+        keys.hashing(caller).mark,
+        0 if draw is None else min(plan.samples, _LARGEST),
     )
-    return PREFIX + base64.urlsafe_b64encode(_signed(key, body, query.caller.name)).decode()
+    return PREFIX + base64.urlsafe_b64encode(_signed(keys.signing, _PURPOSE, body, caller.name)).decode()
 
 
 def read_id(id: str) -> Claim | None:
     if not (match := _ID.fullmatch(id)):
         return None
     signed = base64.urlsafe_b64decode(match[1])
-    label, began, _, policy, model, arm, price, wait_price, difficulty, samples = _LAYOUT.unpack_from(signed)
+    label, began, _, policy, context, arm, price, wait_price, hash_key, samples = _LAYOUT.unpack_from(signed)
     seconds, weights = int.from_bytes(began) / 1000, CostWeights(price, wait_price)
-    return Claim(id, signed, label, seconds, policy, model, arm, weights, difficulty, samples)
+    return Claim(id, signed, label, seconds, policy, context, arm, weights, hash_key, samples)
 
 
 def issued_at(id: str) -> float:
@@ -86,11 +100,11 @@ def issued_at(id: str) -> float:
     return claim.time
 
 
-def _signed(key: Key, body: bytes, caller: str) -> bytes:
-    return body + key.sign(b"id", body + caller.encode(), SIGNATURE_BYTES)
+def _signed(key: Key, purpose: bytes, body: bytes, caller: str) -> bytes:
+    return body + key.sign(purpose, body + caller.encode(), SIGNATURE_BYTES)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def _mark(name: str) -> bytes:
     return zlib.crc32(name.encode()).to_bytes(4)[:2]
 

@@ -1,31 +1,44 @@
 """One name for each of a request's answers, which need not reveal it."""
 
-from thinkrate.estimators.answers.equality import canonical
+from thinkrate.estimators.answers import Shape, read_label
+from thinkrate.estimators.answers.equality import canonical, unwrapped
 from thinkrate.estimators.answers.numeric import value_key
 from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.router.learning.keys import Key
 
+INSIDE = b"inside"
+_SHAPES = (Shape("json"), Shape("tool"), Shape("agent"))
 
-def hashed(key: Key, request: str, answer: str) -> str:
+
+def hashed(key: Key, request: str, answer: str, purpose: bytes = b"answer") -> str:
     """Equal answers to one request have one hash. It differs in every other request."""
-    return HASHED + key.sign(b"answer", f"{request}{value_key(canonical(answer))}".encode(), 8).hex()
+    return HASHED + key.sign(purpose, f"{request}{value_key(canonical(answer))}".encode(), 8).hex()
+
+
+def other_hashes(key: Key, request: str, right: str) -> list[str]:
+    """Of a right answer as the inside of a sample's JSON, and less the fields that do not vote."""
+    reduced = (
+        {read_label(right, shape) for shape in _SHAPES} - {right} if right.startswith(("{", "[")) else ()
+    )
+    return [hashed(key, request, right, INSIDE), *(hashed(key, request, each) for each in sorted(reduced))]
 
 
 class Names:
     def __init__(self, key: Key, request: str, *, text: bool) -> None:
-        self._key, self._request, self.text = key, request, text
+        self.key, self._request, self.text = key, request, text
         self.by_hash: dict[str, str] = {}
-        """The name of each answer whose hash is not its name."""
+        """The name of each answer whose hash is not its name, and of the insides of one that is JSON."""
         self._by_group: dict[int | str, str] = {}
         self._hashes: dict[str, str] = {}
 
     def of(self, answer: str | None, group: int | None) -> str | None:
         if answer is None:
             return None
-        if answer not in self._hashes:
-            self._hashes[answer] = hashed(self._key, self._request, answer)
-        own = self._hashes[answer]
+        new = answer not in self._hashes
+        own = self._hashes[answer] = self._hashes.get(answer) or hashed(self.key, self._request, answer)
         name = self._by_group.setdefault(own if group is None else group, answer if self.text else own)
         if name != own:
             self.by_hash.setdefault(own, name)
+        for inside in unwrapped(canonical(answer)) if new else ():
+            self.by_hash.setdefault(hashed(self.key, self._request, inside, INSIDE), name)
         return name

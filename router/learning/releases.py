@@ -185,12 +185,11 @@ def add(store: Store, policy: Policy, version: Version) -> Releases:
     return releases
 
 
-def begin(store: Store, start: Policy, serving: Policy, *, named: bool = False, folder: str = "") -> None:
+def begin(store: Store, start: Policy, serving: Policy, *, folder: str) -> None:
     """A replica has started with a policy from the operator's `folder`, or with "" the shipped one.
 
     An empty store is told what the replica is `serving`.
     """
-    folder = folder or ("--policy" if named else "")
 
     def edit(releases: Releases) -> None:
         if not releases.history:

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record
 from thinkrate.router.learning import releases
@@ -48,8 +50,10 @@ def _retrain(store: Store, promote: bool) -> str:
     if serving is None or not held:
         raise InputError(f"the log holds {unseen} new audited questions. Serve with --audits 0.02 or more.")
     earlier, later = ([record for _, record in part] for part in (audited[:-held], audited[-held:]))
-    candidate = train(questions_from(earlier))
-    evidence = compare(candidate, releases.load(store, serving.name), questions_from(later))
+    current = releases.load(store, serving.name)
+    # Audits are of single models, so what the serving version knows of cascades is handed on.
+    candidate = replace(train(questions_from(earlier)), cascades=current.cascades)
+    evidence = compare(candidate, current, questions_from(later))
     version = Version(candidate.version, "learner", evidence=evidence, trained_until=audited[-held - 1][0])
     releases.add(store, candidate, version)
 

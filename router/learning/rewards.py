@@ -9,9 +9,9 @@ from statistics import fmean
 from msgspec import Struct
 
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.policies.bandit.arms import FIRST_ANSWER, TRIES, Arm
+from thinkrate.policies.bandit.arms import Arm
 from thinkrate.policies.bandit.selection import Draw
-from thinkrate.policies.bandit.state import ANY, Update, cell_of, setting
+from thinkrate.policies.bandit.state import ANY, Update, setting
 from thinkrate.policies.episode import QueryContext
 from thinkrate.policies.policy import Policy
 from thinkrate.router.replay.driver import Permutation, replay
@@ -22,8 +22,6 @@ LONGEST = 200.0
 """Typical samples at which a request's tokens are capped, so that one freak cannot move a mean."""
 RETRY = 0.5
 """What another try is worth after one sample with no answer."""
-UNFINISHED = 1.5
-"""How long a cancelled sample would have run, as a multiple of what it did."""
 RUNNER_UP = 1.1
 """This, over the number of answers given, is how often a dissenter is right when the winner is wrong."""
 SHARPNESS = 6.0
@@ -34,7 +32,7 @@ class ServedRequest(Struct, frozen=True):
     """A served request. Answers that are equal in value are equal as strings, here and in `record`."""
 
     record: Record
-    draw: Draw
+    draw: Draw | None
     answer: str | None
     """The answer that was returned."""
     tokens: int
@@ -48,31 +46,21 @@ class ServedRequest(Struct, frozen=True):
 
 def request_update(played: ServedRequest) -> Update:
     """What the arm spent, and how it did against its own first answer."""
-    cell, arm = _place(played)
-    update: Update = {(cell, ANY, "requests"): 1}
-    if arm is None:
+    update: Update = {(ANY, "requests"): 1}
+    if (arm := _setting(played)) is None:
         return update
     samples = played.record.samples
     # Samples that began together are each as much the first as another, and their mean is less noisy.
     firsts = [_first_answer([*samples[n:], *samples[:n]]) for n, s in enumerate(samples) if not s.start]
-    answers, lengths, hidden = zip(*firsts or [_first_answer(samples)], strict=True)
     credit = _credit(samples)
-    gain = credit.get(played.answer, 0) - fmean([credit.get(answer, 0) for answer in answers])
+    gain = credit.get(played.answer, 0) - fmean(
+        [credit.get(answer, 0) for answer in firsts or [_first_answer(samples)]]
+    )
     if not credit and len(samples) == 1:
         gain = -RETRY
     tokens, wait = _relative(played.tokens, played), _relative(played.wait, played)
-    alone = _relative(fmean(lengths), played)
-    sums = {
-        "plays": 1,
-        "tokens": tokens,
-        "wait": wait,
-        "log_tokens": math.log1p(played.tokens),
-        "hidden": fmean(hidden),
-        "gain": gain,
-        "extra_tokens": tokens - alone,
-        "extra_wait": wait - alone,
-    }
-    return update | {(cell, arm, name): value for name, value in sums.items()}
+    sums = {"plays": 1, "tokens": tokens, "wait": wait, "gain": gain}
+    return update | {(arm, name): value for name, value in sums.items()}
 
 
 def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> Update:
@@ -80,6 +68,8 @@ def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> 
     samples = [s for s in played.record.samples if s.role == "sample" and s.end in ("finished", "cut")]
     if not played.record.complete or len(samples) < AUDIT_SAMPLES:
         return {}
+    if played.draw is None:
+        return {(ANY, "audited"): 1}
     credit = _credit(samples)
     groups = [list(credit).index(vote) if (vote := _vote(sample)) else None for sample in samples]
     order = Random(played.record.id).sample(range(len(samples)), len(samples))
@@ -89,9 +79,9 @@ def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> 
     starts = (deal * len(order) // AUDIT_DEALS for deal in range(AUDIT_DEALS))
     permutations = [Permutation(samples, groups, order[start:] + order[:start], context) for start in starts]
 
-    cell, weights = cell_of(played.draw.difficulty), played.draw.weights
-    update: Update = {(cell, ANY, "audited"): 1}
-    for arm in (*arms, FIRST_ANSWER):
+    weights = played.draw.weights
+    update: Update = {(ANY, "audited"): 1}
+    for arm in arms:
         if not arm.replayable or arm.samples > len(samples):
             continue
         episodes = list(replay(arm.strategy(policy, weights), permutations))
@@ -102,19 +92,17 @@ def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> 
             "audit_tokens": sum(_relative(e.ledger.spent, played) for e in episodes),
             "audit_wait": sum(_relative(e.ledger.clock, played) for e in episodes),
         }
-        update |= {
-            (cell, setting(arm.name, weights), name): value / AUDIT_DEALS for name, value in sums.items()
-        }
+        update |= {(setting(arm.name, weights), name): value / AUDIT_DEALS for name, value in sums.items()}
     return update
 
 
 def feedback_update(played: ServedRequest, feedback: float | str) -> Update:
     """`feedback` is a reward for the returned answer, or the right answer, which grades every sample."""
-    cell, arm = _place(played)
+    arm = _setting(played)
     reward = float(feedback == played.answer) if isinstance(feedback, str) else feedback
-    update: Update = {(cell, ANY, "feedback"): 1}
+    update: Update = {(ANY, "feedback"): 1}
     if arm is not None:
-        update |= {(cell, arm, "rewards"): 1, (cell, arm, "reward"): reward}
+        update |= {(arm, "rewards"): 1, (arm, "reward"): reward}
     # Where samples disagreed: how much more the returned answer was agreed with, and how much more right.
     credit = _credit(played.record.samples)
     rivals = [vote for s in played.record.samples if (vote := _vote(s)) and vote != played.answer]
@@ -125,27 +113,20 @@ def feedback_update(played: ServedRequest, feedback: float | str) -> Update:
         else:
             theirs = (1 - reward) * RUNNER_UP / len(credit)
         if lead > 0:
-            update |= {(cell, ANY, "contest"): lead**2, (cell, ANY, "contest_won"): lead * (reward - theirs)}
+            update |= {(ANY, "contest"): lead**2, (ANY, "contest_won"): lead * (reward - theirs)}
     return update
 
 
-def _first_answer(samples: Sequence[Sample]) -> tuple[str | None, float, bool]:
-    """The first answer and its tokens, taking these in turn; and whether a cancellation made it a guess."""
-    answer, tokens = next(filter(None, map(_vote, samples)), None), 0.0
-    for sample in samples[:TRIES]:
-        if sample.end == "cancelled":
-            return answer, tokens + UNFINISHED * sample.tokens, True
-        tokens += sample.tokens
-        if _vote(sample):
-            break
-    return answer, tokens, False
+def _first_answer(samples: Sequence[Sample]) -> str | None:
+    return next(filter(None, map(_vote, samples)), None)
 
 
-def _place(played: ServedRequest) -> tuple[int, str | None]:
-    """The cell, and the arm's setting unless a low cap on samples made it another strategy."""
+def _setting(played: ServedRequest) -> str | None:
+    """None where the bandit drew no arm, or a low cap on samples made the arm another strategy."""
     draw = played.draw
-    capped = draw.samples is not None and draw.samples < AUDIT_SAMPLES
-    return cell_of(draw.difficulty), None if capped else setting(draw.arm, draw.weights)
+    if draw is None or (draw.samples is not None and draw.samples < AUDIT_SAMPLES):
+        return None
+    return setting(draw.arm, draw.weights)
 
 
 def _relative(tokens: float, played: ServedRequest) -> float:

@@ -2,15 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry
 
+from thinkrate.policies.bandit.recorded import recorded_names
 from thinkrate.policies.bandit.selection import Bandit
+from thinkrate.policies.bandit.state import context_of, context_parts
 from thinkrate.policies.card import Card
+from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.core import Router
 from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.audits import Auditor
@@ -28,6 +31,7 @@ from thinkrate.router.learning.releases import Releases
 from thinkrate.router.learning.serving import Serving
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
 from thinkrate.router.learning.shadow import Finding
+from thinkrate.router.learning.standings import TaskReport, task_reports
 from thinkrate.router.learning.updates import request_sums
 from thinkrate.router.learning.writer import Writer
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
@@ -36,7 +40,7 @@ from thinkrate.router.outcomes.opening import open_store, private_folder
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Store, StoreError
 from thinkrate.router.plan import Plan
-from thinkrate.router.query import Query
+from thinkrate.router.query import Caller, Query
 from thinkrate.router.run import Run
 
 log = logging.getLogger(__name__)
@@ -56,11 +60,12 @@ class Learning:
         state: Path,
         local: bool,
         meters: Meters,
+        callers: Mapping[bytes, Caller],
     ) -> None:
         self.shared, self.periodic = shared, PeriodicJobs()
         self.keeps_text = local if settings.keep_text is None else settings.keep_text
         self._router, self._settings, self._state, self._meters = router, settings, state, meters
-        self._keys = Keyring(shared, settings, state)
+        self._keys = Keyring(shared, settings, state, callers)
         self._bandits = Bandits(shared.store, settings.arms, settings.explore)
         self._serving = Serving(router, shared, self._bandits, state, meters.refused)
         self._writer = Writer(shared, partial(request_sums, self._bandits.find), meters.dropped)
@@ -70,7 +75,6 @@ class Learning:
             settings.audit_tokens,
             shared,
             self._writer,
-            self._keys.own,
             meters.audits,
             meters.audit_tokens,
         )
@@ -93,6 +97,10 @@ class Learning:
     def releases(self) -> Releases:
         """As the store had them a second ago."""
         return self._serving.releases
+
+    def task_reports(self, weights: CostWeights, key: str | None = None) -> list[TaskReport]:
+        """What the serving version has learned, against its frozen self. With a `key`, only its tasks."""
+        return task_reports(self.bandit, weights, key)
 
     async def card(self, version: str) -> Card:
         return (await self.shared.call(releases.load, self.shared.store, version)).card
@@ -118,7 +126,7 @@ class Learning:
 
     def log(self, run: Run, finding: Finding | None = None) -> None:
         """Every run is logged as it ends, but for one with `plan.shadow`, which waits for this call."""
-        names = Names(self._keys.own, run.id, text=self.keeps_text)
+        names = Names(self._keys.hashing(run.query.caller), run.id, text=self.keeps_text)
         episode = logged(run, names)
         if finding is not None:
             answer = names.of(finding.answer, finding.group)
@@ -144,7 +152,7 @@ class Learning:
     async def start(self) -> None:
         router, periodic = self._router, self.periodic
         router.choose_policy, router.choose_arm = self._serving.choose_policy, self._choose_arm
-        router.issue_id = partial(issue_id, self._keys.own)
+        router.issue_id = partial(issue_id, self._keys)
         router.observers.append(self._log_after_reply)
         self._meters.learned.set_function(lambda: self._serving.learned)
         self._meters.failing.set_function(lambda: len(periodic.failing))
@@ -178,10 +186,14 @@ class Learning:
         if not run.plan.shadow:
             asyncio.get_running_loop().call_soon(self.log, run)
 
-    def _ticket(self, claim: Claim) -> Ticket | None:
+    def _ticket(self, claim: Claim, caller: str) -> Ticket | None:
         policies = [self.bandit.policy.version, *(version.name for version in self.releases.versions[::-1])]
-        models = [*(model["id"] for model in self._router.fleet.models()), *self.bandit.models]
-        return claim.ticket(policies, models, self.bandit.arms)
+        contexts = [
+            context_of(key.model, caller, key.name) for key, _ in self._router.tasks if key.caller == caller
+        ]
+        contexts += [each for each in self.bandit.contexts if context_parts(each)[1] in ("", caller)]
+        recorded = [name for arm in self.bandit.policy.arms for name in recorded_names(arm)]
+        return claim.ticket(policies, contexts, [*self.bandit.arms, *recorded])
 
     async def _follow(self) -> None:
         async with self._following:
@@ -207,10 +219,16 @@ class Learning:
 
 @asynccontextmanager
 async def open_learning(
-    router: Router, settings: LearningSettings, state: Path, local: bool, metrics: CollectorRegistry
+    router: Router,
+    settings: LearningSettings,
+    state: Path,
+    local: bool,
+    metrics: CollectorRegistry,
+    callers: Mapping[bytes, Caller] | None = None,
 ) -> AsyncIterator[Learning]:
+    """`callers` are the API keys, by the digests of their secrets."""
     with closing(Shared(open_store(private_folder(state), settings.redis))) as shared:
-        learning = Learning(router, shared, settings, state, local, Meters(metrics))
+        learning = Learning(router, shared, settings, state, local, Meters(metrics), callers or {})
         try:
             await learning.start()
             yield learning

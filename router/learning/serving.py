@@ -1,8 +1,6 @@
 """The versions that this replica serves, and each request's draw from their bandits."""
 
 import logging
-import shutil
-from contextlib import suppress
 from pathlib import Path
 from random import Random
 
@@ -11,12 +9,14 @@ from prometheus_client import Counter
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.bandit.arms import AUTO
+from thinkrate.policies.bandit.recorded import RunRecorded, favoured
 from thinkrate.policies.bandit.selection import Bandit
+from thinkrate.policies.bandit.state import context_of
 from thinkrate.policies.catalog import lacking
 from thinkrate.router.core import Router
-from thinkrate.router.files.policies import load_policy, save_policy
-from thinkrate.router.learning import releases
+from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.bandits import Bandits
+from thinkrate.router.learning.last_good import LastGood
 from thinkrate.router.learning.releases import RELEASES, Releases, decode_releases
 from thinkrate.router.learning.updates import PROGRESS, learned_field
 from thinkrate.router.outcomes.shared import Shared
@@ -25,8 +25,6 @@ from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
 
-LAST_GOOD = "last-good"
-
 
 class Serving:
     def __init__(
@@ -34,10 +32,10 @@ class Serving:
     ) -> None:
         self._router, self._shared, self._bandits, self._refusals = router, shared, bandits, refused
         self._start, self._begun = router.policy, False
-        # It is filed under the starting policy, since starting with another one overrules it.
-        self._last_good = state / LAST_GOOD / router.policy.version.encode().hex()[:200]
-        with suppress(InputError):
-            router.policy = load_policy(self._last_good)
+        named = router.settings.policy
+        self._folder = "" if named is None else str(named.absolute())
+        self._last_good = LastGood(state, self._start.version, self._folder)
+        router.policy, self._restarted = self._last_good.load() or (router.policy, True)
         self.bandit = bandits.hold(router.policy)
         self.trial: Bandit | None = None
         """The candidate's bandit, while it takes a share of traffic."""
@@ -45,6 +43,7 @@ class Serving:
         self.learned = 0
         """How many distinct rewarded requests those two bandits hold."""
         self._text: str | None = None
+        self._remembered: str | None = None
         self._refused: set[str] = set()
         self._demanding = [(arm.name, arm.fixed) for arm in bandits.arms if arm.fixed and not arm.replayable]
         self._random = Random()
@@ -55,31 +54,31 @@ class Serving:
         return plan
 
     def choose_arm(self, query: Query, plan: Plan) -> Plan:
-        """A request held back by load or by its own limits would misjudge any arm, and gets `auto`."""
-        if (
-            not (unconstrained(query, plan) and plan.context.typical)
-            or plan.match
-            or query.options.min_confidence
-        ):
+        """A request held back by load or by its own limits would misjudge any arm, and is left as it is."""
+        if not unconstrained(query, plan) or plan.match or query.options.min_confidence:
             return plan
-        bandit = self.trial if self.trial is not None and plan.policy is self.trial.policy else self.bandit
-        difficulty = float(plan.policy.difficulty(plan.context))
+        policy, weights = plan.policy, plan.weights
+        bandit = self.trial if self.trial is not None and policy is self.trial.policy else self.bandit
+        context = context_of(query.model, query.caller.name, query.task)
+        difficulty, budget = float(policy.difficulty(plan.context)), self._router.settings.max_budget
+        if recorded := favoured(policy.arms, plan.context, weights, plan.samples, budget):
+            draw = bandit.choose_recorded(context, difficulty, weights, self._random, recorded)
+            running = RunRecorded(recorded, policy.auto(weights, plan.samples))
+            return replace(plan, draw=draw, strategy=running if draw.arm == recorded.name else None)
         barred = frozenset(
             name for name, strategy in self._demanding if lacking(strategy, plan.context.capabilities)
         )
-        draw = bandit.choose(query.model, difficulty, plan.weights, self._random, plan.samples, barred)
+        draw = bandit.choose(context, difficulty, weights, self._random, plan.samples, barred)
         if draw.arm == AUTO:
             return replace(plan, draw=draw)
-        strategy = bandit.arms[draw.arm].strategy(plan.policy, plan.weights, plan.samples)
+        strategy = bandit.arms[draw.arm].strategy(policy, weights, plan.samples)
         return replace(plan, draw=draw, strategy=strategy, name=draw.arm.partition(":")[0])
 
     async def refresh(self) -> None:
         """Follow the store. Requests that are running keep the policy that they began with."""
         shared, store = self._shared, self._shared.store
         if not self._begun or shared.value(RELEASES) is None:
-            named = self._router.settings.policy is not None
-            await shared.call(releases.begin, store, self._start, self.bandit.policy, named=named)
-            self._begun = True
+            await shared.call(self._begin)
             await shared.exchange()
         text = shared.value(RELEASES)
         wanted = self.releases if text == self._text else decode_releases(text)
@@ -95,7 +94,17 @@ class Serving:
         self.learned = round(sum(progress.get(learned_field(version), 0) for version in live))
         if policy.version != before.version:
             log.warning("Now serving policy %s, in place of %s.", policy.version, before.version)
-            await shared.call(self._remember)
+        if policy.version != self._remembered:
+            await shared.call(self._last_good.save, policy)
+            self._remembered = policy.version
+
+    def _begin(self) -> None:
+        store = self._shared.store
+        serving = self.bandit.policy if self._begun or self._restarted else self._start
+        releases.begin(store, self._start, serving, folder=self._folder)
+        if self._folder:
+            evaluations.adopt(store, self._start, Path(self._folder))
+        self._begun = True
 
     async def _usable(self, version: str | None, progress: dict[str, float]) -> Bandit | None:
         if version is None or version in self._refused:
@@ -109,12 +118,6 @@ class Serving:
                 "Policy %s is refused, and %s serves on: %s", version, self.bandit.policy.version, error
             )
             return None
-
-    def _remember(self) -> None:
-        save_policy(self.bandit.policy, self._last_good)
-        for other in self._last_good.parent.iterdir():
-            if other != self._last_good:
-                shutil.rmtree(other, ignore_errors=True)
 
 
 def unconstrained(query: Query, plan: Plan) -> bool:

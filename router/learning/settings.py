@@ -52,7 +52,7 @@ class LearningSettings(LearnerSettings):
     keep_text: bool | None = None
     """Log prompts and samples in full. It is on with --local; otherwise only keyed hashes are logged."""
     secret: str | None = field(default=None, repr=False)
-    """Signs ids and keys the hashes. Give every replica the same one. The default is made at random."""
+    """Signs ids and keys the hashes of answers. Give every replica the same one. It is never stored."""
     audits: float | None = None
     """The share of requests that get extra samples to learn from: 0.02 with --local, otherwise 0."""
     audit_tokens: int = 2_000_000

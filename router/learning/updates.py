@@ -8,9 +8,11 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from thinkrate.estimators.records import Record
 from thinkrate.policies.bandit.selection import Bandit
-from thinkrate.policies.bandit.state import Update
+from thinkrate.policies.bandit.state import Update, context_of
 from thinkrate.router.learning.rewards import ServedRequest, audit_update, feedback_update, request_update
 from thinkrate.router.outcomes.entries import Entry, Logged
 from thinkrate.router.outcomes.totals import Sums
@@ -42,13 +44,13 @@ def request_sums(bandits: BanditLookup, episodes: Sequence[Logged]) -> Sums:
     updates: defaultdict[tuple[str, str], Update] = defaultdict(lambda: defaultdict(float))
     for episode in episodes:
         sums.add_request(episode)
-        if played := _played(episode, episode.record):
-            together = updates[episode.policy, episode.record.model or ""]
+        if episode.draw is not None and (played := _played(episode, episode.record)):
+            together = updates[episode.policy, _context(episode)]
             for place, amount in request_update(played).items():
                 together[place] += amount
-    for (version, model), update in updates.items():
+    for (version, context), update in updates.items():
         if bandit := bandits(version):
-            _add(sums, bandit, model, update)
+            _add(sums, bandit, context, update)
     return sums
 
 
@@ -63,11 +65,11 @@ def update_for(bandits: BanditLookup, entry: Entry) -> Sums:
     record, reward = entry.trace(), entry.reward
     sums.add_state(PROGRESS, {AUDITS: record.complete, learned_field(episode.policy): reward is not None})
     if (played := _played(episode, record)) and (bandit := bandits(episode.policy)):
-        model = record.model or ""
+        context = _context(episode)
         if record.complete:
-            _add(sums, bandit, model, audit_update(played, bandit.policy, list(bandit.arms.values())))
+            _add(sums, bandit, context, audit_update(played, bandit.policy, list(bandit.arms.values())))
         if reward is not None:
-            _add(sums, bandit, model, feedback_update(played, entry.right or reward))
+            _add(sums, bandit, context, feedback_update(played, entry.right or reward))
     return sums
 
 
@@ -76,22 +78,32 @@ def _teach_ticket(bandits: BanditLookup, entry: Entry) -> Sums:
     sums, ticket = Sums(), entry.feedback and entry.feedback.ticket
     if ticket and entry.reward is not None:
         sums.add_state(PROGRESS, {learned_field(ticket.policy): 1})
-        if ticket.draw and (bandit := bandits(ticket.policy)):
+        if ticket.model and (bandit := bandits(ticket.policy)):
             played = ServedRequest(Record(entry.id, []), ticket.draw, None, 0, 0, 1.0)
-            _add(sums, bandit, ticket.model, feedback_update(played, entry.reward))
+            context = context_of(ticket.model, ticket.key, ticket.task)
+            _add(sums, bandit, context, feedback_update(played, entry.reward))
     return sums
 
 
 def _played(episode: Logged, record: Record) -> ServedRequest | None:
-    if episode.draw is None or episode.chosen is None or not episode.typical:
+    """Any request's feedback shows what agreement is worth, whether or not the bandit drew its arm."""
+    if episode.chosen is None:
         return None
+    # A task's first requests come before its typical length is known.
+    typical = episode.typical or record.samples[episode.chosen].tokens or 1
+    if (
+        record.tiers
+    ):  # Samples of different tiers are not votes alike, and the tiers are not the bandit's choice.
+        record = replace(record, samples=[], complete=False)
     tokens, wait = episode.completion_tokens, episode.sequential_tokens
-    return ServedRequest(
-        record, episode.draw, episode.answer, tokens, wait, episode.typical, episode.disagreement
-    )
+    return ServedRequest(record, episode.draw, episode.answer, tokens, wait, typical, episode.disagreement)
 
 
-def _add(sums: Sums, bandit: Bandit, model: str, update: Update) -> None:
+def _context(episode: Logged) -> str:
+    return context_of(episode.record.model or "", episode.key, episode.task)
+
+
+def _add(sums: Sums, bandit: Bandit, context: str, update: Update) -> None:
     version = bandit.policy.version
-    sums.add_state(state_name(version), bandit.increments(model, update))
+    sums.add_state(state_name(version), bandit.increments(context, update))
     sums.add_state(PROGRESS, {stamp_field(version): secrets.randbits(20) + 1})

@@ -157,6 +157,8 @@ class Feedback(Struct, omit_defaults=True):
     text: str | None = None
     """The right answer itself, where text is kept."""
     ticket: Ticket | None = None
+    others: list[str] = []
+    """The hashes of other ways to write the right answer."""
 
 
 class Entry(Struct):
@@ -172,7 +174,10 @@ class Entry(Struct):
         if self.feedback is None or self.feedback.answer is None or self.episode is None:
             return None
         names = self.episode.names | (self.audit.names if self.audit else {})
-        return names.get(self.feedback.answer) or self.feedback.text or self.feedback.answer
+        samples = [*self.episode.record.samples, *(self.audit.samples if self.audit else ())]
+        known = {sample.answer: sample.answer for sample in samples} | names
+        found = (known.get(each) for each in (self.feedback.answer, *self.feedback.others))
+        return next(filter(None, found), self.feedback.text or self.feedback.answer)
 
     @property
     def reward(self) -> float | None:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Request
 
 from thinkrate.router.engines.client import Json
-from thinkrate.router.learning.feedback import Rating, UnknownRequestError
+from thinkrate.router.learning.feedback import Rating, UnknownKeyError, UnknownRequestError
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.outcomes.store import StoreError
 from thinkrate.services.api.incoming import caller_of, read_object
@@ -21,6 +21,12 @@ async def give_feedback(request: Request) -> Json:
     except UnknownRequestError:
         raise HTTPException(
             404, "This key was given no response with that `id`, or it has expired."
+        ) from None
+    except UnknownKeyError:
+        raise HTTPException(
+            409,
+            "This replica cannot compare an `answer` with that request's: its API key has been replaced, "
+            "or it was served on another host. Send a `reward`, or give every replica the same --secret.",
         ) from None
     except StoreError:
         message = "The feedback could not be stored. Send it again: it will count once."

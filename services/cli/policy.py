@@ -1,7 +1,7 @@
 """`thinkrate policy`: the versions of the policy, and which of them serves."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
 
@@ -135,6 +135,49 @@ def estimate(
         print(encode(models))
     else:
         show_estimates(models)
+
+
+@app.command(sort_key=6)
+def learned(
+    version: str | None = None,
+    /,
+    *,
+    effort: Literal["low", "medium", "high"] = "medium",
+    arms: Annotated[list[str] | None, Parameter(negative=())] = None,
+    json: Flag = False,
+    where: Where = DEFAULT,
+) -> None:
+    """Show for each task what the bandit has learned, against the frozen policy.
+
+    Parameters
+    ----------
+    version
+        The version to show; the serving one by default.
+    effort
+        The effort of the requests to show.
+    arms
+        The router's arms, if it was given any.
+    json
+        Print JSON in place of a table.
+    """
+    from thinkrate.router.learning import releases
+    from thinkrate.router.learning.bandits import Bandits
+    from thinkrate.router.learning.standings import task_reports
+    from thinkrate.router.outcomes.store import encode
+    from thinkrate.services.cli.policy_tables import show_learned
+
+    with existing_store(where) as store:
+        listed = releases.read(store)
+        if (found := listed.find(version or listed.serving or "")) is None:
+            raise InputError(
+                f"There is no policy version {version or 'that serves'}. See `thinkrate policy list`."
+            )
+        bandit = Bandits(store, arms or []).current(found.name, {})
+    reports = task_reports(bandit, bandit.policy.efforts[effort])
+    if json:
+        print(encode(reports))
+    else:
+        show_learned(reports)
 
 
 def _report(store: "Store", where: Whereabouts, listed: "Releases") -> None:

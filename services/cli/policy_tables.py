@@ -9,6 +9,7 @@ from rich.table import Column, Table
 
 from thinkrate.router.learning.estimates import ModelEstimates, Quantity
 from thinkrate.router.learning.releases import Releases
+from thinkrate.router.learning.standings import TaskReport
 
 WIDE = 200
 
@@ -37,6 +38,34 @@ def show_estimates(models: Sequence[ModelEstimates]) -> None:
             table.add_row("", "", "tokens", *_cells(arm.tokens, ",.0f"))
         console.print(table)
     console.print("Each arm is judged on the traffic for which it could have been drawn.")
+
+
+def show_learned(reports: Sequence[TaskReport]) -> None:
+    console = _console()
+    if not reports:
+        console.print("The bandit has seen no traffic on this version, so it serves as it was trained.")
+        return
+    headers = ("Model", "Key", "Task", "Feedback", "Audits", "Tokens", "Accuracy", "Net of cost")
+    table = _table(*headers, wrapped="Main arm")
+    for each in reports:
+        report, learned = each.report, each.report.learned
+        table.add_row(
+            *(
+                each.model,
+                each.key,
+                each.task or "(every task)",
+                f"{report.rewards:,.0f}",
+                f"{report.audits:,.0f}",
+            ),
+            f"{learned.tokens / report.arms[0].tokens - 1:+.0%}",
+            f"{100 * learned.accuracy:+.1f}",
+            f"{100 * learned.utility:+.1f} ± {196 * learned.error:.1f}",
+            max(report.arms, key=lambda arm: arm.share).arm,
+        )
+    console.print(table)
+    console.print(
+        "These are the bandit's own estimates, against the frozen policy: in points, with 95% margins."
+    )
 
 
 def _cells(measure: Quantity, form: str) -> list[str]:

@@ -130,5 +130,6 @@ def _tabulate(report: "Report") -> None:
     for arm in report.arms:
         utility = f"{100 * arm.utility:+.2f} ± {100 * arm.error:.2f}"
         table.add_row(arm.arm, f"{arm.share:.1%}", f"{arm.tokens:.2f}", utility)
+    table.caption = f"It takes a unit of agreement to be worth {report.exchange:.2f} of accuracy."
     print()
     Console(markup=False, emoji=False).print(table)

@@ -12,6 +12,7 @@ from thinkrate.router.learning.attach import shadowing, sharing_tasks
 from thinkrate.router.learning.service import open_learning
 from thinkrate.services.api import chat, errors, feedback, messages, passthrough, responses, status
 from thinkrate.services.dashboard import routes as dashboard
+from thinkrate.services.server.access_keys import read_keys
 from thinkrate.services.server.operations import open_operations
 from thinkrate.services.server.settings import Settings
 
@@ -32,8 +33,9 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
     async with AsyncExitStack() as stack:
         state.metrics = CollectorRegistry()
         state.router = await stack.enter_async_context(open_router(settings.engines, settings.routing))
+        local, callers = bool(server.local), read_keys(settings.access)
         state.learning = await stack.enter_async_context(
-            open_learning(state.router, settings.learning, server.state, bool(server.local), state.metrics)
+            open_learning(state.router, settings.learning, server.state, local, state.metrics, callers)
         )
         state.tasks = await stack.enter_async_context(sharing_tasks(state.router, state.learning))
         await stack.enter_async_context(shadowing(state.router, state.learning))

@@ -15,10 +15,9 @@ def test_learning_shows_the_bandit_and_promotes_and_rolls_back(screen, served):
         rate(served, reply.id, reward=1)
     add_version(store_of(served), policy_named(MARKUP))
     settle(store_of(served), 13)
-    eventually(lambda: len(learning.releases.versions) == 2 and learning.bandit.models)
-    # The first request sets the model's typical length, and the bandit starts with the second.
-    eventually(lambda: learning.bandit.report(served.model, shipped.efforts["medium"]).rewards > 11)
-    report = learning.bandit.report(served.model, shipped.efforts["medium"])
+    eventually(lambda: len(learning.releases.versions) == 2 and learning.bandit.contexts)
+    eventually(lambda: learning.task_reports(shipped.efforts["medium"])[0].report.rewards == 13)
+    report = learning.task_reports(shipped.efforts["medium"])[0].report
 
     page = screen.open(served, "learning").page
     expect(screen.figure("Evidence held")).to_have_text(f"{report.requests:.0f}")

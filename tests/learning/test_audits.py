@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from tests.support.learning import bandit_sum, entry_of, metric, settle, store_of
 from tests.support.wire import Say, boxed, eventually, running_wire
+from thinkrate.policies.strategies.first_finish import FirstFinish
 from thinkrate.router.learning.rewards import AUDIT_SAMPLES
 
 TOKENS = "thinkrate_audit_tokens_total"
@@ -38,7 +39,7 @@ def test_samples_that_the_strategy_gave_up_run_to_their_ends(wire, serve):
     served, held = serve(wire.url, audits=1), threading.Event()
 
     def race(query, plan, choose=served.router.choose_arm):
-        strategy = served.app.state.learning.bandit.arms["first_finish:samples=2"].fixed
+        strategy = FirstFinish(samples=2)
         return replace(choose(query, plan), strategy=strategy)
 
     served.router.choose_arm = race
@@ -51,12 +52,12 @@ def test_samples_that_the_strategy_gave_up_run_to_their_ends(wire, serve):
     assert wire.aborted == 0
 
 
-def test_audits_alone_move_the_bandit_off_an_arm_that_wastes_tokens(wire, serve):
+def test_audits_alone_set_the_bandit_to_work(wire, serve):
     served = serve(wire.url, audits=1)
     for _ in range(12):
         audited(served, served.chat())
     settle(store_of(served), 12)
-    assert bandit_sum(store_of(served), "audited") == 11
+    assert bandit_sum(store_of(served), "audited") == 12
     eventually(lambda: len(entry_of(served, served.chat().id).episode.draw.shares) > 1)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.learning import bandit_sum, entry_of, metric, rate, settle, store_of
+from tests.support.learning import bandit_sum, entry_of, metric, rate, report_of, settle, store_of
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
 from thinkrate.router.learning import updates as teaching
@@ -17,7 +17,7 @@ VOTE = {"strategy": "vote", "samples": 4, "wait": True}
 
 
 def drawn(served):
-    """A request that the bandit chose for, as it does once the model's length is known."""
+    """A request that the bandit chose for, after one that showed the typical length."""
     served.chat()
     return served.chat().id
 
@@ -31,7 +31,7 @@ def test_feedback_posted_at_once_to_another_replica_twice_counts_once(wire, serv
     assert (bandit_sum(store, "rewards"), bandit_sum(store, "reward")) == (1, 1)
     for replica in (first, second):
         eventually(lambda replica=replica: metric(replica.http, LEARNED) == 1)
-        eventually(lambda replica=replica: replica.app.state.learning.bandit.models == [MODEL])
+        eventually(lambda replica=replica: (report := report_of(replica)) and report.rewards == 1)
     assert metric(second.http, "thinkrate_feedback_total") == 2
 
 

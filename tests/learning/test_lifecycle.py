@@ -122,7 +122,7 @@ def test_from_traffic_to_feedback_retraining_promotion_and_rollback(
     capsys.readouterr()
     policy_command("estimate", "--json", *where)
     (model,) = json.loads(capsys.readouterr().out)
-    assert model["rated"] == model["requests"] == rated.count(first) - 2
+    assert model["rated"] == model["requests"] == rated.count(first)
     artifacts = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert any(path.name == "evidence.json" for path in artifacts)
     assert not [path for path in artifacts if SECRET.encode() in path.read_bytes()]

@@ -6,7 +6,16 @@ from collections import Counter
 
 import pytest
 
-from tests.support.learning import add_version, bandit_sum, metric, policy_named, rate, settle, store_of
+from tests.support.learning import (
+    add_version,
+    bandit_sum,
+    metric,
+    policy_named,
+    rate,
+    report_of,
+    settle,
+    store_of,
+)
 from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, Say, eventually, in_thread
 from thinkrate.estimators.errors import InputError
@@ -44,7 +53,7 @@ def test_a_rollback_restores_that_version_and_its_bandit_state(replica):
     serves(replica, SHIPPED)
     eventually(lambda: metric(replica.http, LEARNED) == 4)
     assert (bandit_sum(store, "rewards"), bandit_sum(store, "reward")) == (4, 4)
-    assert replica.app.state.learning.bandit.report(MODEL, NEW.efforts["medium"]).rewards == 4
+    eventually(lambda: report_of(replica).rewards == 4)
     with pytest.raises(InputError, match="no earlier version"):
         releases.rollback(store)
     assert not releases.resume(store).held

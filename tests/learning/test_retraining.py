@@ -8,11 +8,12 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from tests.support.learning import add_version, policy_command, policy_named
+from tests.support.learning import add_version, policy_command, policy_named, rate, settle, store_of
 from tests.support.outcomes import batch_of, episode, learn_all
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning import releases, retraining
 from thinkrate.router.learning.comparison import compare
@@ -154,3 +155,22 @@ def test_estimates_from_the_log_find_each_arm_s_value_or_refuse(store, tmp_path,
     assert "an estimate needs 50" in model.arms[2].reward.refusal
     policy_command("estimate", "--state", tmp_path)
     assert re.search(r"vote:samples=8 +86% +reward +0\.\d+ +refused", capsys.readouterr().out)
+
+
+def test_a_retrained_candidate_keeps_the_serving_version_s_cascades(store, trained):
+    cascade = replace(WASTEFUL, version="cascade", cascades={"tickets": Trust()})
+    releases.promote(store, add_version(store, cascade))
+    audit(store, 30)
+    retrain(store, 0, promote=False)
+    assert releases.load(store, "trained-1").cascades == cascade.cascades
+
+
+def test_the_command_shows_learned_against_frozen(wire, serve, tmp_path, capsys):
+    served = serve(wire.url, state=tmp_path)
+    for _ in range(3):
+        rate(served, served.chat(thinkrate={"task": "crates"}).id, reward=1)
+    settle(store_of(served), 3)
+    policy_command("learned", "--state", tmp_path)
+    assert re.search(
+        r"test-model +local +crates +3 +0 +\+0% +\+0\.0 +\+0\.0 ± 0\.0 +auto", capsys.readouterr().out
+    )

@@ -23,18 +23,13 @@ def played(answers, returned="a", complete=False, cap=None, together=1):
 
 
 def named(update, arm=None):
-    return {name: value for (_, at, name), value in update.items() if arm in (None, at.split("@")[0])}
+    return {name: value for (at, name), value in update.items() if arm in (None, at.split("@")[0])}
 
 
 def test_a_request_is_compared_with_its_own_first_sample():
     overturned, confirmed = (named(request_update(played(answers))) for answers in ("baaa", "abaa"))
     assert 0.5 < overturned["gain"] < 1
-    assert (confirmed["gain"], confirmed["tokens"], confirmed["extra_tokens"], confirmed["extra_wait"]) == (
-        0,
-        4,
-        3,
-        1,
-    )
+    assert (confirmed["gain"], confirmed["tokens"], confirmed["wait"]) == (0, 4, 2)
 
 
 def test_samples_that_began_together_share_the_comparison():
@@ -43,15 +38,10 @@ def test_samples_that_began_together_share_the_comparison():
         assert named(request_update(played(answers, together=2)))["gain"] == pytest.approx(alone / 2)
 
 
-def test_a_comparison_with_a_cancelled_sample_is_marked_as_a_guess():
-    assert named(request_update(played("-a", together=2)))["hidden"] == 0.5
-    assert named(request_update(played("a-")))["hidden"] == 0
-
-
 def test_samples_that_give_no_answer_are_no_gain_and_still_a_cost():
     one, many = (named(request_update(played("?" * count, None))) for count in (1, 8))
     assert one["gain"] < many["gain"] == 0
-    assert many["extra_tokens"] == 4
+    assert many["tokens"] == 8
 
 
 def test_a_request_with_a_low_cap_says_nothing_of_its_arm():

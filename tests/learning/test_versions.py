@@ -1,14 +1,19 @@
 """What a restart, or two operators at once, may do to the versions. Two replicas share each kind of store."""
 
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 
-from tests.support.learning import add_version, policy_command, policy_named
-from thinkrate.router.files.policies import load_policy
+from tests.support.learning import add_version, policy_command, policy_named, rate, report_of, store_of
+from tests.support.serving import serving, settings_from
+from tests.support.wire import MODEL, eventually, in_thread
+from thinkrate.router.files.policies import load_policy, save_policy
 from thinkrate.router.learning import evaluations, releases
+from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.releases import StaleError, decode_releases
+from thinkrate.router.learning.settings import Whereabouts
 from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
 
 FORMATS = Path(__file__).parent.parent / "formats"
@@ -19,6 +24,99 @@ def start(store, policy, folder="policy"):
     releases.begin(store, policy, policy, folder=folder)
     listed = releases.read(store)
     return listed.serving, listed.candidate, listed.held
+
+
+@pytest.fixture
+def replicas(wire, store_options, tmp_path):
+    """`with replicas() as pair` starts two routers on the folder `policy`, each with its own state on Redis."""
+    save_policy(FIRST, tmp_path / "policy")
+
+    @contextmanager
+    def started():
+        options = {"upstream": [wire.url], "policy": tmp_path / "policy", "mlflow": "off"} | store_options
+        other = {"state": tmp_path / "other"} if store_options["redis"] else {}
+        with ExitStack() as stack:
+            pair = [
+                stack.enter_context(in_thread(serving(settings_from(**options | own), MODEL)))
+                for own in ({}, other)
+            ]
+            eventually(lambda: all(each.app.state.learning.releases.serving for each in pair))
+            yield pair
+
+    return started
+
+
+def train_over_the_folder(policy, store_options, tmp_path):
+    save_policy(policy, tmp_path / "policy")
+    publish(policy, Whereabouts(mlflow="off", **store_options))
+
+
+def shares(replica):
+    learning = replica.app.state.learning
+    return replica.router.policy.version, learning.releases.candidate, learning.releases.share
+
+
+@pytest.mark.parametrize("undone", [False, True], ids=["on trial", "rolled back"])
+def test_a_restart_changes_nothing(replicas, store_options, tmp_path, undone):
+    with replicas() as (replica, _):
+        train_over_the_folder(SECOND, store_options, tmp_path)
+        releases.promote(store_of(replica), "second", 1 if undone else 0.1)
+        if undone:
+            releases.rollback(store_of(replica))
+    with replicas() as pair:
+        assert list(map(shares, pair)) == [("first", None, 0) if undone else ("first", "second", 0.1)] * 2
+        assert releases.read(store_of(pair[0])).held == undone
+
+
+@pytest.mark.parametrize("store_options", ["redis"], indirect=True)
+def test_a_restart_with_redis_down_does_not_serve_the_trial(
+    replicas, store_options, redis_server, wire, serve, tmp_path
+):
+    with replicas() as (replica, _):
+        train_over_the_folder(SECOND, store_options, tmp_path)
+        releases.promote(store_of(replica), "second", 0.1)
+        eventually(lambda: list(store_options["state"].glob("last-good/*/folder")))
+    redis_server.kill()
+    served = serve(wire.url, policy=tmp_path / "policy", mlflow="off", **store_options)
+    assert served.chat().thinkrate["policy"] == "first"
+
+
+def test_two_admins_who_roll_back_the_same_version_undo_only_that(replicas):
+    with replicas() as pair:
+        store = store_of(pair[0])
+        for policy in (SECOND, THIRD):
+            releases.promote(store, add_version(store, policy))
+        eventually(lambda: all(each.app.state.learning.releases.undoable == "third" for each in pair))
+        assert releases.rollback(store, "third").serving == "second"
+        with pytest.raises(StaleError, match="second serves now, not third"):
+            releases.rollback(store_of(pair[1]), "third")
+        eventually(lambda: [replica.chat().thinkrate["policy"] for replica in pair] == ["second"] * 2)
+
+
+def test_every_rating_across_a_restart_is_counted(replicas):
+    def rate_some(pair):
+        for number in range(10):
+            id = pair[number % 2].chat(thinkrate={"task": "crates"}).id
+            assert rate(pair[1 - number % 2], id, answer=42).status_code == 200
+
+    with replicas() as pair:
+        rate_some(pair)
+    with replicas() as pair:
+        rate_some(pair)
+        eventually(lambda: all((report := report_of(each)) and report.rewards == 20 for each in pair))
+
+
+def test_an_evaluation_follows_its_version_to_every_replica(replicas, store_options, tmp_path):
+    evaluation = replace(evaluations.beside(load_policy(None), None), policy="first")
+    (tmp_path / "policy" / "evaluation.json").write_bytes(encode_evaluation(evaluation))
+    with replicas():
+        train_over_the_folder(SECOND, store_options, tmp_path)
+    with replicas() as pair:
+        store = store_of(pair[1])
+        assert evaluations.of_version(store, "first") == evaluation
+        assert evaluations.of_version(store, "second") is None
+        publish_evaluation(replace(evaluation, policy="second"), Whereabouts(mlflow="off", **store_options))
+        assert evaluations.of_version(store, "second").policy == "second"
 
 
 def test_a_new_policy_at_start_is_a_deployment(store):

@@ -6,18 +6,19 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 from tests.support.traffic import POLICY
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.bandit import state as evidence
-from thinkrate.policies.bandit.arms import Arm, arms_from
-from thinkrate.policies.bandit.selection import EXPLORE, Bandit, Draw
+from thinkrate.policies.bandit.arms import DEFAULT_ARMS, Arm, arms_from
+from thinkrate.policies.bandit.recorded import Favoured
+from thinkrate.policies.bandit.selection import EXPLORE, EXPLORE_COST, Bandit, Draw
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.rewards import ServedRequest, feedback_update, request_update
 
-ARMS = arms_from()
+ARMS = arms_from([*DEFAULT_ARMS, "single", "vote:samples=8"])
 KNOB = CostWeights(0.01)
 
 
@@ -26,7 +27,7 @@ class Reflect:
 
 
 def served(arm, count, reward=None, tokens=2, weights=KNOB, typical=1000):
-    """The lesson of `count` like requests, whose first sample was cancelled."""
+    """The update of `count` like requests, whose first sample was cancelled."""
     record = Record(
         "r", [Sample(typical * 2 // 3, end="cancelled"), Sample(typical, "a", start=1)], complete=False
     )
@@ -64,10 +65,12 @@ def test_without_evidence_it_plays_auto(state):
     assert shares(state) == {"auto": 1.0}
 
 
-def test_rewards_overrule_the_prior_for_their_own_model_alone():
-    state = state_of(VOTE_WINS, model="org/a|b")
-    assert favourite(state, "org/a|b") == "vote:samples=8"
-    assert shares(state, "org/a") == {"auto": 1.0}
+def test_rewards_overrule_the_prior_for_their_own_key_and_task_alone():
+    task = evidence.context_of("org/a|b", "ann", "dates")
+    state = state_of(VOTE_WINS, model=task)
+    assert favourite(state, task) == "vote:samples=8"
+    for other in (("org/a", "ann", "dates"), ("org/a|b", "bob", "dates"), ("org/a|b", "ann", "sums")):
+        assert shares(state, evidence.context_of(*other)) == {"auto": 1.0}
 
 
 def test_the_same_evidence_is_weighed_at_the_price_of_the_moment():
@@ -101,35 +104,22 @@ def test_a_barred_arm_is_never_drawn():
     assert bandit.choose("m", 0.1, KNOB, Random(0), barred=barred).shares == {"auto": 1.0}
 
 
-def spend(state, arms, weights):
-    report = Bandit(POLICY, arms, state).report("m", weights)
-    return sum(arm.share * arm.tokens for arm in report.arms), report.arms[1].share
+def test_exploring_an_arm_that_is_sure_to_lose_costs_next_to_nothing():
+    state = state_of([served("auto", 20_000, 0.9), served("single", 20_000, 0.7, tokens=1)])
+    assert 0 < shares(state, arms=arms_from(["single"]))["single"] * 0.2 < 2 * EXPLORE_COST
 
 
-def test_exploring_does_not_take_the_mean_request_past_the_ceiling():
-    def explored(tokens):
-        state = state_of([served("auto", 5000, 0.8, tokens)])
-        return spend(state, (ARMS[0], Arm("reflect", fixed=Reflect())), CostWeights(0.01, ceiling=3))
+def test_a_recorded_arm_runs_where_recordings_favour_it_until_feedback_disagrees():
+    arm = RecordedArm(name="reflect", options={}, tokens=2, leads=None, error=0)
+    recorded = Favoured(arm, 0.05)
 
-    assert explored(2.0)[1] > 0.01
-    assert explored(2.99)[0] < 3.001
-    assert explored(3.5)[1] == 0
+    def share(*updates):
+        draw = Bandit(POLICY, ARMS, state_of(updates)).choose_recorded("m", 0.1, KNOB, Random(0), recorded)
+        return draw.shares[recorded.name]
 
-
-def test_a_better_arm_does_not_take_it_past_the_ceiling_either():
-    arms = arms_from(["vote:samples=8"])
-    assert spend(state_of(VOTE_WINS), arms, KNOB)[0] > 6
-    assert spend(state_of(VOTE_WINS), arms, CostWeights(0.01, ceiling=3))[0] <= 3
-
-
-def test_a_rebuilt_snapshot_has_the_choices_in_use_ready(monkeypatch):
-    state, weights = state_of(VOTE_WINS), CostWeights(0.0123)
-    first = Bandit(POLICY, ARMS, state)
-    expected = first.choose("m", 0.1, weights, Random(0), 40)
-    later = first.updated(state).updated(state)
-    monkeypatch.delattr("thinkrate.policies.bandit.selection.Beliefs")
-    assert later.choose("m", 0.1, weights, Random(0), 40) == expected
-    assert later.choose("m", 0.1, CostWeights(0.0124), Random(0), 30).shares == expected.shares
+    assert share() == 1
+    assert share(served(recorded.name, 2000, 0.6), served("auto", 2000, 0.95)) > 0.9
+    assert share(served(recorded.name, 2000, 0.6), served(recorded.rival, 200, 0.8)) < 0.1
 
 
 def test_draws_follow_the_logged_probabilities():
@@ -179,7 +169,7 @@ def test_an_epoch_waits_for_rare_feedback():
 
     assert next_epoch(served("auto", 100, 1.0)) == 0
     assert next_epoch(served("auto", 2000), served("auto", 5, 1.0)) == 0
-    assert next_epoch(served("auto", 2000), served("auto", 50, 1.0)) == 1
+    assert next_epoch(served("auto", 2000), served("auto", 200, 1.0)) == 1
     assert next_epoch(served("auto", evidence.LONGEST_EPOCH)) == 1
 
 
@@ -190,25 +180,25 @@ def test_old_epochs_expire_and_stop_counting():
     assert (favourite(state), favourite(state, "idle")) == ("auto", "vote:samples=8")
 
 
-def test_a_change_in_traffic_is_measured_and_what_came_before_is_dropped():
-    def report(*later):
-        return Bandit(POLICY, ARMS, state_of(*[[served("auto", 500, 0.8)]] * 4, later)).report("m", KNOB)
+def test_one_key_s_many_tasks_are_bounded_and_evict_no_other_key_s():
+    state = state_of([served("auto", 1, 1.0)], model=evidence.context_of("m", "bob", "rare"))
+    for number in range(evidence.CONTEXTS + 1):
+        state.update(
+            state_of([served("auto", number + 5, 1.0)], model=evidence.context_of("m", "ann", str(number)))
+        )
+    for key in evidence.expired(state):
+        del state[key]
+    kept = [evidence.context_parts(context)[1:] for context in Bandit(POLICY, ARMS, state).contexts]
+    assert (kept[0], kept[-1]) == (("ann", str(evidence.CONTEXTS)), ("bob", "rare"))
+    assert len(kept) == evidence.CONTEXTS // 2 + 1
 
-    steady, changed = report(served("auto", 500, 0.8)), report(served("auto", 500, 0.8, typical=3000))
-    new_arm = report(served("auto", 50, 0.8), served("vote:samples=8", 450, 0.8, tokens=7))
-    assert max(steady.drift, new_arm.drift) < 1 < 5 < changed.drift
-    assert changed.rewards < 600 < 2000 < steady.rewards
 
-
-def test_the_stored_format_opens_and_a_newer_one_is_refused_by_name():
-    state = json.loads((Path(__file__).parents[1] / "formats" / "bandit-1.json").read_text())
-    report = Bandit(POLICY, ARMS, state).report("m", KNOB)
+@pytest.mark.parametrize("number", [1, 2])
+def test_the_stored_formats_open_and_a_newer_one_is_refused_by_name(number):
+    state = json.loads((Path(__file__).parents[1] / "formats" / f"bandit-{number}.json").read_text())
+    report = Bandit(POLICY, ARMS, state).report(evidence.context_of("m", "local", "crates"), KNOB)
     assert (report.requests, report.rewards) == (40_000, 40_000)
     assert max(report.arms, key=lambda arm: arm.share).arm == "vote:samples=8"
-    with pytest.raises(InputError, match="format '2'"):
-        Bandit(POLICY, ARMS, {"2" + key[1:]: value for key, value in state.items()})
-
-
-def test_a_policy_with_no_curve_still_gives_a_prior():
-    bare = replace(POLICY, card=replace(POLICY.card, curve=[]))
-    assert Bandit(bare, ARMS, state_of(VOTE_WINS)).choose("m", 0.1, KNOB, Random(0)).arm == "vote:samples=8"
+    assert report.learned.utility > 0.2
+    with pytest.raises(InputError, match="format '3'"):
+        Bandit(POLICY, ARMS, {"3" + key[1:]: value for key, value in state.items()})

@@ -3,6 +3,7 @@
 import re
 
 import msgspec
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.wire import eventually
@@ -10,6 +11,21 @@ from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import releases
 from thinkrate.router.learning.updates import state_name
 from thinkrate.services.cli.main import app
+
+
+@pytest.fixture(autouse=True, scope="session")
+def user_settings(tmp_path_factory):
+    """A router with no API keys keeps its hash key here, and not among the developer's own files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CONFIG_HOME", str(folder := tmp_path_factory.mktemp("user-settings")))
+        yield folder
+
+
+def report_of(served):
+    """What the serving version's bandit has learned of its best known task, if anything."""
+    learning = served.app.state.learning
+    reports = learning.task_reports(learning.bandit.policy.efforts["medium"])
+    return reports[0].report if reports else None
 
 
 def metric(http, name, **labels):
@@ -37,7 +53,7 @@ def settle(store, requests):
 
 
 def bandit_sum(store, name, version=None):
-    """One of the sums in a version's bandit state, over all arms, cells and epochs."""
+    """One of the sums in a version's bandit state, over all tasks, arms and epochs."""
     state = store.state(state_name(version or releases.read(store).serving))
     return sum(amount for key, amount in state.items() if re.search(rf"\|{name}\|", key))
 

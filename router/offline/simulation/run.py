@@ -138,7 +138,7 @@ def simulate(
     shares: list[list[float]] = []
     audit_cost: list[float] = []
 
-    taught: defaultdict[tuple[int, str, str], float] = defaultdict(float)
+    taught: defaultdict[tuple[str, str], float] = defaultdict(float)
 
     def learn(update: Update) -> None:
         for place, value in update.items():

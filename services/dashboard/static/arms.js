@@ -1,4 +1,4 @@
-// The bandit: each arm's estimate and share, and whether the traffic has changed.
+// The bandit: each arm's estimate and share, and what it gains over the frozen policy.
 
 import { chart, plain } from "./chart.js";
 import { h } from "./dom.js";
@@ -15,7 +15,7 @@ const worth = ({ utility, error }) => ({
   high: utility + Z * error,
 });
 
-export function banditTiles({ report, change }) {
+export function banditTiles({ report }) {
   const others = 1 - report.arms[0].share;
   return [
     tile(
@@ -29,8 +29,8 @@ export function banditTiles({ report, change }) {
         : "Every request gets auto, until feedback or audits show a reason to try another arm.",
     ),
     tile(
-      { label: "Drift", value: report.drift >= change ? "Changed" : "Steady" },
-      `The latest traffic is ${tenths(report.drift)} standard errors from the earlier. At ${change}, older evidence is dropped.`,
+      { label: "Learned against frozen", value: hundredths(100 * report.learned.utility), unit: "points" },
+      `Accuracy less the price of tokens and waiting, by the bandit's own estimate, give or take ${tenths(100 * Z * report.learned.error)}.`,
     ),
   ];
 }

@@ -37,7 +37,7 @@ export async function learning({ signal }) {
       fill(
         picker,
         field(
-          "Model",
+          "Task",
           select(found.models, found.model, (chosen) => ((model = chosen), reload())),
         ),
       );
