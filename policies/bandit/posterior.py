@@ -10,7 +10,7 @@ import math
 from msgspec import Struct
 
 from thinkrate.policies.bandit.arms import AUTO, Arm
-from thinkrate.policies.bandit.history import Memory
+from thinkrate.policies.bandit.history import CONTEST_NOISE, Memory
 from thinkrate.policies.bandit.state import ANY, setting
 from thinkrate.policies.cost_weights import CostWeights
 
@@ -19,8 +19,6 @@ SURPRISE = 2.0
 EXCHANGE = 0.8
 """The accuracy that a unit of agreement is worth, until feedback says otherwise."""
 EXCHANGE_ERROR = 0.25
-CONTEST_NOISE = 0.5
-"""The variance of what one graded disagreement shows."""
 LOSS = 0.5
 LOSS_ERROR = 0.7
 """What departing from the policy is expected to lose, and its error, for each unit of change in cost."""

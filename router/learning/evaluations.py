@@ -5,8 +5,6 @@ import logging
 from importlib.resources import files
 from pathlib import Path
 
-import msgspec
-
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import load_policy
@@ -14,6 +12,7 @@ from thinkrate.router.learning import releases
 from thinkrate.router.learning.releases import Releases, evaluation_blob
 from thinkrate.router.offline.evaluation.scorecard import (
     Evaluation,
+    decode_evaluation,
     encode_evaluation,
     load_evaluation,
 )
@@ -38,7 +37,7 @@ def keep(store: Store, name: str, evaluation: Evaluation) -> None:
 
 def stored(store: Store, name: str) -> Evaluation | None:
     data = store.get(evaluation_blob(name))
-    return msgspec.json.decode(data, type=Evaluation) if data else None
+    return decode_evaluation(data, f"The evaluation of {name}") if data else None
 
 
 def of_version(store: Store, name: str) -> Evaluation | None:

@@ -20,7 +20,7 @@ from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import save_policy
 from thinkrate.router.learning import flavor
 from thinkrate.router.learning.releases import Version
-from thinkrate.router.offline.evaluation.scorecard import Evaluation, Slice, encode_evaluation
+from thinkrate.router.offline.evaluation.scorecard import Evaluation, encode_evaluation
 from thinkrate.router.outcomes.store import encode
 
 ARTIFACT, DATA = "policy", "data"
@@ -57,12 +57,8 @@ def log_training(client: MlflowClient, run: str, policy: Policy, version: Versio
 def log_evaluation(client: MlflowClient, run: str, evaluation: Evaluation) -> None:
     whole = evaluation.slices[0]
     parameters = {"questions": whole.questions, "labelled": whole.labelled, "repeats": evaluation.repeats}
-    values = [value for part in evaluation.slices for value in _evaluation_values(part, part is whole)]
-    _log(client, run, parameters, values)
-    datasets = [
-        _dataset(_slice_name(part), {"questions": part.questions, "labelled": part.labelled}, "evaluation")
-        for part in [part for part in evaluation.slices if part.model and part.dataset] or evaluation.slices
-    ]
+    _log(client, run, parameters, [(name, value, 0) for name, value in evaluation.metrics().items()])
+    datasets = [_dataset(each.name, each, "evaluation", each.digest) for each in evaluation.datasets]
     client.log_inputs(run, datasets)
     client.log_text(run, encode_evaluation(evaluation).decode(), "evaluation.json")
     client.set_terminated(run)
@@ -92,20 +88,6 @@ def _result_values(prefix: str, result: Metrics, card: Card, step: int) -> Itera
     yield f"{prefix}wait", result.wait * card.typical, step
 
 
-def _evaluation_values(part: Slice, whole: bool) -> Iterator[Value]:
-    measure = "accuracy" if part.measure == "accuracy" else "agreement"
-    for point in (point for curve in part.curves if curve.strategy == "auto" for point in curve.points):
-        setting = point.setting.removeprefix("effort ").replace(",", "")
-        if whole or "effort" in point.parameters:
-            prefix = setting if whole else f"{_slice_name(part)}/{setting}"
-            for name, interval in ((measure, point.accuracy), ("tokens", point.tokens), ("wait", point.wait)):
-                yield f"{prefix}_{name}", interval.value, 0
-
-
-def _slice_name(part: Slice) -> str:
-    return " ".join(filter(None, (part.dataset, part.model))) or "all questions"
-
-
 def _log(client: MlflowClient, run: str, parameters: Mapping[str, object], values: Sequence[Value]) -> None:
     named = {**parameters, "thinkrate": installed("thinkrate")}
     client.log_batch(
@@ -118,13 +100,13 @@ def _log(client: MlflowClient, run: str, parameters: Mapping[str, object], value
 
 
 def _metric_name(name: str) -> str:
-    """MLflow refuses a name that is not a plain relative path, and a model may be named by any path."""
+    """MLflow refuses a name that is not a plain relative path."""
     parts = (re.sub(r"[^\w. -]", "_", part).strip(". ") for part in name.split("/"))
     return "/".join(filter(None, parts))[-250:].lstrip("/.")
 
 
-def _dataset(name: str, profile: object, context: str) -> DatasetInput:
-    digest = hashlib.sha256(encode([name, profile]).encode()).hexdigest()[:8]
+def _dataset(name: str, profile: object, context: str, digest: str = "") -> DatasetInput:
+    digest = digest[:32] or hashlib.sha256(encode([name, profile]).encode()).hexdigest()[:8]
     name = name[:LONGEST_PARAMETER]
     dataset = Dataset(name, digest, "local", encode({"uri": name}), profile=encode(profile))
     return DatasetInput(dataset, [InputTag("mlflow.data.context", context)])

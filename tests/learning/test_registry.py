@@ -25,6 +25,7 @@ from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.mirroring import mark_name
 from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.offline.evaluation.scorecard import Dataset
 from thinkrate.router.outcomes.opening import open_store
 
 SHIPPED, NEW, NEWER = load_policy(None), policy_named("new"), policy_named("newer")
@@ -129,7 +130,11 @@ def test_the_learner_keeps_a_local_registry_in_step(mlflow, wire, serve, tmp_pat
 def test_what_mlflow_holds_after_training_and_evaluating(mlflow, tmp_path):
     where = Whereabouts(state=tmp_path)
     publish(NEW, where)
-    evaluation = replace(evaluations.beside(SHIPPED, None), policy=NEW.version)
+    evaluation = replace(
+        evaluations.beside(SHIPPED, None),
+        policy=NEW.version,
+        datasets=[Dataset("sums", "m", 9, 9, "0123abcd")],
+    )
     assert publish_evaluation(evaluation, where) == f"The evaluation is kept with version {NEW.version}."
     assert publish_evaluation(replace(evaluation, policy="unheard of"), where) == ""
     assert publish_evaluation(evaluation, Whereabouts(state=tmp_path / "unused")) == ""
@@ -151,7 +156,8 @@ def test_what_mlflow_holds_after_training_and_evaluating(mlflow, tmp_path):
     query = f"tags.`mlflow.parentRunId` = '{trained.info.run_id}'"
     (scored,) = client.search_runs([trained.info.experiment_id], query)
     assert {f"{effort}_accuracy" for effort in NEW.efforts} <= scored.data.metrics.keys()
-    assert client.get_run(scored.info.run_id).inputs.dataset_inputs
+    (used,) = client.get_run(scored.info.run_id).inputs.dataset_inputs
+    assert (used.dataset.name, used.dataset.digest) == ("sums", "0123abcd")
 
 
 def test_mlflow_accepts_connections_and_never_replies(wire, serve, tmp_path, monkeypatch, capsys):

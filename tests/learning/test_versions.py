@@ -28,7 +28,7 @@ def start(store, policy, folder="policy"):
 
 @pytest.fixture
 def replicas(wire, store_options, tmp_path):
-    """`with replicas() as pair` starts two routers on the folder `policy`, each with its own state on Redis."""
+    """`with replicas()` starts two routers on the folder `policy`. On Redis they share no state."""
     save_policy(FIRST, tmp_path / "policy")
 
     @contextmanager

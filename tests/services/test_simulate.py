@@ -32,7 +32,7 @@ def test_it_plots_regret_through_a_change(simulate):
         float(re.search(rf"{name} +(\S+) ±", done.stdout)[1]) for name in ("learning", "frozen")
     )
     assert learning < frozen
-    assert all(part in done.stdout for part in ("(requests)", "Audits account for", "vote:samples=8"))
+    assert all(part in done.stdout for part in ("(requests)", "Audits account for", "auto:times=4"))
 
 
 @pytest.mark.parametrize(
