@@ -1,5 +1,6 @@
 import copy
 import json
+import logging
 
 import pandas
 import pytest
@@ -62,6 +63,12 @@ def test_traces_in_memory_score_as_their_file_does_and_are_left_as_they_were(tmp
     assert curves[0] == curves[1] == curves[2]
     assert python.load_evaluation(found).slices[0].curves[0].strategy == "auto"
     assert records == before
+
+
+def test_a_renamed_copy_of_the_training_file_is_noticed(policy, tmp_path, caplog):
+    with caplog.at_level(logging.WARNING):
+        evaluate(write_lines(tmp_path / "held-out.jsonl", TRACES[::-1]), policy, **QUICK)
+    assert "trained on" in caplog.text
 
 
 class FirstSample:
