@@ -27,7 +27,8 @@ def stated_choice(value: str, question: Question) -> str | None:
         return several
     if mark := _spelled_out(value, question.options):
         return mark
-    return opening_choice(value, question) or mentioned_choice(value, question)
+    is_formula = re.search(r"[\\^=]", value)
+    return opening_choice(value, question) or (None if is_formula else mentioned_choice(value, question))
 
 
 def opening_choice(text: str, question: Question) -> str | None:

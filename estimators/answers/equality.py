@@ -15,7 +15,6 @@ from thinkrate.estimators.answers.json_values import (
     json_answer,
     literal_answer,
     parsed,
-    parsed_calls,
     written,
 )
 from thinkrate.estimators.answers.locales import ascii_digits, names
@@ -27,7 +26,6 @@ __all__ = [
     "canonical",
     "is_words",
     "json_answer",
-    "tool_answer",
     "unlabelled",
     "unwrapped",
 ]
@@ -172,12 +170,6 @@ def unwrapped(key: str) -> tuple[str, ...]:
 def is_words(key: str) -> bool:
     """Whether this is text, which only the same text equals, rather than a formula."""
     return _WORD.search(_COMMAND.sub("+", key)) is not None
-
-
-def tool_answer(calls: list[dict[str, Any]]) -> str | None:
-    """One answer for a turn's tool calls, by name and arguments. None if any is malformed."""
-    found = parsed_calls(calls)
-    return written(found) if found else None
 
 
 @lru_cache(maxsize=16_384)

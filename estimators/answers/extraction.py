@@ -47,10 +47,10 @@ def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fie
     """Read a reply's tool calls, or else its text after the thinking."""
     reading = _read(text, calls, shape, fields)
     answer = reading.answer
-    if answer and DATE.fullmatch(answer) and shape.question.wants_date:
+    if answer and DATE.fullmatch(answer) and "yyyy" in (pattern := shape.question.date_format or ""):
         is_verbatim = reading.fields is not None or answer in text
-        if not (is_verbatim and obeys(answer, shape.question.date_format or "")):
-            return reading._replace(well_formed=False, misspelt=True)
+        if not (is_verbatim and obeys(answer, pattern)):
+            return reading._replace(well_formed=False, misspelt=shape.question.wants_date)
         return reading._replace(well_formed=reading.well_formed or reading.fields is None)
     return reading
 

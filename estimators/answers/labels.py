@@ -9,8 +9,7 @@ from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.equality import MAX_ANSWER_CHARS
 from thinkrate.estimators.answers.fields import role_of
 from thinkrate.estimators.answers.passage import Passage, is_aside
-from thinkrate.estimators.answers.question import RESULT_WORDS
-from thinkrate.estimators.answers.vocabulary import any_of, mentions, tokens
+from thinkrate.estimators.answers.vocabulary import RESULT_WORDS, any_of, mentions, tokens
 
 MAX_BOXES_TRIED = 8
 MAX_VALUE_TOKENS = 8

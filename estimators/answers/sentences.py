@@ -5,9 +5,10 @@ from itertools import dropwhile
 
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.choices import NEGATED, mentioned_choice, opening_choice
+from thinkrate.estimators.answers.options import OPTION
 from thinkrate.estimators.answers.passage import Passage, pieces, sentences
 from thinkrate.estimators.answers.quantities import QUANTITY
-from thinkrate.estimators.answers.question import OPTION, Question
+from thinkrate.estimators.answers.question import Question
 from thinkrate.estimators.answers.values import BOLD, REASON, Values, bare, phrase
 from thinkrate.estimators.answers.vocabulary import TOKEN, any_of, mentions, tokens
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from typing import Any, Literal
 
 from thinkrate.estimators.answers.fields import has_answer_fields, names_answer_fields
+from thinkrate.estimators.answers.instructions import states_answer
 from thinkrate.estimators.answers.question import Question, edges, read_question
 
 SYSTEM_TURNS = 3
@@ -15,6 +16,8 @@ FOLLOW_UP_CHARS = 60
 
 Kind = Literal["text", "json", "tool", "agent"]
 Turns = Sequence[tuple[str, str]]
+
+_states_answer = lru_cache(maxsize=256)(states_answer)  # A system prompt comes again and again.
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Shape:
         parts = [read_question(text) for text in (_system(self.turns), _last_user(self.turns)) if text]
         if self.kind == "json" and any(names_answer_fields(part.json_keys) for part in parts):
             return True
-        return any(part.states_answer for part in parts)
+        return any(map(_states_answer, parts))
 
     @cached_property
     def question(self) -> Question:

@@ -165,7 +165,7 @@ class Values:
         """The number that a sentence states, with its unit. None where two have an equal claim."""
         found = list(QUANTITY.finditer(sentence))
         if not found and self._question.wants_number:
-            found = list(SPELLED.finditer(sentence))
+            found = [number for number in SPELLED.finditer(sentence) if self._counts(number)]
         if not found:
             return None
         if len(found) > 1:
@@ -180,6 +180,16 @@ class Values:
         if bound and bound[1] not in self._question.lowered and self._question.text and not self.computed:
             value = f"{bound[1]} {value}"
         return self._signed(value, sentence)
+
+    def _counts(self, number: re.Match[str]) -> bool:
+        """Whether a number in words is stated, or counts something that the question names."""
+        before, after = number.string[: number.start()], tokens(number.string[number.end() :].lower())
+        is_noun = bool(after) and re.search(
+            rf"\b{re.escape(after[0].removesuffix('s'))}", self._question.lowered
+        )
+        return not before.strip() or bool(
+            _STATES.search(before[-30:]) or (is_noun and after[0] not in words.AND)
+        )
 
     def _weight(self, number: re.Match[str], sentence: str) -> int:
         """High for what the sentence states or the working computed, low for what sets the scene."""

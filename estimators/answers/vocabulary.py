@@ -46,8 +46,8 @@ ANSWER = _words(
     "답"
 )
 COPULA = _words(
-    "is would_be must_be ist lautet es sería est è é er är je este adalah là είναι هي هو है คือ 是 "
-    "为 為 は 은 는"
+    "is would_be must_be ist lautet es sería est è é er är je este adalah là είναι هي هو है คือ 是 为 為 "
+    "は 은 는"
 )
 YES = _words("yes ja sí oui sì sim tak ano igen kyllä да так evet ya có ναι نعم כן हाँ ใช่ 是的 是 はい 네 예")
 NO = _words(
@@ -78,10 +78,11 @@ BOUNDS = _words(
 UPWARD = _words("profit gain increase gewinn ganancia bénéfice lucro прибыль 盈利 利润 利益 이익")
 
 CHOOSING = _words(
-    "classif clasif klassif klasif klasyf categor catégor kategor label sentiment intent verdict one_of "
-    "answer_with reply_with respond_with answer_only reply_only respond_only étiquet etiquet etichett "
-    "antworte_ responde_ responda_ répond rispondi ordne_ классиф класиф категор тональн ответь "
-    "sınıflandır phân_loại صنف صنّف वर्गीकृत 分类 分類 类别 标签 情感 判断 判定 ラベル 분류"
+    "classif clasif klassif klasif klasyf categor catégor kategor label sentiment intent verdict "
+    "one_of_the_following one_of_these one_of: answer_with reply_with respond_with answer_only reply_only "
+    "respond_only étiquet etiquet etichett antworte_ responde_ responda_ répond rispondi ordne_ классиф "
+    "класиф категор тональн ответь sınıflandır phân_loại صنف صنّف वर्गीकृत 分类 分類 类别 标签 情感 判断 "
+    "判定 ラベル 분류"
 )
 """Stems that, beside a list of short items, ask for one of them."""
 RATING = _words(
@@ -103,6 +104,8 @@ CODING = _words(
 RESULT_FIELDS = frozenset(
     (*ANSWER, "result", "label", "verdict", "ergebnis", "resultado", "résultat", "结果")
 )
+RESULT_WORDS = (*RESULT_FIELDS, *CHOOSING, *RATING, "decision", "choice", "winner")
+"""Stems of the labels under which a reply gives its result."""
 SIDE_FIELDS = _words(
     "reason rational explan explain explic justif thought thinking analys analyz analis anális scratch "
     "critique begründ begruend erklär erklaer gedanke razon razón motiv raison spiegaz ragion raciocín "

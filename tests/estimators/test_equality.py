@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thinkrate.estimators.answers.equality import canonical, json_answer, tool_answer
+from thinkrate.estimators.answers import read_together, shape_of
+from thinkrate.estimators.answers.equality import canonical, json_answer
 from thinkrate.estimators.answers.numeric import quick_verdict
 
 # Logs hold hashes of these keys, so they are spelled out.
@@ -131,6 +132,10 @@ def test_json_answers_are_equal_only_if_their_values_are(first, second):
 
 def call(arguments, name="search", id="call_1"):
     return {"id": id, "type": "function", "function": {"name": name, "arguments": arguments}}
+
+
+def tool_answer(calls):
+    return read_together(shape_of({}, []), [("", calls)])[0]
 
 
 def test_tool_calls_are_compared_by_name_and_arguments():
