@@ -39,9 +39,7 @@ class Run:
         self.seconds, outcome, self._charged = seconds, self.outcome, self.charges
         if outcome.call is None:
             self.driver.close()
-        elif (
-            self.plan.name in VOTING and len(self._finished) > 1 and not (outcome.others or self.query.tiers)
-        ):
+        elif self.plan.name in VOTING and len(self._finished) > 1 and not outcome.others:
             outcome.call = self.driver.sampler.reader.elect(self._finished, outcome.call)
 
     @property

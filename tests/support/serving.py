@@ -50,6 +50,7 @@ class Served:
 async def serving(settings, model):
     async with open_app(settings) as app:
         listener = socket.create_server(("127.0.0.1", 0), backlog=4096)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # As uvloop does in `serve`.
         config = configure(app, dataclasses.replace(settings.process, drain_timeout=1))
         server = uvicorn.Server(config)
         task = asyncio.create_task(server.serve([listener]))
