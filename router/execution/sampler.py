@@ -143,7 +143,9 @@ class Sampler:
         try:
             requests = [await self._requests.make(call, engine, call_options) for call in calls]
             body = batch_body(requests)
-            if body is None or not engine.slots.has_room(len(calls), self.query.caller.name):
+            if body is None or not engine.slots.has_room(
+                len(calls), self.query.caller.name, self.query.batch
+            ):
                 return
             chunks = self._exchange.chunks(requests, body, call_options.background, Idle(engine.idle))
             async with aclosing(chunks):

@@ -60,7 +60,9 @@ class SharedRequest:
         on_closed()
         calls, failure = self._calls, None
         try:
-            if len(calls) > 1 and self._engine.slots.has_room(len(calls), self._requests.query.caller.name):
+            if len(calls) > 1 and self._engine.slots.has_room(
+                len(calls), self._requests.query.caller.name, self._requests.query.batch
+            ):
                 first = await self._requests.make(calls[0], self._engine, call_options)
                 self._outgoing = [first, *(first.twin(call, self._requests.reply()) for call in calls[1:])]
                 await self._stream(first.body | {"n": len(calls)}, call_options.background)

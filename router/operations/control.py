@@ -6,20 +6,27 @@ from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from thinkrate.estimators.records import Tier
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import TICK
-from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN
-from thinkrate.router.operations.admission import Admission, Refusal
+from thinkrate.router.engines.slots import Tenant
+from thinkrate.router.execution.charges import Charge, Meter
+from thinkrate.router.execution.live import QUOTA
+from thinkrate.router.operations.admission import Admission, Models, Refusal
 from thinkrate.router.operations.demand import Demand
-from thinkrate.router.operations.governor import FIRST_GUESS
 from thinkrate.router.operations.peers import Peers
-from thinkrate.router.operations.pricing import OPENING, Pricing, weights_at
-from thinkrate.router.operations.quotas import Quotas
+from thinkrate.router.operations.pricing import Pricing
+from thinkrate.router.operations.quota_gate import QuotaGate
+from thinkrate.router.operations.quotas import Allowance, Quotas
 from thinkrate.router.operations.settings import ScalingSettings
+from thinkrate.router.operations.shares import models_of, tenant_of, use
 from thinkrate.router.operations.snapshot import EngineState, Snapshot
+from thinkrate.router.operations.token_rate import FIRST_GUESS
+from thinkrate.router.operations.usage import Used, used_by
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Caller, Query
@@ -30,21 +37,32 @@ PROMPT_SPEEDUP = 20
 """About how many prompt tokens an engine reads in the time that it makes one."""
 
 
+class Bill(Struct):
+    """What an admitted request is charged when it ends."""
+
+    allowance: Allowance | None = None
+    charge: Charge = Charge()
+
+
 class Operations:
     def __init__(self, router: Router, settings: ScalingSettings, shared: Shared, quotas: Quotas) -> None:
-        self.router, self.settings, self._shared, self._quotas = router, settings, shared, quotas
+        self.router, self.settings, self._shared, self.quotas = router, settings, shared, quotas
         self._fleet, self._peers = router.fleet, Peers(shared)
         self.admission = Admission(router.fleet, settings)
-        self.pricing = Pricing(router.fleet, settings, shared)
+        self.pricing = Pricing(router.fleet, settings, shared, router.settings.effort)
         self.demand: dict[str, Demand] = defaultdict(Demand)
         self.refused: Counter[str] = Counter()
-        self.pass_observers: list[Callable[[str, int, int], None]] = []
-        """Each is shown the model, prompt tokens and completion tokens of each unrouted request."""
+        self.pass_observers: list[Callable[[str, Used], None]] = []
+        """Each is shown the key's name and the usage of each unrouted request."""
+        self._bills: dict[int, Bill] = {}
         self.draining = False
+        self.replicas = 1
+        """The processes that are using the engines."""
         for engine in router.fleet.engines:
             engine.load.stated = settings.capacity
         router.admit, router.set_price = self._admit, self._set_price
         router.planner.prices = settings.prompt_price, settings.completion_price
+        router.starters.append(self._start)
         router.observers.append(self._observe)
 
     @property
@@ -63,25 +81,26 @@ class Operations:
         await self._shared.set_value(ROLLOUT, "" if share is None else repr(share))
 
     @asynccontextmanager
-    async def passing(
-        self, caller: Caller, model: str, size: int
-    ) -> AsyncIterator[Callable[[int, int], None]]:
-        """Admit an unrouted request of `size` bytes. Yield what takes its prompt and completion tokens."""
+    async def passing(self, caller: Caller, model: str, calls: int, most: int) -> AsyncIterator[Bill]:
+        """Admit an unrouted request that can use `most` tokens. It fills in the bill's charge."""
+        tenant, known = Tenant(caller.name, caller.batch), self._fleet.known(model)
+        async with self._admitted(
+            tenant, (known,), None, lambda: min(most, calls * int(FIRST_GUESS))
+        ) as bill:
+            if bill.allowance is not None:
+                await bill.allowance.hold(self, most)
+            try:
+                yield bill
+            finally:
+                self.pricing.charge(tenant, bill.charge.completion)
+                self.demand[known].passed(bill.charge.completion)
+                tier = Tier(known, known, {}, *self.router.planner.prices)
+                for observe in self.pass_observers:
+                    observe(caller.name, Used(tier, calls, bill.charge))
 
-        def charge(prompt: int, completion: int) -> None:
-            known = self._fleet.known(model)
-            self._quotas.charge(caller.name, prompt + completion)
-            self.pricing.charge(completion)
-            self.demand[known].passed(completion)
-            for observe in self.pass_observers:
-                observe(known, prompt, completion)
-
-        async with self._admitted(caller, model, None, lambda: size // CHARACTERS_A_TOKEN + int(FIRST_GUESS)):
-            yield charge
-
-    def audited(self, _: Run, tokens: int) -> None:
+    def audited(self, run: Run, tokens: int) -> None:
         """An audit counts as the operator's spend, but not as demand or against a key's quota."""
-        self.pricing.charge(tokens)
+        self.pricing.charge(tenant_of(run.query), tokens)
 
     def pressure(self, model: str) -> float:
         return 1.0 if self.admission.waiting(model) else self.pricing.pressure(model)
@@ -91,12 +110,12 @@ class Operations:
         model = max((listed["id"] for listed in self._fleet.models()), key=self.pressure, default="other")
         base, pressure = self.router.policy.efforts[effort], self.pressure(model)
         return Snapshot(
-            weights=weights_at(base, self.pricing.level(pressure)),
+            weights=self.pricing.weights(self.router.policy, pressure),
             base_weights=base,
             pressure=pressure,
             running=self.admission.running + round(self._peers.others("running")),
             queued=self.admission.queued + round(self._peers.others("queued")),
-            replicas=self.admission.replicas,
+            replicas=self.replicas,
             pass_through=self.pass_through,
             rollout=self.rollout,
             draining=self.draining,
@@ -109,71 +128,85 @@ class Operations:
     async def run(self) -> None:
         while True:
             await asyncio.sleep(TICK)
-            admission, engines = self.admission, self._fleet.engines
-            self._peers.report(
-                {"running": admission.running, "queued": admission.queued}
-                | {"active": bool(admission.running or admission.queued)}
-                | {f"calls:{engine.name}": engine.in_flight for engine in engines}
-            )
-            admission.replicas = 1 + round(self._peers.others("active"))
-            for engine in engines:
-                if engine.load.reading is None:
-                    engine.load.others = self._peers.others(f"calls:{engine.name}")
+            self._hear_peers()
             self._review()
-            admission.release()
+            self.quotas.review()
+            for engine in self._fleet.engines:
+                engine.slots.fill()
+            self.admission.release()
+
+    def _hear_peers(self) -> None:
+        admission, engines, peers, quotas = self.admission, self._fleet.engines, self._peers, self.quotas
+        peers.report(
+            {"running": admission.running, "queued": admission.queued}
+            | {"active": bool(admission.running or admission.queued), "quotas": bool(quotas.accounts)}
+            | {f"calls:{engine.name}": engine.in_flight for engine in engines}
+        )
+        self.replicas = 1 + round(peers.others("active"))
+        quotas.processes = max(quotas.workers, 1 + round(peers.others("quotas")))
+        if self.pricing.rate:
+            self.pricing.rate.replicas = self.replicas
+        for engine in engines:
+            engine.slots.replicas = self.replicas
+            if engine.load.reading is None:
+                engine.load.others = peers.others(f"calls:{engine.name}")
 
     def _review(self) -> None:
-        running = self.router.running
-        overloaded = {
-            model: self.admission.waiting(self._fleet.known(model)) or self._fleet.use(model) > 1
-            for model in {run.query.reference for run in running}
+        places = {
+            run: (self._fleet.known(run.query.reference), tenant_of(run.query)) for run in self.router.running
         }
-        for run in running:
-            self.pricing.review(run, overloaded=overloaded[run.query.reference])
+        overloaded = {
+            place: self.admission.waiting(*place) or use(self._fleet, *place, {}, 0) > 1
+            for place in set(places.values())
+        }
+        for run, place in places.items():
+            self.pricing.review(run, overloaded=overloaded[place])
         if self.pricing.rate:
             self.pricing.rate.wait()
 
     @asynccontextmanager
     async def _admit(self, query: Query) -> AsyncIterator[None]:
         def expected() -> int:
-            typical = self.router.tasks.typical(query.model) or FIRST_GUESS
-            samples = max(query.options.samples or OPENING, query.request.n or 1)
-            return int(_prompt_size(query) + samples * min(typical, query.max_tokens or typical))
+            typical = min(FIRST_GUESS, query.max_tokens or FIRST_GUESS)
+            samples = max(query.options.samples or 1, query.request.n or 1)
+            return int(samples * (query.prompt_tokens + typical))
 
-        async with self._admitted(query.caller, query.reference, query.options.deadline, expected):
+        models = models_of(self._fleet, query)
+        async with self._admitted(tenant_of(query), models, query.options.deadline, expected) as bill:
+            self._bills[id(query)] = bill
             try:
                 yield
             finally:
+                del self._bills[id(query)]
                 self.pricing.end(query)
 
     @asynccontextmanager
     async def _admitted(
-        self, caller: Caller, model: str, deadline: float | None, expected: Callable[[], int]
-    ) -> AsyncIterator[None]:
-        held = 0
+        self, tenant: Tenant, models: Models, deadline: float | None, expected: Callable[[], int]
+    ) -> AsyncIterator[Bill]:
+        bill, rate = Bill(), self.pricing.rate
         try:
-            if caller.name in self._quotas.limits:
-                self._quotas.hold(caller.name, tokens := expected())
-                held = tokens
-            if self.pricing.rate and (seconds := self.pricing.rate.wait()):
+            if tenant.key in self.quotas.accounts:
+                bill.allowance = self.quotas.open(tenant.key, expected())
+            if rate and (seconds := rate.wait()) and not rate.spares(tenant):
                 raise Refusal("token_rate", "The router is at its limit of tokens a minute.", seconds)
-            await self._enter(self._fleet.known(model), deadline)
+            await self._enter(tenant, models, deadline)
             try:
-                yield
+                yield bill
             finally:
-                self.admission.leave()
+                self.admission.leave(tenant)
         except Refusal as refusal:
             self.refused[refusal.cause] += 1
             raise
         finally:
-            if held:
-                self._quotas.release(caller.name, held)
+            if bill.allowance is not None:
+                bill.allowance.close(bill.charge.prompt + bill.charge.completion)
 
-    async def _enter(self, model: str, deadline: float | None) -> None:
+    async def _enter(self, tenant: Tenant, models: Models, deadline: float | None) -> None:
         try:
-            await self.admission.enter(model, deadline)
+            await self.admission.enter(tenant, models, deadline)
         except (Refusal, asyncio.CancelledError):
-            self.demand[model].missed()
+            self.demand[models[-1]].missed()
             raise
 
     def _set_price(self, query: Query, plan: Plan) -> Plan:
@@ -181,24 +214,24 @@ class Operations:
             plan = replace(plan.one_sample("pass-through"), shadow=False)
         elif plan.strategy is None and random.random() >= self.rollout:
             plan = replace(plan.one_sample("control group"), control=True)
-        return self.pricing.start(
-            query, plan, queued=self.admission.waiting(self._fleet.known(query.reference))
-        )
+        queued = self.admission.waiting(self._fleet.known(query.reference), tenant_of(query))
+        return self.pricing.start(query, plan, queued=queued)
+
+    def _start(self, run: Run) -> None:
+        if (allowance := self._bills[id(run.query)].allowance) is not None:
+            run.driver.gate = QuotaGate(run, allowance)
 
     def _observe(self, run: Run) -> None:
-        query, engine, spent = run.query, run.driver.sampler.engine, run.ledger.spent
-        # A caller that hangs up before the engine has counted its prompt still pays for it.
-        prompt = run.prompt_tokens or (_prompt_size(query) if run.abandoned or spent else 0)
-        self.pricing.observe(run)
-        self.demand[self._fleet.known(query.reference)].observe(run)
-        self._quotas.charge(query.caller.name, prompt + spent)
-        if engine.load.reading is None:
-            reading = prompt / PROMPT_SPEEDUP
-            ended = [reply for reply in run.replies.values() if reply.end == "finished" and reply.tokens]
-            for reply in ended:
-                engine.load.paced(
-                    reply.seconds, reply.tokens + reading, (spent + reading) / len(ended), engine.calls
-                )
+        query, known = run.query, self._fleet.known
+        charge = self._bills[id(query)].charge = run.charge
+        self.pricing.observe(run, charge.completion)
+        if run.ledger.closed == QUOTA and not run.chosen:
+            self.refused["quota"] += 1
+        if not query.tiers:
+            self.demand[known(query.model)].observe(run, charge.completion)
+        for used in used_by(run) if query.tiers else ():
+            self.demand[known(used.tier.model)].passed(used.charge.completion)
+        _time_engines(run)
 
     def _state(self, engine: Engine) -> EngineState:
         now = engine.load.reading
@@ -208,5 +241,15 @@ class Operations:
         )
 
 
-def _prompt_size(query: Query) -> int:
-    return sum(len(text) for _, text in query.turns) // CHARACTERS_A_TOKEN
+def _time_engines(run: Run) -> None:
+    """Tell each engine that reports no load how fast its calls ran."""
+    meters: dict[Engine, list[Meter]] = defaultdict(list)
+    for meter in run.driver.sampler.meters.all:
+        if meter.engine.load.reading is None:
+            meters[meter.engine].append(meter)
+    reading = (run.prompt_tokens or run.query.prompt_tokens) / PROMPT_SPEEDUP if meters else 0
+    for engine, own in meters.items():
+        spent = sum(meter.call.tokens for meter in own) + reading
+        ended = [meter.reply for meter in own if meter.reply.end == "finished" and meter.reply.tokens]
+        for reply in ended:
+            engine.load.paced(reply.seconds, reply.tokens + reading, spent / len(ended), engine.calls)

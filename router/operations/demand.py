@@ -7,9 +7,11 @@ import math
 import time
 from collections import defaultdict
 
-from thinkrate.router.operations.governor import FIRST_GUESS, PRIOR, Ratio
-from thinkrate.router.plan import Plan
+from thinkrate.policies.policy import Policy
+from thinkrate.router.operations.mean_spend import PRIOR, Ratio
+from thinkrate.router.operations.token_rate import FIRST_GUESS
 from thinkrate.router.run import Run
+from thinkrate.router.settings import Effort
 
 SECONDS = 60
 """The time over which demand is smoothed."""
@@ -31,8 +33,9 @@ class Demand:
         """A query got no engine."""
         self._add(self._query.value(FIRST_GUESS))
 
-    def observe(self, run: Run) -> None:
-        plan, tokens = run.plan, float(run.ledger.spent)
+    def observe(self, run: Run, tokens: float) -> None:
+        """A query of this model alone made this many tokens."""
+        plan = run.plan
         if not tokens:
             if not any(reply.error and reply.error.refused for reply in run.replies.values()):
                 self.missed()
@@ -42,25 +45,25 @@ class Demand:
         multiple = self._multiples[plan.effort]
         if run.pressure:
             prior = PRIOR * self._single.value(FIRST_GUESS) or 1
-            tokens = single * multiple.value(_trained_multiple(plan), prior)
+            tokens = single * multiple.value(trained_samples(plan.policy, plan.effort), prior)
         elif plan.adaptive:
             multiple.add(tokens, single)
         self._query.add(tokens, 1)
         self._add(tokens)
 
     def passed(self, tokens: int) -> None:
-        """A request that is not routed made this many tokens."""
+        """Count tokens that no price would have changed: a cascade's, or an unrouted request's."""
         self._add(tokens)
 
     def _add(self, tokens: float) -> None:
         self._rate, self._then = self.tokens_per_second + tokens / SECONDS, time.monotonic()
 
 
-def _trained_multiple(plan: Plan) -> float:
-    """The single samples that the plan's effort spent in training."""
-    weights = plan.policy.efforts[plan.effort]
+def trained_samples(policy: Policy, effort: Effort) -> float:
+    """The single samples that an effort spent in training."""
+    weights = policy.efforts[effort]
     nearest = min(
-        plan.policy.card.curve,
+        policy.card.curve,
         key=lambda p: abs(p.weights.price - weights.price) + abs(p.weights.wait_price - weights.wait_price),
         default=None,
     )

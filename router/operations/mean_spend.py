@@ -11,6 +11,8 @@ PRIOR = 10
 MAX_DEBT = 2000
 """Queries' allowances. More is forgiven, or a target that could not be met would punish later traffic."""
 MOST_SAMPLES = 40
+RIPE = 40
+"""Queries that have ended for each that is running, after which their mean cost is trusted."""
 STEP = 1 / 24
 """Between the logarithms of two settings. They are few, so that policies can cache them."""
 
@@ -50,10 +52,12 @@ class MeanSpend:
     def samples(self, typical: float) -> float:
         """The setting for the next query, given the best guess at the tokens in a sample."""
         target, cost = self.target, self.expected(1, typical)
-        debt = self._debt + cost * self._running_samples - target * self._running
+        debt = self._debt + max(0, cost * self._running_samples - target * self._running)
+        if self._running > self.seen / 10:  # What the first to end have saved, the others may yet spend.
+            debt = max(0, debt)
         wanted = clamp(target - debt / self._horizon, target / 100, 2 * target) / cost
         # The first to end are the cheap ones, so spend rises past the guess only once many have ended.
-        most = max(1, target / typical) * MOST_SAMPLES ** min(1, self.seen / (4 * self._running + 1))
+        most = max(1, target / typical) * MOST_SAMPLES ** min(1, self.seen / (RIPE * self._running + 1))
         return math.exp(STEP * round(math.log(clamp(wanted, 1, min(most, MOST_SAMPLES))) / STEP))
 
     def expected(self, samples: float, typical: float) -> float:

@@ -1,21 +1,27 @@
-"""Sets each query's price from the engines' load and the operator's limits on spend."""
+"""Sets each query's price from its tenant's share of the engines' load, and the limits on spend."""
 
 import asyncio
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.policies.policy import Policy
 from thinkrate.router.engines.fleet import Fleet
-from thinkrate.router.operations.governor import MeanSpend, TokenRate
+from thinkrate.router.engines.slots import Tenant
+from thinkrate.router.operations.demand import trained_samples
+from thinkrate.router.operations.mean_spend import MeanSpend, Ratio
 from thinkrate.router.operations.settings import ScalingSettings
+from thinkrate.router.operations.shares import models_of, tenant_of, use
+from thinkrate.router.operations.token_rate import TokenRate, weight
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
+from thinkrate.router.settings import Effort
 
 CALM, STEADY = 0.35, 0.8
 """Of the calls at which requests are queued: the share below which there is no pressure, and the aim."""
@@ -34,12 +40,10 @@ OPENING = 3
 
 
 def weights_at(base: CostWeights, level: float) -> CostWeights:
-    """Move the knob geometrically: up to `LEAN`, or below 0 down to a hundredth of its price."""
+    """Move the weights geometrically towards `LEAN`, as the level rises from 0."""
     if not (level := round(level * STEPS) / STEPS):
         return base
     price, share = max(base.price, 1e-5), min(1, level / THINNING)
-    if level < 0:
-        return replace(base, price=price * 100**level)
     wait_price = max(base.wait_price, 1e-5)
     assert LEAN.ceiling is not None
     return CostWeights(
@@ -49,74 +53,86 @@ def weights_at(base: CostWeights, level: float) -> CostWeights:
     )
 
 
+class KeySpend:
+    """Each key's mean is held to the target by itself, so that none pays for another's."""
+
+    def __init__(self, target: float) -> None:
+        self.mean, self.length = MeanSpend(target), Ratio()
+
+    def typical(self, policy: Policy) -> float:
+        return self.length.value(policy.card.typical)
+
+    def samples(self, policy: Policy) -> float:
+        return self.mean.samples(self.typical(policy))
+
+
 class Reservation(Struct):
     """What a running query was expected to cost."""
 
+    tenant: Tenant
     level: float
-    mean: MeanSpend | None
     advance: float
     """What the limit on tokens a minute has charged for it."""
     free: bool
     """Whether the router chose how much to spend."""
+    spend: KeySpend | None = None
+    samples: float = 1.0
     overrun: float = 0.0
     """What its mean has charged for it beyond the expected."""
 
 
 class Pricing:
-    def __init__(self, fleet: Fleet, settings: ScalingSettings, shared: Shared) -> None:
-        self._fleet, self._target = fleet, settings.mean_tokens
-        self._mean = MeanSpend(least=-1) if self._target else None
+    def __init__(self, fleet: Fleet, settings: ScalingSettings, shared: Shared, effort: Effort) -> None:
+        self._fleet, self._target, self._effort = fleet, settings.mean_tokens, effort
+        self._spends: dict[str, KeySpend] = {}
         self.rate = TokenRate(settings.tokens_per_minute, shared) if settings.tokens_per_minute else None
         self._tickets: dict[int, Reservation] = {}
-        self._settled: dict[str, float] = defaultdict(float)
-        self._opening = 0.0
+        self._settled: dict[str, dict[Tenant, float]] = defaultdict(dict)
+        self._running: Counter[Tenant] = Counter()
+        self._opening: Counter[Tenant] = Counter()
 
     def pressure(self, model: str) -> float:
-        load = self._load_pressure(model)
+        """On the tenant that bears most."""
+        settled = max(self._settled[model].values(), default=0.0)
+        load = _pressure(self._fleet.use(model, self._opening.total()), settled)
         return max(load, self.rate.level) if self.rate else load
 
-    def _load_pressure(self, model: str) -> float:
-        """Sharp near the limit, and otherwise close to what has lately kept the engines just full."""
-        use = self._fleet.use(model, self._opening)
-        if use <= CALM:
-            return 0.0
-        settled = self._settled[self._fleet.known(model)]
-        if use <= STEADY:
-            return settled * (use - CALM) / (STEADY - CALM)
-        return min(1.0, settled + (1 - settled) * (use - STEADY) / (1 - STEADY))
-
-    def level(self, pressure: float) -> float:
-        spend = 0.0 if self._mean is None else self._mean.level
-        return spend + (1 - spend) * pressure
+    def weights(self, policy: Policy, pressure: float) -> CostWeights:
+        """What a query at the default effort gets now, from the key that has sent most."""
+        base = policy.efforts[self._effort]
+        if self._target:
+            spends = [*self._spends.values(), KeySpend(self._target)]
+            base = policy.weights_for(max(spends, key=lambda spend: spend.mean.seen).samples(policy))
+        return weights_at(base, pressure)
 
     def start(self, query: Query, plan: Plan, *, queued: bool) -> Plan:
         """Price a query that leaves the choice to us, and count any query in. It must `end`."""
-        free, rate = plan.strategy is None and not query.tiers, self.rate
-        load, known = (
-            1.0 if queued else self._load_pressure(query.reference),
-            self._fleet.known(query.reference),
-        )
-        self._settled[known] += (load - self._settled[known]) / (10 + len(self._tickets))
-        pressure = max(load, rate.level) if rate else load
-        level, mean = self.level(pressure), self._mean
+        tenant, rate = tenant_of(query), self.rate
+        load = max(self._load(model, tenant, queued=queued) for model in set(models_of(self._fleet, query)))
+        level = max(load, rate.level) if rate and not rate.spares(tenant) else load
+        free = plan.strategy is None and not query.tiers
+        ticket = Reservation(tenant, level, rate.expected(level) if rate else 0, free)
+        self._tickets[id(query)], base = ticket, plan.weights
+        self._running[tenant] += 1
+        if (spend := self._spend(tenant)) is not None:
+            policy, samples = plan.policy, spend.samples(plan.policy)
+            ticket.spend, ticket.samples = spend, max(1, samples * weight(level))
+            spend.mean.start(ticket.samples)
+            # A query that asks for another effort keeps its place above or below the rest.
+            more = trained_samples(policy, plan.effort) / trained_samples(policy, self._effort)
+            base = policy.weights_for(samples * more)
         if free:
-            weights = weights_at(replace(plan.weights, ceiling=None) if self._target else plan.weights, level)
-            plan = replace(plan, pressure=pressure, weights=weights)
+            plan = replace(plan, pressure=level, weights=weights_at(base, level))
             if level > THINNING and random.random() * (1 - THINNING) < level - THINNING:
-                plan = plan.one_sample("load" if load and load == pressure else "spend limit")
+                plan = plan.one_sample("load" if load == level else "spend limit")
         elif plan.strategy is None:  # One sample of a cascade's reference would only add to the load.
-            plan = replace(plan, pressure=pressure)
-        ticket = self._tickets[id(query)] = Reservation(
-            level, mean, rate.expected(level) if rate else 0, free
-        )
-        if mean is not None:
-            mean.start(level)
+            plan = replace(plan, pressure=level)
         if rate:
-            rate.charge(ticket.advance)
+            rate.charge(tenant, ticket.advance)
         # Queries that arrive together are all priced before any of their calls has started.
         if not self._opening:
-            asyncio.get_running_loop().call_soon(self._opened)
-        self._opening += OPENING if plan.strategy is None else 1
+            asyncio.get_running_loop().call_soon(self._opening.clear)
+        self._opening[tenant] += OPENING if plan.strategy is None else 1
         return plan
 
     def review(self, run: Run, *, overloaded: bool) -> None:
@@ -129,37 +145,59 @@ class Pricing:
         typical = run.plan.context.typical or 0
         committed = ledger.spent + sum(max(call.tokens, typical) for call in ledger.calls if call.open)
         if self.rate and committed > ticket.advance:
-            self.rate.charge(committed - ticket.advance)
+            self.rate.charge(ticket.tenant, committed - ticket.advance)
             ticket.advance = committed
-        if ticket.mean is not None:
-            overrun = max(0, committed - ticket.mean.expected(ticket.level))
-            ticket.mean.charge(overrun - ticket.overrun)
+        if (spend := ticket.spend) is not None:
+            # A query that has run long is likely to run as long again.
+            expected = spend.mean.expected(ticket.samples, spend.typical(run.plan.policy))
+            overrun = max(0, committed + ledger.spent - expected)
+            spend.mean.charge(overrun - ticket.overrun)
             ticket.overrun = overrun
 
-    def observe(self, run: Run) -> None:
-        ticket, spent = self._tickets[id(run.query)], run.ledger.spent
+    def observe(self, run: Run, spent: int) -> None:
+        ticket = self._tickets[id(run.query)]
         if not spent:
             return
         if self.rate:
-            self.rate.observe(ticket.level, spent, run.seconds)
-        if ticket.mean is not None:
-            ticket.mean.observe(ticket.level, spent, self._target or 0)
+            self.rate.observe(ticket.tenant, ticket.level, spent, run.seconds)
+        if ticket.spend is not None:
+            ticket.spend.mean.observe(ticket.samples, spent)
+            if lengths := [c.tokens for c in run.ledger.calls if c.state == "finished" and c.spec.plain]:
+                ticket.spend.length.add(max(1, sum(lengths) / len(lengths)), 1)
 
     def end(self, query: Query) -> None:
         if (ticket := self._tickets.pop(id(query), None)) is None:
             return
-        if ticket.mean is not None:
-            ticket.mean.end(ticket.level)
-            ticket.mean.charge(-ticket.overrun)
+        self._running[ticket.tenant] -= 1
+        if ticket.spend is not None:
+            ticket.spend.mean.end(ticket.samples)
+            ticket.spend.mean.charge(-ticket.overrun)
         if self.rate:
-            self.rate.charge(-ticket.advance)
+            self.rate.charge(ticket.tenant, -ticket.advance)
 
-    def charge(self, tokens: int) -> None:
+    def charge(self, tenant: Tenant, tokens: int) -> None:
         """Count tokens that were spent outside any query's own answer."""
-        if self._mean:
-            self._mean.charge(tokens)
+        if (spend := self._spend(tenant)) is not None:
+            spend.mean.charge(tokens)
         if self.rate:
-            self.rate.charge(tokens)
+            self.rate.charge(tenant, tokens)
 
-    def _opened(self) -> None:
-        self._opening = 0
+    def _spend(self, tenant: Tenant) -> KeySpend | None:
+        if self._target and tenant.key not in self._spends:
+            self._spends[tenant.key] = KeySpend(self._target)
+        return self._spends.get(tenant.key)
+
+    def _load(self, model: str, tenant: Tenant, *, queued: bool) -> float:
+        settled = self._settled[model].get(tenant, 0.0)
+        load = 1.0 if queued else _pressure(use(self._fleet, model, tenant, self._opening, OPENING), settled)
+        self._settled[model][tenant] = settled + (load - settled) / (10 + self._running[tenant])
+        return load
+
+
+def _pressure(use: float, settled: float) -> float:
+    """Sharp near the limit, and otherwise close to what has lately kept the engines just full."""
+    if use <= CALM:
+        return 0.0
+    if use <= STEADY:
+        return settled * (use - CALM) / (STEADY - CALM)
+    return min(1.0, settled + (1 - settled) * (use - STEADY) / (1 - STEADY))

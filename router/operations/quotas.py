@@ -1,37 +1,178 @@
-"""Each key's tokens in a period, counted over all replicas."""
+"""Each key's tokens in a period, counted over all replicas.
 
+A call starts only if the most that it could use fits in what is left, beside the key's other open calls.
+When nothing else is open, one request at a time may overdraw, and that one runs to its end. So a quota is
+passed by no more than one request can spend.
+"""
+
+import asyncio
 import time
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
 
 from thinkrate.router.operations.admission import Refusal
 from thinkrate.router.outcomes.shared import Shared
 
+NEWS_SECONDS = 3
+"""The time after which every other process has heard of a charge."""
+
 
 class Quotas:
-    def __init__(self, limits: Mapping[str, int], period: int, shared: Shared) -> None:
-        self.limits, self._period, self._shared = limits, period, shared
-        self._held: Counter[str] = Counter()
+    def __init__(self, limits: Mapping[str, int], period: int, shared: Shared, workers: int = 1) -> None:
+        self.period, self.shared, self.workers = period, shared, workers
+        self.processes = workers
+        """They cannot see one another's open calls, so each reserves only from its part of what is left."""
+        self.accounts = {name: Account(self, name, limit) for name, limit in limits.items()}
 
-    def hold(self, name: str, tokens: int) -> None:
-        """Set aside what a request may use, so that many sent at once cannot all pass on the last token."""
-        counter, ends = self._window(name)
-        left = self.limits[name] - self._shared.counter(counter)
-        if left <= 0:
-            message = f"The key {name!r} has used its quota of {self.limits[name]:,} tokens."
-            raise Refusal("quota", message, ends - time.time())
-        if self._held[name] >= left:
+    def open(self, name: str, expected: int) -> "Allowance":
+        """Admit a request that is expected to use so many tokens. The allowance must be closed."""
+        account = self.accounts[name]
+        if (left := account.left) <= 0:
+            raise account.refusal()
+        if account.expected >= left:
             raise Refusal("quota", f"Running requests may use the rest of the quota of the key {name!r}.", 1)
-        self._held[name] += tokens
+        return Allowance(account, expected)
 
-    def release(self, name: str, tokens: int) -> None:
-        self._held[name] -= tokens
+    def review(self) -> None:
+        """Other replicas' charges have arrived, or a period has ended."""
+        for account in self.accounts.values():
+            account.release()
 
-    def charge(self, name: str, tokens: int) -> None:
-        if name in self.limits:
-            counter, ends = self._window(name)
-            self._shared.add(counter, tokens, ends)
 
-    def _window(self, name: str) -> tuple[str, float]:
-        number = int(time.time() // self._period)
-        return f"quota:{self._period}:{number}:{name}", (number + 1) * self._period
+class Account:
+    def __init__(self, quotas: Quotas, name: str, limit: int) -> None:
+        self._quotas, self._name, self._limit = quotas, name, limit
+        self.expected = self.held = 0
+        """Tokens that open requests are likely to use, and that open calls could."""
+        self._news: Counter[int] = Counter()
+        """This process's latest charges, by the second."""
+        self.overdrawn: Allowance | None = None
+        self.waiting: dict[Allowance, None] = {}
+
+    @property
+    def left(self) -> float:
+        return self._limit - self._quotas.shared.counter(self._window()[0])
+
+    @property
+    def share(self) -> float:
+        """This process's part of what is left. The others may have spent as much as it has, unheard of."""
+        since = time.monotonic() - NEWS_SECONDS
+        for second in [second for second in self._news if second < since]:
+            del self._news[second]
+        news = self._news.total()
+        return (self.left + news) / self._quotas.processes - news
+
+    def charge(self, tokens: int) -> None:
+        self._news[int(time.monotonic())] += tokens
+        counter, ends = self._window()
+        self._quotas.shared.add(counter, tokens, ends)
+
+    def refusal(self) -> Refusal:
+        message = f"The key {self._name!r} has used its quota of {self._limit:,} tokens."
+        return Refusal("quota", message, self._window()[1] - time.time(), "insufficient_quota")
+
+    def grant(self, allowance: "Allowance", tokens: int) -> bool:
+        if self.overdrawn is not allowance and self.held + tokens > (share := self.share):
+            if share <= 0 or self.overdrawn is not None or self.held > allowance.held:
+                return False
+            self.overdrawn = allowance
+        self.held += tokens
+        allowance.held += tokens
+        return True
+
+    def release(self) -> None:
+        """Start waiting calls, in the order in which their requests began to wait."""
+        while self.waiting:
+            allowance = next(iter(self.waiting))
+            if not allowance.start_waiting():
+                break
+            del self.waiting[allowance]
+        if self.waiting and self.left <= 0:
+            for allowance in [one for one in self.waiting if not one.held]:
+                del self.waiting[allowance]
+                allowance.run_out()
+
+    def _window(self) -> tuple[str, float]:
+        period = self._quotas.period
+        number = int(time.time() // period)
+        return f"quota:{period}:{number}:{self._name}", (number + 1) * period
+
+
+class Allowance:
+    """One request's dealings with its key's quota."""
+
+    def __init__(self, account: Account, expected: int) -> None:
+        self._account, self._expected = account, expected
+        account.expected += expected
+        self.held = self._charged = 0
+        self.on_empty: Callable[[], None] | None = None
+        """Ends the request when the quota is used and its calls can only wait. Without it, they raise."""
+        self._holds: dict[object, int] = {}
+        self._waiting: deque[tuple[object, int, asyncio.Future[None]]] = deque()
+        self._closed = False
+
+    def try_hold(self, caps: Mapping[object, int]) -> bool:
+        """Reserve for all these calls now, or for none."""
+        account = self._account
+        if self._closed:  # An audit goes on at the operator's cost.
+            return True
+        if (account.waiting and account.overdrawn is not self) or not account.grant(self, sum(caps.values())):
+            return False
+        self._holds |= caps
+        return True
+
+    async def hold(self, call: object, cap: int) -> None:
+        """Return once a call that could use `cap` tokens may start."""
+        if not self.try_hold({call: cap}):
+            turn = asyncio.get_running_loop().create_future()
+            self._waiting.append((call, cap, turn))
+            self._account.waiting[self] = None
+            self._account.release()
+            await turn
+
+    def holds(self, call: object) -> bool:
+        return call in self._holds
+
+    def settle(self, call: object, tokens: int) -> None:
+        """A call that `holds` has ended."""
+        cap = self._holds.pop(call)
+        self.held -= cap
+        self._account.held -= cap
+        self._charged += tokens
+        self._account.charge(tokens)
+        self._account.release()
+
+    def close(self, tokens: int) -> None:
+        """The request has ended, having used so many tokens in all."""
+        account, self._closed = self._account, True
+        account.charge(tokens - self._charged)
+        account.held -= self.held
+        account.expected -= self._expected
+        account.waiting.pop(self, None)
+        if account.overdrawn is self:
+            account.overdrawn = None
+        self._holds.clear()
+        for *_, turn in self._waiting:
+            if not turn.done():
+                turn.set_result(None)
+        account.release()
+
+    def start_waiting(self) -> bool:
+        """Say whether none is left waiting."""
+        while self._waiting:
+            call, cap, turn = self._waiting[0]
+            if not turn.done():
+                if not self._account.grant(self, cap):
+                    return False
+                self._holds[call] = cap
+                turn.set_result(None)
+            self._waiting.popleft()
+        return True
+
+    def run_out(self) -> None:
+        if self.on_empty is not None:
+            self.on_empty()
+            return
+        for *_, turn in self._waiting:
+            if not turn.done():
+                turn.set_exception(self._account.refusal())

@@ -40,6 +40,8 @@ class AccessSettings:
     """A client's key, as NAME:SECRET or SECRET. Repeat for several."""
     admin_key: list[str] = field(default_factory=list, repr=False)
     """A key that may also change policy and see all requests. Repeat for several."""
+    batch_key: list[str] = field(default_factory=list)
+    """The name of a key whose work yields to the rest. Repeat for several."""
     quota: list[str] = field(default_factory=list)
     """Tokens that a key may use in each period: TOKENS for each key, or NAME:TOKENS for one."""
     quota_period: int = 86_400

@@ -74,7 +74,7 @@ def describe(error: Exception) -> Failure:
             headers = {"Retry-After": error.retry_after} if error.retry_after else {}
             if error.status == 408:  # The caller's own deadline has passed, and the SDK would try twice more.
                 headers["X-Should-Retry"] = "false"
-            return Failure(error.status, str(error), error.param, getattr(error, "code", None), headers)
+            return Failure(error.status, str(error), error.param, error.code, headers)
         case HTTPException():
             return Failure(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():

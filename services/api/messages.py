@@ -13,7 +13,7 @@ from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.messages_request import CountRequest, MessagesRequest, as_chat
 from thinkrate.services.api.messages_state import TurnState, carried, seal
 from thinkrate.services.api.schema import json_body
-from thinkrate.services.api.token_counts import count_prompt, estimate_prompt
+from thinkrate.services.api.token_counts import count_prompt
 
 routes = APIRouter()
 
@@ -33,7 +33,7 @@ async def create_message(request: Request) -> Response:
 async def count_tokens(request: Request) -> Json:
     query = query_of(request, as_chat(await read_object(request), CountRequest))
     if (tokens := await count_prompt(router_of(request), query)) is None:
-        return {"input_tokens": estimate_prompt(query), "thinkrate": {"estimated": True}}
+        return {"input_tokens": query.prompt_tokens + 1, "thinkrate": {"estimated": True}}
     return {"input_tokens": tokens}
 
 
@@ -104,7 +104,7 @@ class MessagesFormat:
             return
         self._begun = True
         if run.abandoned:  # It is still running. The last event has the engine's final counts.
-            usage = {"input_tokens": run.prompt_tokens or estimate_prompt(run.query)}
+            usage = {"input_tokens": run.prompt_tokens or run.query.prompt_tokens}
         else:
             usage = _usage(run.usage())
         blank: Json = {"content": [], "stop_reason": None, "stop_sequence": None}

@@ -149,9 +149,11 @@ def as_chat(body: Json, kind: type[CountRequest]) -> Json:
         raise InputError.invalid(error, "request") from None
     output = request.output_config or OutputConfig()
     schema = output.format and {"name": "output", "schema": output.format.schema, "strict": True}
+    prefilled = request.messages[-1].role == "assistant"
     translated = {
         "model": request.model,
         "messages": _messages(request),
+        **({"continue_final_message": True, "add_generation_prompt": False} if prefilled else {}),
         "stop": request.stop_sequences or None,
         "user": request.metadata and request.metadata.user_id,
         "thinking": msgspec.to_builtins(request.thinking),

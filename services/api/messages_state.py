@@ -11,10 +11,10 @@ from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
+from thinkrate.router.engines.providers import SIGNED_FIELDS
 from thinkrate.services.api.json_size import JsonSize
 
 PREFIX = "thinkrate:"
-CARRIED = ("reasoning_details", "thinking_blocks", "extra_content", "provider_specific_fields")
 BLOCK = 2**18
 
 
@@ -27,7 +27,7 @@ class TurnState(Struct, omit_defaults=True):
 
 
 def carried(fields: Json) -> Json:
-    return {name: fields[name] for name in CARRIED if fields.get(name)}
+    return {name: fields[name] for name in SIGNED_FIELDS if fields.get(name)}
 
 
 def seal(state: TurnState) -> str:

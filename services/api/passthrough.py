@@ -1,5 +1,6 @@
 """`POST /v1/completions` and `/v1/embeddings`: one call at an engine, under the same limits as a chat."""
 
+import time
 from contextlib import aclosing
 from typing import Annotated, Any, TypeVar
 
@@ -10,7 +11,10 @@ from msgspec import Meta, Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Engine, EngineError, Json
-from thinkrate.router.execution.reply import CHARACTERS_A_TOKEN, events
+from thinkrate.router.engines.errors import Rejected, Unreachable
+from thinkrate.router.engines.streams import Idle, events
+from thinkrate.router.execution.charges import LONGEST_GUESS, TOKEN_CHARACTERS, Charge, text_tokens, total
+from thinkrate.router.learning.episodes import Passed
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat
@@ -24,6 +28,8 @@ routes = APIRouter()
 DEFAULT_MAX_TOKENS = 16
 """OpenAI's and vLLM's. llama.cpp and Ollama would run on without one."""
 MAX_INPUTS = 2048
+LONGEST_RESPONSE = 256 * 2**20
+"""Bytes: room for the most embeddings, as decimals."""
 
 
 class Fields(Struct, kw_only=True):
@@ -46,8 +52,8 @@ class Embedding(Fields):
 
 
 class Usage(Struct):
-    prompt_tokens: int = 0
-    completion_tokens: int | None = None
+    prompt_tokens: Annotated[int, Meta(ge=0, le=2**31)] = 0
+    completion_tokens: Annotated[int, Meta(ge=0, le=2**31)] | None = None
 
 
 class Choice(Struct):
@@ -71,9 +77,10 @@ _decode_answer = msgspec.json.Decoder(PassedReply).decode
 async def create_completion(request: Request) -> Response:
     body, fields = await _read(request, Completion)
     prompts = _batch(fields.prompt)
-    limit = _limit(fields, len(prompts) * (fields.n or 1), router_of(request).settings)
-    body["max_tokens"] = limit
+    samples = len(prompts) * (fields.n or 1)
+    body["max_tokens"] = limit = _limit(fields, samples, router_of(request).settings)
     passage = Passage(request, "/v1/completions", body, fields, prompts)
+    passage.samples, passage.limit = samples, limit
     if fields.stream:
         passage.usage_wanted = bool(fields.stream_options and fields.stream_options.include_usage)
         body["stream_options"] = {"include_usage": True}
@@ -126,30 +133,51 @@ class Passage:
         self.path, self.body, self.fields = path, body, fields
         self.fleet, self.caller = router_of(request).fleet, caller_of(request)
         self.operations = request.app.state.operations
+        self.learning = request.app.state.learning
         self.usage_wanted = False
+        self.samples = 1
+        self.limit: int | None = 0
+        """The most tokens in each sample."""
         self.prompt_tokens = sum(map(_tokens, texts))
-        self.completion_tokens = 0
-        """Both are estimates until the engine reports its own counts, which a cancelled call never does."""
+        self.attempts: list[Attempt] = []
 
     async def run(self, writer: ResponseWriter) -> None:
-        size = self.prompt_tokens * CHARACTERS_A_TOKEN
-        async with self.operations.passing(self.caller, self.fields.model, size) as charge:
+        model, began = self.fields.model, time.monotonic()
+        failure, ended = None, False
+        if self.limit is None:
+            self.limit = max(engine.window(model) or LONGEST_GUESS for engine in self.fleet.serving(model))
+        most = self.prompt_tokens + self.samples * self.limit
+        async with self.operations.passing(self.caller, model, self.samples, most) as bill:
             try:
                 await self._fail_over(writer)
+                ended = True
             except EngineError as error:
+                failure, ended = error, True
                 if not writer.started:
-                    self.prompt_tokens = 0
                     raise
                 await writer.stream(ChatFormat().failure(error_body_of(error)), last=True)
             finally:
-                charge(self.prompt_tokens, self.completion_tokens)
+                bill.charge = total(*(attempt.charge for attempt in self.attempts))
+                passed = Passed(
+                    endpoint="embeddings" if isinstance(self.fields, Embedding) else "completions",
+                    key=self.caller.name,
+                    model=model,
+                    body=self.body,
+                    seconds=time.monotonic() - began,
+                    prompt_tokens=bill.charge.prompt,
+                    completion_tokens=bill.charge.completion,
+                    error=failure,
+                    abandoned=not ended,
+                )
+                self.learning.log_passage(passed)
 
     async def _fail_over(self, writer: ResponseWriter) -> None:
         tried: list[Engine] = []
         failure = EngineError(f"No engine is available for the model {self.fields.model!r}.", 503)
         while (engine := self.fleet.pick(self.fields.model, tried)) is not None:
+            self.attempts.append(attempt := Attempt(self, engine))
             try:
-                return await self._send(engine, writer)
+                return await attempt.send(writer)
             except EngineError as error:
                 if error.refused or writer.started:
                     raise
@@ -158,46 +186,89 @@ class Passage:
                 failure = error
         raise failure
 
-    async def _send(self, engine: Engine, writer: ResponseWriter) -> None:
-        body, streamed = self.body, self.body.get("stream")
-        if engine.provider.cache_salt and self.caller.cache_salt:
-            body = body | {"cache_salt": self.caller.cache_salt + (self.fields.cache_salt or "")}
-        async with engine.request(self.path, body) as response:
-            if streamed:
-                await self._relay(engine, response, writer)
-            else:
-                self._count(engine, data := await response.read())
-                await writer.whole(data)
 
-    async def _relay(self, engine: Engine, response: aiohttp.ClientResponse, writer: ResponseWriter) -> None:
-        ended = False
-        async with aclosing(events(response.content)) as stream:
+class Attempt:
+    """A passage's call to one engine, and what that cost however it ended."""
+
+    def __init__(self, passage: Passage, engine: Engine) -> None:
+        self._passage, self._engine = passage, engine
+        self.charge = Charge()
+        self._sent: float | None = None
+        self._usage: Usage | None = None
+        self._seen = 0
+        self._unseen = True
+        """Whether the engine may have made tokens that the router has not read."""
+
+    async def send(self, writer: ResponseWriter) -> None:
+        passage, engine = self._passage, self._engine
+        body, caller = passage.body, passage.caller
+        if engine.offers(passage.fields.model).cache_salt and caller.cache_salt:
+            body = body | {"cache_salt": caller.cache_salt + (passage.fields.cache_salt or "")}
+        try:
+            async with engine.request(
+                passage.path, body, key=caller.name, batch=caller.batch, on_sent=self._start
+            ) as response:
+                if body.get("stream"):
+                    await self._relay(response, writer)
+                    return
+                self._count(data := await engine.read(response, LONGEST_RESPONSE))
+                self._unseen = False
+            await writer.whole(data)
+        except (Rejected, Unreachable):
+            self._sent = None
+            raise
+        finally:
+            self.charge = self._charge()
+
+    def _start(self, _: object) -> None:
+        self._sent = time.monotonic()
+
+    async def _relay(self, response: aiohttp.ClientResponse, writer: ResponseWriter) -> None:
+        ended, runs_on = False, not self._engine.provider.cancel_saves
+        self._unseen = runs_on
+        idle = Idle(self._engine.idle)
+        async with aclosing(events(response.content, idle)) as stream:
             async for data in stream:
-                answer = self._count(engine, data)
+                answer = self._count(data)
                 ended |= any(choice.finish_reason for choice in answer.choices or ())
-                if answer.choices or self.usage_wanted:
+                if answer.choices or self._passage.usage_wanted:
+                    self._unseen = True  # The engine runs on while a slow client is waited for.
                     await writer.stream(b"data: %b\n\n" % data)
+                    self._unseen = runs_on
+                if any(choice.text for choice in answer.choices or ()):
+                    idle.moved()
+        self._unseen = False
         if not ended:
             raise EngineError("The engine stopped before the completion ended.")
         await writer.stream(DONE, last=True)
 
-    def _count(self, engine: Engine, data: bytes) -> PassedReply:
+    def _count(self, data: bytes) -> PassedReply:
         try:
             answer = _decode_answer(data)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise EngineError("The engine's response is not in OpenAI's format.") from error
         if answer.error:
-            engine.decode(data)  # Raises, with the engine's message less its key.
-        if (usage := answer.usage) is not None:
-            self.prompt_tokens, self.completion_tokens = usage.prompt_tokens, usage.completion_tokens or 0
-        else:
-            self.completion_tokens += sum(
-                _tokens(choice.text) for choice in answer.choices or () if choice.text
-            )
+            self._engine.decode(data)  # Raises, with the engine's message less its key.
+        self._usage = answer.usage or self._usage
+        for text in filter(None, (choice.text for choice in answer.choices or ())):
+            self._seen += 1 if len(text) <= TOKEN_CHARACTERS else text_tokens(text)
         return answer
+
+    def _charge(self) -> Charge:
+        passage, engine = self._passage, self._engine
+        if self._sent is None:
+            return Charge()
+        if (usage := self._usage) is not None:
+            return Charge(usage.prompt_tokens, usage.completion_tokens or 0)
+        each = passage.limit or 0
+        if self._unseen and engine.provider.cancel_saves:
+            each = min(each, engine.paces.tokens(passage.fields.model, time.monotonic() - self._sent))
+        most = passage.samples * each
+        completion = max(self._seen, most) if self._unseen else min(self._seen, most)
+        return Charge(passage.prompt_tokens, completion, estimated=True)
 
 
 def _tokens(text: str | int | list[int]) -> int:
     if isinstance(text, str):
-        return max(1, len(text) // CHARACTERS_A_TOKEN)
+        return text_tokens(text)
     return len(text) if isinstance(text, list) else 1

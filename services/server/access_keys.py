@@ -37,7 +37,9 @@ def read_keys(settings: AccessSettings, shortest: int = 1) -> dict[bytes, Caller
                 raise InputError(f"{place} has the same secret as another key.", field)
             salt = hashlib.blake2b(secret, digest_size=16, person=b"cache_salt").hexdigest()
             name = found[1] or f"key-{hashlib.blake2b(secret, digest_size=4, person=b'name').hexdigest()}"
-            callers[digest(secret)] = Caller(name, field == "admin_key", salt)
+            callers[digest(secret)] = Caller(name, field == "admin_key", salt, name in settings.batch_key)
+    if not (names := {caller.name for caller in callers.values()}).issuperset(settings.batch_key):
+        raise _no_such_key("batch_key", names)
     return callers
 
 
@@ -49,10 +51,14 @@ def read_quotas(settings: AccessSettings) -> dict[str, int]:
             raise InputError("Each --quota must be TOKENS or NAME:TOKENS, such as alice:2000000.", "quota")
         name, tokens = found[1], int(found[2].replace("_", ""))
         if not names or (name and name not in names):
-            known = ", ".join(sorted(names)) or "none"
-            raise InputError(f"A --quota is for a key that does not exist. The keys are: {known}.", "quota")
+            raise _no_such_key("quota", names)
         if name:
             own[name] = tokens
         else:
             general = dict.fromkeys(names, tokens)
     return general | own
+
+
+def _no_such_key(field: str, names: set[str]) -> InputError:
+    option, known = field.replace("_", "-"), ", ".join(sorted(names)) or "none"
+    return InputError(f"A --{option} names a key that does not exist. The keys are: {known}.", field)

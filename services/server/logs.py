@@ -43,12 +43,13 @@ def log_request(run: Run, model: str) -> None:
         "outcome": outcome,
         "status": run.failure().status if outcome == "failed" else 200 if run.chosen else 499,
         "strategy": run.strategy,
+        "tier": run.tier,
         "effort": run.plan.effort,
         "policy": run.plan.policy.version,
         "pressure": round(run.pressure, 3),
         "samples": run.ledger.samples,
         "prompt_tokens": run.prompt_tokens,
-        "completion_tokens": run.ledger.spent,
+        "completion_tokens": run.charge.completion,
         "seconds": round(run.seconds, 3),
     }
     sys.stderr.write(_line(run.created + run.seconds, "info", "request", fields) + "\n")

@@ -13,7 +13,10 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.control import Operations
+from thinkrate.router.operations.usage import Used, used_by
+from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 
 SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
@@ -36,6 +39,10 @@ def outcome_of(run: Run) -> str:
     return "answered" if run.chosen else "failed"
 
 
+def model_label(fleet: Fleet, query: Query) -> str:
+    return query.model if query.tiers else fleet.known(query.model)
+
+
 class Metrics:
     def __init__(self, operations: Operations, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
@@ -45,6 +52,13 @@ class Metrics:
         self._requests = counter("requests", "Requests that started", "strategy", "outcome")
         self._samples = counter("samples", "Samples started for queries")
         self._tokens = counter("tokens", "Tokens; the cancelled are among the completion tokens", "kind")
+        self._answers = counter("tier_answers", "Replies of a cascade, by the tier that wrote them", "tier")
+        self._calls = counter("tier_calls", "Calls that reached an engine", "tier")
+        self._tier_tokens = counter("tier_tokens", "Tokens, with the prompt of every call", "tier", "kind")
+        self._cost = counter("cost", "Money spent, where prices are known", "tier")
+        self._charged = Counter(
+            "thinkrate_key_tokens", "Tokens charged, as a quota counts them", ("key",), registry=registry
+        )
         self._seconds = Histogram(
             "thinkrate_request_seconds",
             "Time to a whole answer",
@@ -90,17 +104,32 @@ class Metrics:
             )
 
     def _observe(self, run: Run) -> None:
-        model, ledger = self._fleet.known(run.query.model), run.ledger
+        model = model_label(self._fleet, run.query)
         strategy = "control" if run.plan.control else run.query.options.strategy
-        self._count(model, strategy, outcome_of(run), run.prompt_tokens, ledger.spent)
-        self._samples.labels(model).inc(ledger.samples)
+        self._count(model, strategy, outcome_of(run), run.prompt_tokens, run.charge.completion)
+        self._samples.labels(model).inc(run.ledger.samples)
+        for used in used_by(run):
+            self._use(run.query.caller.name, model, used.tier.name if run.query.tiers else model, used)
         if cancelled := run.cancelled_tokens:
             self._tokens.labels(model, "cancelled").inc(cancelled)
         if run.chosen:
             self._seconds.labels(model).observe(run.seconds)
+        if run.tier is not None:
+            self._answers.labels(model, run.tier).inc()
 
-    def _passed(self, model: str, prompt: int, completion: int) -> None:
-        self._count(model, "none", "passed", prompt, completion)
+    def _passed(self, key: str, used: Used) -> None:
+        model = used.tier.model
+        self._count(model, "none", "passed", used.charge.prompt, used.charge.completion)
+        self._use(key, model, model, used)
+
+    def _use(self, key: str, model: str, tier: str, used: Used) -> None:
+        prompt, completion = used.charge.prompt, used.charge.completion
+        self._charged.labels(key).inc(prompt + completion)
+        self._calls.labels(model, tier).inc(used.calls)
+        self._tier_tokens.labels(model, tier, "prompt").inc(prompt)
+        self._tier_tokens.labels(model, tier, "completion").inc(completion)
+        if used.tier.priced:
+            self._cost.labels(model, tier).inc(used.tier.cost(prompt, completion))
 
     def _count(self, model: str, strategy: str, outcome: str, prompt: int, completion: int) -> None:
         self._requests.labels(model, strategy, outcome).inc()

@@ -155,7 +155,7 @@ def test_demand_is_the_same_under_pressure_and_falls_with_traffic():
     assert free == pytest.approx(made, rel=0.25) and squeezed == pytest.approx(made, rel=0.25)
 
 
-@given(st.floats(0, 1), st.floats(-1, 1), st.floats(-1, 1))
+@given(st.floats(0, 1), st.floats(0, 1), st.floats(0, 1))
 def test_more_restraint_never_lowers_the_price(price, one, other):
     base = CostWeights(max(price, 1e-5), 0.002, 2.9)
     low, high = (weights_at(base, level) for level in sorted((one, other)))

@@ -7,6 +7,7 @@ import anthropic
 import pytest
 from aiohttp import web
 
+from tests.support.docs import blocks
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, PROMPT_TOKENS, Say, boxed, running_wire
 
@@ -112,7 +113,8 @@ def test_a_call_that_is_cut_is_not_passed_off_as_whole(served, wire, stream):
 
 @both_ways
 @pytest.mark.parametrize("said", ["", "Let me see."])
-def test_thinking_and_a_providers_signatures_go_back_to_it(served, wire, stream, said):
+def test_thinking_and_a_providers_signatures_go_back_to_it(serve, wire, stream, said):
+    served = serve(wire.url, engine="litellm")
     details = [{"type": "reasoning.encrypted", "data": "sealed", "index": 0}]
     signed = {"google": {"thought_signature": "abc"}}
     thought = {"reasoning": "I need the tool.", "reasoning_details": details}
@@ -123,7 +125,8 @@ def test_thinking_and_a_providers_signatures_go_back_to_it(served, wire, stream,
     turns = [{"role": "assistant", "content": first.content}, {"role": "user", "content": [result]}]
     ask(served, stream, tools=TOOLS, messages=ASK["messages"] + turns, **SINGLE)
     _, assistant, tool = wire.bodies[-1]["messages"]
-    assert assistant.items() >= (thought | {"content": said}).items()
+    assert (assistant["reasoning_details"], assistant["content"]) == (details, said)
+    assert assistant["reasoning_content"] == "I need the tool."
     assert assistant["tool_calls"][0]["extra_content"] == signed
     assert tool == {"role": "tool", "tool_call_id": "one", "content": "42"}
 
@@ -167,6 +170,24 @@ def test_images_documents_and_results_reach_the_engine_in_chats_order(served, wi
     ]
     assert body["response_format"]["json_schema"]["schema"] == {"type": "object"}
     assert body["reasoning_effort"] == "low" and "service_tier" not in body
+
+
+def test_thinking_is_switched_and_a_prefill_is_continued_in_the_engines_terms(served, wire):
+    wire.script(Say(reasoning="Hm."))
+    turns = [*ASK["messages"], {"role": "assistant", "content": "There are"}]
+    message = ask(served, messages=turns, thinking={"type": "disabled"})
+    assert [block.type for block in message.content] == ["text"]
+    assert wire.bodies[0]["chat_template_kwargs"] == {"enable_thinking": False}
+    assert wire.bodies[0]["continue_final_message"] and "thinking" not in wire.bodies[0]
+
+
+def test_a_header_names_the_task(served):
+    assert ask(served, extra_headers={"X-Thinkrate-Task": "apples"}).thinkrate["task"] == "apples"
+
+
+def test_the_manuals_example_runs(served, capsys):
+    exec(blocks("docs/anthropic.md", "python")[0].replace("http://127.0.0.1:8400", served.url), {})
+    assert "boxed{42}" in capsys.readouterr().out
 
 
 def signed(data):

@@ -17,7 +17,7 @@ from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.router.operations.settings import ScalingSettings
-from thinkrate.router.query import Query
+from thinkrate.router.query import LOCAL, Query
 from thinkrate.router.settings import RoutingSettings
 
 MODEL = "simulated"
@@ -51,9 +51,10 @@ def now():
 
 
 class Response:
-    status, headers, reason = 200, {}, ""
+    headers, reason = {}, ""
 
-    def __init__(self, blocks, content_type="application/json"):
+    def __init__(self, blocks, content_type="application/json", status=200):
+        self.status = status
         self.blocks, self.content_type, self.content = blocks, content_type, self
 
     async def readany(self):
@@ -76,18 +77,23 @@ class SimulatedEngine:
         self.chunk = chunk  # the fewest tokens that it sends at a time, since finer chunks only cost CPU
         self.permutations = {}  # each request's (answer, tokens) pairs, by its `user`
         self.running, self.waiting = 0, OrderedDict()
+        self.made = self.most = 0  # tokens with their prompts, and calls at once
 
     @asynccontextmanager
     async def request(self, method, url, data, **_):
         if url.endswith("/v1/models"):
-            yield Response(once(msgspec.json.encode({"data": [{"id": MODEL, "owned_by": "vllm"}]})))
+            yield Response(once(msgspec.json.encode({"data": [{"id": MODEL, "owned_by": "sglang"}]})))
         elif url.endswith("/metrics"):
-            gauges = b"vllm:num_requests_running %d\nvllm:num_requests_waiting %d\n"
+            gauges = b"sglang:num_running_reqs %d\nsglang:num_queue_reqs %d\n"
             yield Response(once(gauges % (self.running, len(self.waiting)) if self.reports else b""))
+        elif not url.endswith("/chat/completions"):
+            yield Response(once(b""), status=404)
         else:
             body = msgspec.json.decode(data)
             answer, tokens = next(self.permutations[body["user"]])
+            tokens = min(tokens, body.get("max_tokens", tokens))
             async with self.slot():
+                self.made, self.most = self.made + 20, max(self.most, self.running)
                 kind = "text/event-stream" if body.get("stream") else "application/json"
                 yield Response(self.generate(body, answer, tokens), kind)
 
@@ -117,7 +123,7 @@ class SimulatedEngine:
         while done < tokens:
             more = min(step, tokens - done)
             await asyncio.sleep(more / self.pace)
-            done += more
+            done, self.made = done + more, self.made + more
             text = f"\\boxed{{{answer}}}" if done == tokens and answer is not None else " "
             choice = {"delta": {"content": text}, "finish_reason": "stop" if done == tokens else None}
             usage = {"prompt_tokens": 20, "completion_tokens": done}
@@ -166,17 +172,17 @@ class Served:
 class Site:
     """Replicas of the router, in front of one engine."""
 
-    def __init__(self, engine, replicas):
-        self.engine, self.replicas = engine, replicas
+    def __init__(self, engine, replicas, quotas):
+        self.engine, self.replicas, self.quotas = engine, replicas, quotas
         self._numbers = itertools.count()
 
-    async def ask(self, samples, options, prompt=PROMPT):
+    async def ask(self, samples, options, prompt=PROMPT, caller=LOCAL, **fields):
         number, served = next(self._numbers), Served(now())
         body = {"model": MODEL, "messages": [{"role": "user", "content": prompt}], "user": str(number)}
         self.engine.permutations[body["user"]] = itertools.cycle(samples)
         router = self.replicas[number % len(self.replicas)].router
         try:
-            result = await router.route(Query.parse(body | {"thinkrate": options}))
+            result = await router.route(Query.parse(body | fields | {"thinkrate": options}, caller))
         except EngineError as error:
             served.status = error.status
         else:
@@ -185,18 +191,18 @@ class Site:
         served.seconds = now() - served.began
         return served
 
-    async def offer(self, queries, rate, options):
+    async def offer(self, queries, rate, options, caller=LOCAL):
         """Send (samples, prompt) pairs as Poisson arrivals, at `rate` a second."""
         gaps, tasks = random.Random(0), []
         for samples, prompt in queries:
             await asyncio.sleep(gaps.expovariate(rate))
-            tasks.append(asyncio.create_task(self.ask(samples, options, prompt)))
+            tasks.append(asyncio.create_task(self.ask(samples, options, prompt, caller)))
         return await asyncio.gather(*tasks)
 
 
 @asynccontextmanager
-async def open_site(engine, replicas=1, policy=None, **scaling):
-    common, all_operations, periodic = {}, [], []
+async def open_site(engine, replicas=1, policy=None, quotas=None, **scaling):
+    common, all_operations, all_quotas, periodic = {}, [], [], []
     async with AsyncExitStack() as stack:
         stack.enter_context(patch("aiohttp.ClientSession", lambda **_: nullcontext(engine)))
         for _ in range(replicas):
@@ -204,11 +210,12 @@ async def open_site(engine, replicas=1, policy=None, **scaling):
                 EngineSettings(upstream=["http://simulated"]), RoutingSettings(policy=policy)
             )
             router, shared = await stack.enter_async_context(opening), Memory(common)
-            operations = Operations(router, ScalingSettings(**scaling), shared, Quotas({}, 1, shared))
+            all_quotas.append(Quotas(quotas or {}, 10**9, shared))
+            operations = Operations(router, ScalingSettings(**scaling), shared, all_quotas[-1])
             all_operations.append(operations)
             periodic += map(asyncio.create_task, (operations.run(), shared.exchange()))
         try:
-            yield Site(engine, all_operations)
+            yield Site(engine, all_operations, all_quotas)
         finally:
             for chore in periodic:
                 assert chore.cancel(), chore.exception()
