@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import fmean
 from types import ModuleType
 
 from aiohttp import web
@@ -74,7 +75,11 @@ def compare(trial: ModuleType, workload: Path, args: argparse.Namespace, folder:
         accuracy, cost = 100 * point.accuracy.value, point.spend / single.spend
         own = [workload, "--passes", args.passes, *(["--train", "--labels"] if args.train else [])]
         command = [sys.executable, *map(str, [args.trial, *own]), "--", *setting.split()]
-        served = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+        runs = [
+            json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
+            for _ in range(args.routers if len(tiers) > 1 else 1)
+        ]
+        served = {name: fmean(run[name] for run in runs) for name in ("accuracy", "cost")}
         close = abs(accuracy - served["accuracy"]) <= POINTS and abs(cost / served["cost"] - 1) <= COST
         within &= close
         print(
@@ -92,6 +97,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", type=Path)
     parser.add_argument("--setting", action="append", help="by default every effort, and both matches")
     parser.add_argument("--passes", type=int, default=8)
+    parser.add_argument("--routers", type=int, default=6, help="trials to average for a cascade")
     parser.add_argument("--train", action="store_true", help="train on one half and serve the other, in turn")
     args = parser.parse_args()
     spec = importlib.util.spec_from_file_location("trial", args.trial)

@@ -40,9 +40,10 @@ def print_screen(evaluation: Evaluation) -> None:
         else f"Policies trained in {evaluation.folds} folds"
     )
     datasets = sorted({dataset.name for dataset in evaluation.datasets})
+    times = "once" if evaluation.repeats == 1 else f"{evaluation.repeats} times"
     console.print(
         f"{scored}, as a new router on {evaluation.engine} would serve {whole.questions:,} questions "
-        f"{evaluation.repeats} times ({listed(datasets)}; model {listed(evaluation.models)}).\n",
+        f"{times} ({listed(datasets)}; model {listed(evaluation.models)}).\n",
         soft_wrap=True,
     )
     console.print(_settings(whole, evaluation.currency))
@@ -110,6 +111,13 @@ def _notes(evaluation: Evaluation) -> Iterator[str]:
         yield (
             f"{whole.questions - whole.labelled:,} questions have no right answer. "
             f"Each is scored by agreement with {REFEREES[whole.referee]}."
+        )
+    if len(evaluation.routers) > 1:
+        costs = sorted(own.cost / whole.points(SINGLE)[0].spend for own in evaluation.routers)
+        scores = sorted(own.accuracy for own in evaluation.routers)
+        yield (
+            f"These are means of {len(costs)} routers, which differ by luck. At {evaluation.setting}: "
+            f"{costs[0]:.2f}x to {costs[-1]:.2f}x the cost, and {scores[0]:.1%} to {scores[-1]:.1%}."
         )
     yield from map(_tier, whole.tiers[:-1])
     if (judged := whole.underthinking) is not None:

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 from cyclopts.validators import Number
 
+from thinkrate.estimators.errors import InputError
+
 if TYPE_CHECKING:
     from thinkrate.policies.bandit.selection import Report
     from thinkrate.router.offline.simulation.run import Summary
@@ -33,7 +35,7 @@ def simulate(
     seeds: Annotated[int, Parameter(validator=Number(gte=1, lte=100))] = 5,
     repeats: Annotated[int, Parameter(validator=Number(gte=1, lte=256))] = 16,
 ) -> None:
-    """Run online learning over traces, and plot its regret.
+    """Run online learning over traces, and plot its regret. For a cascade, show how its traffic moves.
 
     Parameters
     ----------
@@ -75,8 +77,10 @@ def simulate(
     from thinkrate.router.files.policies import load_policy
     from thinkrate.router.files.traces import read_traces
     from thinkrate.router.offline.simulation.arm_table import ArmTable
+    from thinkrate.router.offline.simulation.cascade import simulate_cascade
     from thinkrate.router.offline.simulation.run import Conditions, summarise
     from thinkrate.router.replay.datasets import questions_from
+    from thinkrate.services.cli.cascade_screen import print_cascade
 
     starting, played = load_policy(policy), arms_from(arms or DEFAULT_ARMS)
     weights = starting.efforts[effort] if price is None else CostWeights(price)
@@ -89,8 +93,18 @@ def simulate(
         audits=audit_share,
         explore=explore,
     )
+    workloads = [questions_from(read_traces(paths, texts=False)) for paths in (traces, then) if paths]
+    if any(question.is_cascade for questions in workloads for question in questions):
+        if price is not None or arms or audit_share:
+            raise InputError(
+                "A cascade is set by its effort alone. Leave out --price, --arm and --audit-share."
+            )
+        with Console(stderr=True).status("Serving the streams"):
+            run = simulate_cascade(workloads, starting, effort, conditions, seeds, repeats)
+        print(f"{seeds} x {requests:,} requests at effort {effort}, from policy {starting.version}.")
+        print_cascade(run, labelled=all(q.labelled for questions in workloads for q in questions))
+        return
     with Console(stderr=True).status("Replaying every arm, then serving the streams"):
-        workloads = [questions_from(read_traces(paths)) for paths in (traces, then) if paths]
         tables = [ArmTable(questions, starting, repeats) for questions in workloads]
         summary = summarise(tables, played, weights, conditions, seeds)
     print(f"{seeds} x {requests:,} requests at price {weights.price:g}, from policy {starting.version}.")

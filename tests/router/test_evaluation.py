@@ -202,7 +202,7 @@ def test_a_policy_that_is_scored_on_its_own_file_is_said_to_be_flattered(traces,
     shipped = load_policy(None)
     evaluate(traces, shipped, efforts="low", repeats=1, workers=1)
     assert not caplog.text
-    own = replace(shipped, card=replace(shipped.card, sources=[traces.name]))
+    own = replace(shipped, card=replace(shipped.card, sources=[traces.name], fingerprints=[]))
     evaluate(traces, own, prices=0.01, repeats=1, workers=1)
     assert "was trained on 100% of these questions" in caplog.text
 

@@ -7,7 +7,7 @@ from statistics import fmean
 import pytest
 from pytest import approx
 
-from tests.support.traces import made_up_cascade, made_up_traces, thinkrate, write_lines
+from tests.support.traces import TIERS, made_up_cascade, made_up_traces, thinkrate, write_lines
 from thinkrate.services.cli.main import app
 from thinkrate.services.python import InputError, evaluate, load_evaluation
 
@@ -143,6 +143,16 @@ def trained(tmp_path_factory):
     return folder, done.stdout
 
 
+def test_a_renamed_copy_of_the_training_file_is_known_by_its_content(trained):
+    folder, _ = trained
+    copy = folder / "held-out.jsonl"
+    copy.write_text((folder / "sums.jsonl").read_text().replace('"q', '"other-'))
+    assert "trained on 100%" in evaluate(copy, folder / "policy", **MEDIUM).warnings[0]
+    (folder / "new").mkdir()
+    namesake = write_lines(folder / "new" / "sums.jsonl", asking("What is {} * {}?", made_up_traces()))
+    assert not evaluate(namesake, folder / "policy", **MEDIUM).warnings
+
+
 def test_train_and_evaluate_count_the_same_vote_alike(trained):
     folder, printed = trained
     row = next(line for line in printed.splitlines() if line.startswith("vote of 16"))
@@ -159,6 +169,48 @@ def test_both_commands_print_one_screen_that_ends_with_what_to_serve(trained, ca
         assert len(lines) <= SCREEN and lines[-2].startswith("Use ")
         assert words[:2] == ["thinkrate", "serve"] and "policy" in words
         assert app.parse_known_args(words[1:])[2] == []
+
+
+def test_a_cascade_stands_beside_each_tier_alone_and_an_idle_tier_is_named(tmp_path, capsys):
+    tiers = [TIERS[0], {"name": "poor", "model": "p", "prompt_price": 2, "completion_price": 8}, TIERS[1]]
+    traces = made_up_cascade(400, tiers, rights=(0.97, 0.2, 0.97), samples=(3, 1, 1))
+    path = write_lines(tmp_path / "sums.jsonl", traces)
+    printed = run(
+        capsys,
+        "evaluate",
+        path,
+        "--folds",
+        2,
+        "--repeats",
+        1,
+        "--effort",
+        "medium",
+        "--json",
+        tmp_path / "e.json",
+    )
+    found = load_evaluation(tmp_path / "e.json")
+    part = found.slices[0]
+    alone = {point.setting: (point.accuracy.value, point.cost.value) for point in part.points("tier")}
+    assert alone["poor"] == (approx(0.2, abs=0.05), approx(1720e-6, rel=0.02))
+    assert alone["large"] == approx((part.points("single")[0].accuracy.value, 2150e-6), rel=0.02)
+    assert [(tier.name, tier.earns) for tier in part.tiers] == [
+        ("small", True),
+        ("poor", False),
+        ("large", None),
+    ]
+    assert found.metrics()["medium_cost"] < 0.5 * alone["large"][1]
+    assert (
+        "poor alone" in printed
+        and "poor earns nothing here" in printed
+        and len(printed.splitlines()) <= SCREEN
+    )
+
+
+def test_an_untrained_cascade_is_the_mean_of_routers_that_differ_by_luck():
+    tiers = [TIERS[0] | {"completion_price": 3}, TIERS[1]]
+    found = evaluate(made_up_cascade(60, tiers), efforts="medium", repeats=2)
+    assert len({own.cost for own in found.routers}) > 8
+    assert fmean(own.cost for own in found.routers) == approx(found.metrics()["medium_cost"])
 
 
 def test_a_cascade_is_priced_as_it_is_configured_now():

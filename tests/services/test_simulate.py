@@ -5,6 +5,7 @@ import msgspec
 import pytest
 
 from tests.support.commands import PROGRAMS
+from tests.support.traces import made_up_cascade, write_lines
 from tests.support.traffic import traffic_records
 
 
@@ -49,3 +50,10 @@ def test_a_mistake_is_named_without_a_traceback(simulate, arguments, cause):
     assert done.returncode != 0
     assert cause in done.stdout + done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_cascade_is_shown_beside_each_tier_alone(simulate, tmp_path):
+    write_lines(tmp_path / "tiers.jsonl", made_up_cascade(20))
+    done = simulate("tiers.jsonl --requests 200 --seeds 1 --repeats 1")
+    assert done.returncode == 0, done.stderr
+    assert re.search(r"small +[\d.]+% +0.04x", done.stdout) and re.search(r"\n +200 +[+-]", done.stdout)

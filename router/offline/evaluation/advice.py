@@ -131,7 +131,7 @@ def _warnings(
 
 def _share_trained_on(policy: Policy, questions: Sequence[Question]) -> float:
     """A policy from before fingerprints were kept has only its files' names."""
-    if known := getattr(policy.card, "fingerprints", None):
+    if known := policy.card.fingerprints:
         return share_seen((question.fingerprint for question in questions), known)
     sources = [f"{source}." for source in policy.card.sources]
     starts = Counter((f"{q.dataset}.{q.model}.", f"{q.dataset}.jsonl.") for q in questions)

@@ -21,7 +21,13 @@ from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.offline.evaluation.advice import advise, serve_options, warnings_for
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting, settings_for
-from thinkrate.router.offline.evaluation.scorecard import AUTO, Dataset, Evaluation, Underthinking
+from thinkrate.router.offline.evaluation.scorecard import (
+    AUTO,
+    Dataset,
+    Evaluation,
+    RouterResult,
+    Underthinking,
+)
 from thinkrate.router.offline.evaluation.scoring import Layout, score_slice
 from thinkrate.router.offline.evaluation.traffic import billed_as_served
 from thinkrate.router.offline.evaluation.trials import (
@@ -32,6 +38,7 @@ from thinkrate.router.offline.evaluation.trials import (
     fixed_strategies,
     run_trial,
 )
+from thinkrate.router.replay.bench import ACCURACY, COST
 from thinkrate.router.replay.datasets import Question, folds
 
 __all__ = ["Progress", "Protocol", "evaluate"]
@@ -42,6 +49,8 @@ REQUESTS, FEWEST_REPEATS, MOST_REPEATS = 12_000, 4, 64
 
 Beyond that, the choice of questions is nearly all of the error.
 """
+CASCADE_REQUESTS, MOST_ROUTERS = 80_000, 16
+"""What an untrained cascade comes to trust rests on a few audits, so several routers are averaged."""
 WORKER_EPISODES = 100_000
 """Episodes that are worth the start of another process."""
 MAX_WORKERS = 8
@@ -82,14 +91,20 @@ def evaluate(
     if episodes is not None and tiers == 1 and not protocol.names_settings:
         protocol = dataclasses.replace(protocol, sweep=True)
     settings = settings_for(pairs[0][0], protocol, depth, tiers)
-    repeats = min(max(REQUESTS // (len(questions) * len(settings)), FEWEST_REPEATS), MOST_REPEATS)
+    passes, routers = _extent(
+        len(questions) * len(settings),
+        protocol,
+        untrained=tiers > 1 and not pairs[0][0].cascades,
+        written=episodes is not None,
+    )
     common = Trial(
         policy=b"",
         protocol=protocol,
         questions=questions,
         settings=settings,
         leading=True,
-        repeats=protocol.repeats or (repeats if episodes is None else MOST_REPEATS),
+        passes=passes,
+        routers=routers,
         depth=depth,
         arms=_arms(questions),
         strategies=strategies or {},
@@ -109,10 +124,12 @@ def evaluate(
         members, own = [replayed[row] for row in rows], Scores(scores.means[rows], scores.tokens[rows])
         scored = score_slice(names, members, own, [conduct[row] for row in rows], layout)
         slices.append(replace(scored, underthinking=underthinking(members)))
+    by_repeat = np.sum([own[0].by_repeat for own in by_fold], axis=0) / len(questions)
+    by_router = by_repeat.reshape(routers, passes, -1).mean(axis=1)
     return Evaluation(
         policy=None if policy is None else policy.version,
         folds=protocol.folds,
-        repeats=common.repeats,
+        repeats=passes,
         budget=protocol.budget,
         setting=settings[0].name,
         slices=slices,
@@ -122,6 +139,7 @@ def evaluate(
         currency=protocol.currency if questions[0].context.tiers[-1].priced else None,
         warnings=warnings_for(questions, policy, settings, depth, slices[0]),
         advice=advise(slices[0], settings[0].name),
+        routers=[RouterResult(*own[[ACCURACY, COST]].tolist()) for own in by_router],
     )
 
 
@@ -145,6 +163,15 @@ def _depth(questions: Sequence[Question], protocol: Protocol) -> int:
         raise InputError("No sample has an `answer` or a grade, so there is nothing to score.")
     depth = median_low(question.servable for question in questions)
     return min(depth, DEPTH, protocol.max_samples or DEPTH)
+
+
+def _extent(requests: int, protocol: Protocol, *, untrained: bool, written: bool) -> tuple[int, int]:
+    """How many passes each router makes, and how many routers there are, if one pass is so many requests."""
+    if untrained:
+        passes = protocol.repeats or FEWEST_REPEATS
+        return passes, min(max(CASCADE_REQUESTS // (requests * passes), 1), MOST_ROUTERS)
+    usual = MOST_REPEATS if written else min(max(REQUESTS // requests, FEWEST_REPEATS), MOST_REPEATS)
+    return protocol.repeats or usual, 1
 
 
 def _arms(questions: Sequence[Question]) -> list[str]:

@@ -161,6 +161,11 @@ class Dataset(Struct, frozen=True):
     """Of its questions, whatever its file is called."""
 
 
+class RouterResult(Struct, frozen=True):
+    accuracy: float
+    cost: float
+
+
 class Advice(Struct, frozen=True):
     setting: str | None
     """The policy's setting to use. None if none was shown to pay."""
@@ -189,6 +194,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """Of every cost. None where there were no prices, and costs are completion tokens."""
     warnings: list[str] = []
     advice: Advice | None = None
+    routers: list[RouterResult] = []
+    """Each router's mean at `setting`. An untrained cascade's figures are the mean of several."""
 
     @property
     def models(self) -> list[str]:

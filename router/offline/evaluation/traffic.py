@@ -50,25 +50,30 @@ def billed_as_served(questions: Sequence[Question], protocol: Protocol) -> list[
 
 
 class Traffic:
-    """One router at one setting. What its tasks learn carries over from each request to the next."""
+    """Routers at one setting, in turn. Each starts new, and learns over `passes` of the questions."""
 
-    def __init__(self, policy: Policy, protocol: Protocol, setting: Setting, samples: int) -> None:
-        self._planner = Planner(policy, protocol.routing(setting, samples), random=Random(0))
-        self._planner.prices = protocol.prompt_price, protocol.completion_price
-        self._setting, self._provider, self._served = setting, protocol.provider, 0
-        self._mean = None if setting.mean_tokens is None else MeanSpend(setting.mean_tokens)
+    def __init__(
+        self, policy: Policy, protocol: Protocol, setting: Setting, samples: int, passes: int = 1
+    ) -> None:
+        self._policy, self._protocol, self._setting, self._passes = policy, protocol, setting, passes
+        self._routing, self._provider = protocol.routing(setting, samples), protocol.provider
 
     def serve(self, bench: Bench, queries: Sequence[Query]) -> Iterator[tuple[int, Plan, Episode]]:
-        """Each of the bench's permutations, by its place: every question once, shuffled, and then again."""
-        rows: list[int] = []
-        for repeat in range(bench.repeats):
-            own = range(repeat, len(bench.permutations), bench.repeats)
-            rows += Random(bench.permutations[repeat].repeat).sample(own, len(own))
-        done = 0
-        while done < len(rows):
-            wave = rows[done : done + min(AT_ONCE[0] + self._served // PATIENCE, AT_ONCE[1])]
-            yield from self._wave(bench, [(row, queries[row // bench.repeats]) for row in wave])
-            done += len(wave)
+        """Each of the bench's permutations, by its place. A pass has every question once, shuffled."""
+        for first in range(bench.repeats):
+            if (repeat := bench.permutations[first].repeat) % self._passes == 0:
+                self._start(repeat)
+            rows = Random(repeat).sample(range(first, len(bench.permutations), bench.repeats), len(queries))
+            while rows:
+                size = min(AT_ONCE[0] + self._served // PATIENCE, AT_ONCE[1])
+                yield from self._wave(bench, [(row, queries[row // bench.repeats]) for row in rows[-size:]])
+                del rows[-size:]
+
+    def _start(self, seed: int) -> None:
+        self._planner = Planner(self._policy, self._routing, random=Random(f"router {seed}"))
+        self._planner.prices = self._protocol.prompt_price, self._protocol.completion_price
+        self._mean = None if self._setting.mean_tokens is None else MeanSpend(self._setting.mean_tokens)
+        self._served = 0
 
     def _wave(self, bench: Bench, wave: Sequence[tuple[int, Query]]) -> Iterator[tuple[int, Plan, Episode]]:
         planner, mean, begun = self._planner, self._mean, []

@@ -47,12 +47,18 @@ class Trial(Struct, frozen=True, kw_only=True):
     settings: Sequence[Setting]
     leading: bool
     """Whether it begins with the featured setting, and so also replays the fixed strategies."""
-    repeats: int
+    passes: int
+    """Over the questions, by each router."""
+    routers: int
     depth: int
     """The most samples of the reference that a request can be given."""
     arms: Sequence[str]
     strategies: Mapping[str, Strategy]
     episodes: bool
+
+    @property
+    def repeats(self) -> int:
+        return self.routers * self.passes
 
 
 class Scores(Struct, frozen=True):
@@ -80,6 +86,8 @@ class TrialResult(Struct, frozen=True):
     served: Scores
     fixed: Scores | None
     conduct: list[Conduct]
+    by_repeat: Floats
+    """The featured setting's `COLUMNS`, summed over the questions."""
     lines: bytes
     """The policy's episodes as JSON, if they were asked for."""
 
@@ -94,10 +102,11 @@ def run_trial(trial: Trial, tick: Callable[[int], None] = lambda _: None) -> Tri
         if questions[0].is_cascade
         else trial.depth
     )
-    routers = [Traffic(policy, trial.protocol, setting, most) for setting in trial.settings]
+    routers = [Traffic(policy, trial.protocol, setting, most, trial.passes) for setting in trial.settings]
     rivals = list(fixed_strategies(trial)) if trial.leading else []
     served, fixed = (_empty(trial, len(own)) for own in (routers, rivals))
     watcher, lines, step = _Watcher(policy, questions), [], max(1, BLOCK // len(questions))
+    by_repeat = np.zeros((trial.repeats, len(COLUMNS)))
     for first in range(0, trial.repeats, step):
         count = min(step, trial.repeats - first)
         bench = Bench(questions, count, orders=permutations(questions, count, first=first, hold_out=True))
@@ -109,12 +118,14 @@ def run_trial(trial: Trial, tick: Callable[[int], None] = lambda _: None) -> Tri
                     watcher.watch(row // count, bench.permutations[row], plan, episode)
                 if trial.episodes:
                     written[row] = _line(setting, questions[row // count], bench.permutations[row], episode)
-            _add(served, place, first, table.reshape(len(questions), count, -1))
+            _add(served, place, first, block := table.reshape(len(questions), count, -1))
+            if trial.leading and place == 0:
+                by_repeat[first : first + count] = block.sum(axis=0)
             lines += [written[row] for row in sorted(written)]
             tick(len(table))
         for place, (_, score) in enumerate(rivals):
             _add(fixed, place, first, score(bench))
-    return TrialResult(served, fixed if trial.leading else None, watcher.conduct, b"".join(lines))
+    return TrialResult(served, fixed if trial.leading else None, watcher.conduct, by_repeat, b"".join(lines))
 
 
 def fixed_strategies(trial: Trial) -> Iterator[tuple[Column, Callable[[Bench], Floats]]]:
