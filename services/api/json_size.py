@@ -5,7 +5,7 @@ from itertools import accumulate
 from thinkrate.estimators.errors import InputError
 
 MAX_DEPTH = 64
-MAX_CONTAINERS = 100_000
+MAX_CONTAINERS = 50_000
 MAX_VALUES = 500_000
 VALUE_BYTES = 120
 """About the most memory that a parsed value takes, beside its text."""

@@ -1,6 +1,7 @@
 """One process that serves the port, and drains when it is told to stop."""
 
 import asyncio
+import ctypes
 import gc
 import signal
 import socket
@@ -19,6 +20,7 @@ from thinkrate.services.server.metrics_workers import offer_metrics
 from thinkrate.services.server.settings import Settings
 from thinkrate.services.server.welcome import welcome
 
+M_ARENA_MAX = -8
 KEEP_ALIVE = 75
 """Over the 60 s after which load balancers drop an idle connection, lest they send on a closing one."""
 
@@ -86,6 +88,9 @@ def configure(app: FastAPI, settings: ProcessSettings) -> uvicorn.Config:
 async def work(
     settings: Settings, listener: socket.socket, signals: Signals, place: Place | None = None
 ) -> None:
+    # glibc would set 64 MiB of address space aside for each thread, although the GIL runs one at a time.
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     async with AsyncExitStack() as stack:
         app = await stack.enter_async_context(open_app(settings))
         if place is not None:

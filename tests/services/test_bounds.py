@@ -44,7 +44,7 @@ def test_json_is_measured_alike_wherever_it_is_cut(value, step):
 @pytest.mark.parametrize(
     ("junk", "cause"),
     [
-        ({"junk": [[]] * 100_000}, "100,000 objects and arrays"),
+        ({"junk": [[]] * 50_000}, "50,000 objects and arrays"),
         ({"junk": [0] * 500_000}, "500,000 values"),
         ({str(number): 0 for number in range(300)}, "256 fields"),
     ],
