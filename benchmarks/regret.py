@@ -1,192 +1,185 @@
-"""The bandit's regret beside stock bandits' and the frozen policy's, as the tables of docs/bandit.md.
+"""What the bandit gains over the frozen policy, where that policy is right and where it is wrong.
 
-    pip install mabwiser vowpalwabbit
-    python benchmarks/regret.py VOTES_FOLDER [--seeds 10] [--first-seed 0]
+    python benchmarks/regret.py VOTES_FOLDER TRAFFIC_FOLDER [--seeds 10] [--ablate] [--stock]
 
-The questions are split in two. A policy is trained on each half, and streams draw from the other.
+A figure is accuracy less the price of tokens and waiting, in points, on the mean request of a stream of 10,000
+with a reward on a fifth. `--ablate` takes out each mechanism in turn. `--stock` adds other libraries' bandits,
+and needs `pip install mabwiser vowpalwabbit`.
 """
 
 import argparse
+import gzip
 import itertools
-import time
-import timeit
+import json
+import math
 import zlib
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
 from random import Random
+from unittest.mock import patch
 
 import numpy as np
 from msgspec.structs import replace
-from stock_bandits import STOCK, Start, play
 
-from thinkrate.policies.bandit.arms import arms_from
-from thinkrate.policies.bandit.selection import Bandit
-from thinkrate.policies.cost_weights import EFFORTS, CostWeights
+from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.bandit.arms import Arm, arms_from
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.router.files.policies import load_policy
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.offline.simulation.arm_table import ArmTable
-from thinkrate.router.offline.simulation.run import (
-    MODEL,
-    Conditions,
-    mean_and_margin,
-    regrets,
-    simulate,
-    stream,
-)
-from thinkrate.router.offline.training.run import train
-from thinkrate.router.replay.datasets import Question, folds, questions_from, typical_lengths, with_typical
+from thinkrate.router.offline.simulation.arm_table import ArmTable, Runs
+from thinkrate.router.offline.simulation.run import Conditions, Phase, mean_and_margin, simulate, stream
+from thinkrate.router.replay.datasets import questions_from
 
-UNSEEN = "gpt-4o-mini"
-"""Like the policy that ships, the starting policies are trained without this model."""
-WORKLOADS = ("gpt-oss-20b", UNSEEN, "nemotron-nano-9b-v2", "phi-4-reasoning")
-SUBJECTS = ("aime", "gpqa")
-KNOBS = (CostWeights(0.005), CostWeights(0.01), CostWeights(0.02))
-REPEATS = 16
-ARMS = arms_from()
-FEEDBACK = Conditions()
-OURS = {"thinkrate": FEEDBACK, "thinkrate, also auditing 0.5%": replace(FEEDBACK, audits=0.005)}
-FROZEN = "Frozen policy"
-RIGHT, WRONG = 0.1, 1.0
-"""Points of regret within which the starting policy counts as right, and past which as plainly wrong."""
-RECOVERED = slice(7_000, 8_000)
-"""The last 1,000 of the 3,000 requests after the change."""
+MODELS = ("gpt-oss-20b", "gpt-4o-mini", "nemotron-nano-9b-v2", "phi-4-reasoning")
+EVERYDAY = ("exams", "dates", "judge")
+QUESTIONS, REPEATS, DEPTH = 400, 8, 40
+POLICY, ARMS = load_policy(None), arms_from()
+SETTINGS = {
+    "medium": POLICY.efforts["medium"],
+    "price 0.01": CostWeights(0.01),
+    "high": POLICY.efforts["high"],
+}
+ABLATIONS = {
+    "agreement's worth, from feedback": {"posterior.CONTEST_NOISE": 1e9},
+    "each arm's agreement": {"posterior.GAIN_NOISE": 1e9},
+    "rewards, arm against arm": {"posterior.REWARD_NOISE": 1e9},
+    "a prior that gives way": {"posterior.SURPRISE": 1e9},
+    "the expected loss of a change": {"posterior.LOSS": 0},
+    "caution": {"selection.CAUTION": 0},
+    "the bound on exploring's cost": {"selection.EXPLORE_COST": 1},
+    "forgetting": {"history.DECAY": 1},
+    "noticing a change": {"history.CHANGE": math.inf},
+}
 
-Tables = Sequence[dict[str, ArmTable]]
-
-
-def tables_from(questions: Sequence[Question]) -> Tables:
-    halves = []
-    for kept, held in folds(questions, 2):
-        policy = train([q for q in kept if q.model != UNSEEN])
-        print(policy.card.verdict, end="\n\n", flush=True)
-        workloads = {model: [q for q in held if q.model == model] for model in WORKLOADS}
-        for model, subject in itertools.product(WORKLOADS, SUBJECTS):
-            if own := [q for q in workloads[model] if q.dataset == subject]:
-                lengths = typical_lengths(q for q in kept if q.dataset == subject)
-                workloads[f"{model} {subject}"] = with_typical(own, lengths)
-        halves.append({name: ArmTable(own, policy, REPEATS) for name, own in workloads.items()})
-    return halves
+Streams = dict[str, list[ArmTable]]
+Learner = Callable[[Sequence[Phase], CostWeights, Conditions, int], np.ndarray]
 
 
-def regret(
-    tables: Sequence[ArmTable], weights: CostWeights, luck: int, everyone: bool
-) -> dict[str, np.ndarray]:
-    """Each learner's regret on one stream, by request, in points."""
-    found, phases = {}, stream(tables, FEEDBACK, luck)
-    lost = 100 * regrets(phases, ARMS, weights)
-    for name in OURS if everyone else ["thinkrate"]:
-        run = simulate(stream(tables, OURS[name], luck), ARMS, weights, OURS[name], luck)
-        found[name] = (run.shares * lost).sum(axis=1) + 100 * run.audit_cost
-    found[FROZEN] = lost[:, 0]
-    for informed, name in itertools.product((False, True), STOCK if everyone else ()):
-        shares = play(
-            STOCK[name](Start(phases[0], ARMS, weights, informed), luck), phases[0], ARMS, weights, luck
+class Stingy(ArmTable):
+    """A policy that expects a quarter of the gain that there is."""
+
+    def runs(self, arm: Arm, weights: CostWeights) -> Runs:
+        return super().runs(replace(arm, times=4 * arm.times), weights)
+
+
+def everyday(path: Path) -> list[Record]:
+    """Each sample's `key` stands for its answer, so that reading plays no part."""
+    with gzip.open(path) as file:
+        lines = [json.loads(line) for line in itertools.islice(file, 1, None)]
+
+    def sample(own: dict, keys: dict[str, int]) -> Sample:
+        number = 0 if own["right"] else keys.setdefault(str(own.get("key")), len(keys) + 1)
+        return Sample(round(len(own["text"]) / 3.7), None if own.get("key") is None else str(number))
+
+    return [
+        Record(
+            str(line["id"]),
+            [sample(own, keys) for own in line["samples"]],
+            prompt=line["request"]["messages"][-1]["content"],
+            answer="0",
         )
-        found[name + ", from our prior" * informed] = (shares * lost).sum(axis=1)
-    return found
+        for line in lines
+        for keys in [{}]
+    ]
 
 
-def measured(
-    tables: Tables,
-    streams: Sequence[Sequence[str]],
-    sweep: Sequence[CostWeights],
-    seeds: range,
-    part: slice = slice(None),
-    everyone: bool = False,
-) -> dict[str, np.ndarray]:
-    """Each learner's mean regret by stream, knob and seed."""
-    found = defaultdict(list)
-    for names, weights, seed in itertools.product(streams, sweep, seeds):
-        luck = zlib.crc32(repr((names, weights.price, seed)).encode()) // 2
-        for name, each in regret([tables[seed % 2][name] for name in names], weights, luck, everyone).items():
-            found[name].append(each[part].mean())
-    return {name: np.reshape(each, (len(streams), len(sweep), -1)) for name, each in found.items()}
+def misleading(records: Sequence[Record]) -> list[Record]:
+    """The right answer is any of those given, however few gave it, so that votes cannot help."""
+    rng = Random(0)
+    return [
+        replace(record, answer=rng.choice(sorted({s.answer for s in record.samples if s.answer}) or ["0"]))
+        for record in records
+    ]
+
+
+def workloads(votes: Path, traffic: Path) -> dict[str, Streams]:
+    found = {model: list(read_traces(sorted(votes.glob(f"*.{model}.jsonl.gz")))) for model in MODELS}
+    found |= {name: everyday(traffic / f"{name}.jsonl.gz") for name in EVERYDAY}
+    found = {
+        name: [replace(r, samples=r.samples[:DEPTH]) for r in Random(0).sample(own, min(QUESTIONS, len(own)))]
+        for name, own in found.items()
+    }
+    tables = {name: ArmTable(questions_from(own), POLICY, REPEATS) for name, own in found.items()}
+    wrong = {
+        name: ArmTable(questions_from(misleading(found[name])), POLICY, REPEATS)
+        for name in ("dates", MODELS[3])
+    }
+    stingy = {name: Stingy(tables[name].questions, POLICY, REPEATS) for name in ("exams", MODELS[1])}
+    return {
+        "As recorded": {name: [table] for name, table in tables.items()},
+        "Votes cannot help": {name: [table] for name, table in wrong.items()},
+        "The policy buys too little": {name: [table] for name, table in stingy.items()},
+        "Votes stop helping": {"dates": [tables["dates"], wrong["dates"]]},
+        "Votes start helping": {"dates": [wrong["dates"], tables["dates"]]},
+    }
+
+
+def ours(phases: Sequence[Phase], weights: CostWeights, conditions: Conditions, seed: int) -> np.ndarray:
+    return simulate(phases, ARMS, weights, conditions, seed).shares
+
+
+def gains(learner: Learner, tables: Sequence[ArmTable], weights: CostWeights, seeds: int) -> np.ndarray:
+    """By seed. A stream that changes is twice as long, and only what follows the change is scored."""
+    conditions, found = Conditions(requests=10_000 * len(tables)), []
+    for seed in range(seeds):
+        luck = zlib.crc32(repr((tables[-1].questions[0].record.id, weights.price, seed)).encode()) // 2
+        phases = stream(tables, conditions, luck)
+        utilities = np.array([tables[-1].utility(arm, weights).mean() for arm in ARMS])
+        shares = learner(phases, weights, conditions, luck)[-10_000:]
+        found.append(100 * (shares @ (utilities - utilities[0])).mean())
+    return np.array(found)
 
 
 def shown(values: np.ndarray) -> str:
-    return "{:.2f} ± {:.2f}".format(*mean_and_margin(values))
+    mean, margin = mean_and_margin(values)
+    return f"{mean:+.2f}" + ("" if margin is None else f" ± {margin:.2f}")
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    lines = (f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
-    print(*lines, "", sep="\n", flush=True)
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def by_learner(found: dict[str, np.ndarray]) -> None:
-    rows = [
-        [name, shown(each.mean(axis=(0, 1))), *(f"{value:.2f}" for value in each.mean(axis=(1, 2)))]
-        for name, each in found.items()
+def header(*cells: str) -> None:
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def summary(name: str, learner: Learner, kinds: dict[str, Streams], seeds: int) -> None:
+    cells = [
+        np.mean([gains(learner, tables, SETTINGS["medium"], seeds) for tables in streams.values()], axis=0)
+        for streams in kinds.values()
     ]
-    table(["Learner", "Mean regret", *WORKLOADS], rows)
-
-
-def steady(tables: Tables, seeds: range) -> None:
-    found = measured(tables, [[model] for model in WORKLOADS], KNOBS, seeds, everyone=True)
-    by_learner(found)
-    rival, right = min(STOCK, key=lambda name: found[name].mean()), found[FROZEN] <= RIGHT
-    for name in OURS:
-        ratio = found[name].mean(axis=(0, 1)) / found[rival].mean(axis=(0, 1))
-        cost = (found[name] - found[FROZEN])[right]
-        print(
-            f"{name}: {shown(ratio)} of {rival}'s regret. On the {right.sum()} streams where the policy is"
-            f" already right, learning costs {shown(cost)} points, and at worst {cost.max():.2f}.\n"
-        )
-
-
-def default_effort(tables: Tables, seeds: range) -> None:
-    print("At effort medium:\n")
-    by_learner(measured(tables, [[model] for model in WORKLOADS], [EFFORTS["medium"]], seeds))
-
-
-def drifting(tables: Tables, seeds: range) -> None:
-    kinds = {"Another model": list(itertools.pairwise([*WORKLOADS, WORKLOADS[0]]))}
-    for subject in SUBJECTS:
-        kinds[f"Only {subject.upper()}"] = [(m, f"{m} {subject}") for m in WORKLOADS if m != UNSEEN]
-    found = {kind: measured(tables, changes, KNOBS, seeds, RECOVERED) for kind, changes in kinds.items()}
-
-    def row(label: str, streams: int, frozen: np.ndarray, ours: np.ndarray) -> list[str]:
-        won = frozen - ours
-        return [label, str(streams), shown(frozen), shown(won), f"{won.mean() / frozen.mean():.0%}"]
-
-    rows = [
-        row(kind, each[FROZEN].size, each[FROZEN].mean(axis=(0, 1)), each["thinkrate"].mean(axis=(0, 1)))
-        for kind, each in found.items()
-    ]
-    frozen, ours = (
-        np.concatenate([each[n].ravel() for each in found.values()]) for n in (FROZEN, "thinkrate")
-    )
-    if (wrong := frozen >= WRONG).sum() > 1:
-        rows.append(row("Any that costs a point or more", wrong.sum(), frozen[wrong], ours[wrong]))
-    table(["Change", "Streams", "Frozen policy loses", "Won back", "Share"], rows)
-
-
-def costs(traffic: ArmTable) -> None:
-    weights, rng, conditions = KNOBS[1], Random(0), replace(FEEDBACK, audits=0.005)
-    learned, rows = simulate(stream([traffic], conditions, 0), ARMS, weights, conditions, 0).state, []
-    for count in (1, 10):
-        state = {f"{key}{model}": value for key, value in learned.items() for model in range(count)}
-        bandit = Bandit(traffic.policy, ARMS, state)
-        for model in bandit.models:
-            bandit.choose(model, 0.1, weights, rng, 40)
-        draw = cpu_seconds(lambda b=bandit: b.choose(f"{MODEL}0", 0.1, weights, rng, 40), 10_000)
-        rebuild = cpu_seconds(lambda b=bandit, s=state: b.updated(s), 10)
-        rows.append([str(count), f"{len(state):,}", f"{1e6 * draw:.0f} µs", f"{1e3 * rebuild:.0f} ms"])
-    table(["Models", "Numbers in the state", "A draw", "A rebuild"], rows)
-
-
-def cpu_seconds(work, number: int) -> float:
-    return timeit.timeit(work, timer=time.process_time, number=number) / number
+    row(name, *map(shown, cells))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("votes")
+    parser.add_argument("votes", type=Path)
+    parser.add_argument("traffic", type=Path)
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=0)
-    options = parser.parse_args()
-    tables = tables_from(questions_from(read_traces([options.votes])))
-    for measure in (steady, drifting, default_effort):
-        measure(tables, range(options.first_seed, options.first_seed + options.seeds))
-    costs(tables[0][WORKLOADS[0]])
+    parser.add_argument("--ablate", action="store_true")
+    parser.add_argument("--stock", action="store_true")
+    given = parser.parse_args()
+    kinds = workloads(given.votes, given.traffic)
+    header("Case", "Workload", *SETTINGS)
+    for kind, streams in kinds.items():
+        for name, tables in streams.items():
+            row(kind, name, *(shown(gains(ours, tables, each, given.seeds)) for each in SETTINGS.values()))
+    if given.ablate or given.stock:
+        header("At effort medium", *kinds)
+        summary("thinkrate", ours, kinds, given.seeds)
+    for name, constants in ABLATIONS.items() if given.ablate else ():
+        with ExitStack() as stack:
+            for constant, value in constants.items():
+                stack.enter_context(patch(f"thinkrate.policies.bandit.{constant}", value))
+            summary(f"Without {name}", ours, kinds, given.seeds)
+    if given.stock:
+        from stock_bandits import STOCK, learner_for
+
+        for name, make in STOCK.items():
+            summary(name, learner_for(make, ARMS), kinds, given.seeds)
 
 
 if __name__ == "__main__":
