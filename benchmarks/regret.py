@@ -2,9 +2,9 @@
 
     python benchmarks/regret.py VOTES_FOLDER TRAFFIC_FOLDER [--seeds 10] [--ablate] [--stock]
 
-A figure is accuracy less the price of tokens and waiting, in points, on the mean request of a stream of 10,000
-with a reward on a fifth. `--ablate` takes out each mechanism in turn. `--stock` adds other libraries' bandits,
-and needs `pip install mabwiser vowpalwabbit`.
+A figure is accuracy less the price of tokens and waiting, in points, on the mean request of a stream of
+10,000 with a reward on a fifth. `--ablate` takes out each mechanism in turn. `--stock` adds other libraries'
+bandits, and needs `pip install mabwiser vowpalwabbit`.
 """
 
 import argparse
@@ -33,7 +33,7 @@ from thinkrate.router.replay.datasets import questions_from
 
 MODELS = ("gpt-oss-20b", "gpt-4o-mini", "nemotron-nano-9b-v2", "phi-4-reasoning")
 EVERYDAY = ("exams", "dates", "judge")
-QUESTIONS, REPEATS, DEPTH = 400, 8, 40
+QUESTIONS, REPEATS, DEPTH, REQUESTS = 400, 8, 40, 10_000
 POLICY, ARMS = load_policy(None), arms_from()
 SETTINGS = {
     "medium": POLICY.efforts["medium"],
@@ -121,12 +121,12 @@ def ours(phases: Sequence[Phase], weights: CostWeights, conditions: Conditions, 
 
 def gains(learner: Learner, tables: Sequence[ArmTable], weights: CostWeights, seeds: int) -> np.ndarray:
     """By seed. A stream that changes is twice as long, and only what follows the change is scored."""
-    conditions, found = Conditions(requests=10_000 * len(tables)), []
+    conditions, found = Conditions(requests=REQUESTS * len(tables)), []
     for seed in range(seeds):
         luck = zlib.crc32(repr((tables[-1].questions[0].record.id, weights.price, seed)).encode()) // 2
         phases = stream(tables, conditions, luck)
         utilities = np.array([tables[-1].utility(arm, weights).mean() for arm in ARMS])
-        shares = learner(phases, weights, conditions, luck)[-10_000:]
+        shares = learner(phases, weights, conditions, luck)[-REQUESTS:]
         found.append(100 * (shares @ (utilities - utilities[0])).mean())
     return np.array(found)
 

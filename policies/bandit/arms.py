@@ -39,7 +39,7 @@ class Arm(Struct, frozen=True):
         return self.fixed or policy.auto(self.weights(weights), samples)
 
     def weights(self, asked: CostWeights) -> CostWeights:
-        return replace(asked, price=asked.price * self.times, wait_price=asked.wait_price * self.times)
+        return asked.times(self.times)
 
     @property
     def replayable(self) -> bool:
