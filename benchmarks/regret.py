@@ -3,8 +3,8 @@
     python benchmarks/regret.py VOTES_FOLDER TRAFFIC_FOLDER [--seeds 10] [--ablate] [--stock]
 
 A figure is accuracy less the price of tokens and waiting, in points, on the mean request of a stream of
-10,000 with a reward on a fifth. `--ablate` takes out each mechanism in turn. `--stock` adds other libraries'
-bandits, and needs `pip install mabwiser vowpalwabbit`.
+10,000 with a reward on a fifth, beside what the best arm in hindsight gains. `--ablate` takes out each
+mechanism in turn. `--stock` adds other bandits, and needs `pip install mabwiser vowpalwabbit`.
 """
 
 import argparse
@@ -119,15 +119,19 @@ def ours(phases: Sequence[Phase], weights: CostWeights, conditions: Conditions, 
     return simulate(phases, ARMS, weights, conditions, seed).shares
 
 
+def leads(table: ArmTable, weights: CostWeights) -> np.ndarray:
+    utilities = np.array([table.utility(arm, weights).mean() for arm in ARMS])
+    return utilities - utilities[0]
+
+
 def gains(learner: Learner, tables: Sequence[ArmTable], weights: CostWeights, seeds: int) -> np.ndarray:
     """By seed. A stream that changes is twice as long, and only what follows the change is scored."""
     conditions, found = Conditions(requests=REQUESTS * len(tables)), []
     for seed in range(seeds):
         luck = zlib.crc32(repr((tables[-1].questions[0].record.id, weights.price, seed)).encode()) // 2
         phases = stream(tables, conditions, luck)
-        utilities = np.array([tables[-1].utility(arm, weights).mean() for arm in ARMS])
         shares = learner(phases, weights, conditions, luck)[-REQUESTS:]
-        found.append(100 * (shares @ (utilities - utilities[0])).mean())
+        found.append(100 * (shares @ leads(tables[-1], weights)).mean())
     return np.array(found)
 
 
@@ -166,7 +170,11 @@ def main() -> None:
     header("Case", "Workload", *SETTINGS)
     for kind, streams in kinds.items():
         for name, tables in streams.items():
-            row(kind, name, *(shown(gains(ours, tables, each, given.seeds)) for each in SETTINGS.values()))
+            cells = (
+                f"{shown(gains(ours, tables, each, given.seeds))} of {100 * leads(tables[-1], each).max():.2f}"
+                for each in SETTINGS.values()
+            )
+            row(kind, name, *cells)
     if given.ablate or given.stock:
         header("At effort medium", *kinds)
         summary("thinkrate", ours, kinds, given.seeds)

@@ -10,6 +10,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.auto.result import Depth
+from thinkrate.policies.auto.targets import UnderCeiling
 from thinkrate.policies.catalog import strategy_from
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Strategy
@@ -37,6 +39,18 @@ class Arm(Struct, frozen=True):
 
     def strategy(self, policy: Policy, weights: CostWeights, samples: int = DEPTH) -> Strategy:
         return self.fixed or policy.auto(self.weights(weights), samples)
+
+    def served(self, policy: Policy, weights: CostWeights, samples: int) -> Strategy:
+        """Under an effort's ceiling, a fixed strategy runs when its task can afford it, and `auto` if not."""
+        if (fixed := self.fixed) is None or weights.ceiling is None:
+            return self.strategy(policy, weights, samples)
+
+        def voter(marked_up: CostWeights, depth: Depth) -> Strategy:
+            if self.samples <= depth.most():
+                return fixed
+            return policy.auto(replace(marked_up, ceiling=None), depth.most())
+
+        return UnderCeiling(voter, weights, weights.ceiling, samples)
 
     def weights(self, asked: CostWeights) -> CostWeights:
         return asked.times(self.times)

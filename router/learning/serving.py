@@ -71,7 +71,7 @@ class Serving:
         draw = bandit.choose(context, difficulty, weights, self._random, plan.samples, barred)
         if draw.arm == AUTO:
             return replace(plan, draw=draw)
-        strategy = bandit.arms[draw.arm].strategy(policy, weights, plan.samples)
+        strategy = bandit.arms[draw.arm].served(policy, weights, plan.samples)
         return replace(plan, draw=draw, strategy=strategy, name=draw.arm.partition(":")[0])
 
     async def refresh(self) -> None:

@@ -9,6 +9,7 @@ from tests.support.learning import entry_of, rate, store_of
 from tests.support.outcomes import batch_of, episode
 from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, Say, in_thread
+from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.records import Sample
 from thinkrate.router.learning.keys import Key
 from thinkrate.router.learning.naming import Names, hashed, other_hashes
@@ -75,6 +76,9 @@ def test_an_id_of_the_last_format_is_graded_by_the_key_that_signed_it(wire, serv
         ('{"team":"billing"}', '{"team": "billing", "reasoning": "It is about a charge."}', 1),
         ('{"team":"billing"}', '{"queue": "billing"}', 0),
         ('{"team":"billing"}', "sales", 0),
+        ("3 days", "3", 1),
+        ("3", "3 days", 1),
+        ("3 days", "3 months", 0),
         ("42", '{"answer": 42}', 1),
         ('{"city":"Oslo"}', '[{"name": "weather", "arguments": {"city": "Oslo"}}]', 1),
         (
@@ -94,6 +98,12 @@ def test_a_right_answer_may_be_a_value_the_fields_or_the_whole_reply(read, given
     logged = episode("id", samples=[Sample(9, names.of(read, 0))], names=names.by_hash)
     feedback = Feedback("id", 0, answer=hashed(key, "id", given), others=other_hashes(key, "id", given))
     assert Entry("id", logged, feedback=feedback).reward == reward
+
+
+def test_units_keep_answers_apart_and_an_abstention_keeps_its_name():
+    names = Names(Key(b"k"), "id", text=False)
+    assert names.of("3 days", 0) != names.of("3 months", 1)
+    assert names.of(ABSTAINED, 2) == ABSTAINED
 
 
 def test_a_label_grades_a_reply_that_also_gave_its_reasons(wire, served):

@@ -2,12 +2,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.support.traffic import POLICY, traffic_records
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.bandit.arms import MAX_ARMS, arms_from
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.files.policies import load_policy
+from thinkrate.router.replay.datasets import permutations, questions_from
+from thinkrate.router.replay.driver import replay
 
 
 def test_a_name_describes_its_strategy_and_auto_comes_first():
@@ -60,3 +63,15 @@ def test_any_name_is_an_arm_or_an_input_error(name):
         assert arms_from([name])[-1].name == name
     except InputError as error:
         assert str(error)
+
+
+def test_a_fixed_arm_runs_under_an_effort_s_ceiling_only_if_its_task_can_afford_it():
+    (question,) = questions_from(traffic_records("certain", 1))
+    _, cheap, dear = arms_from(["vote:samples=3,wait=true", "vote:samples=8,wait=true"])
+
+    def samples(arm, effort):
+        (episode,) = replay(arm.served(POLICY, POLICY.efforts[effort], 40), permutations([question], 1))
+        return len(episode.ledger.calls)
+
+    assert (samples(cheap, "medium"), samples(dear, "high")) == (3, 8)
+    assert samples(dear, "medium") <= 3
