@@ -171,8 +171,8 @@ def main() -> None:
     for kind, streams in kinds.items():
         for name, tables in streams.items():
             cells = (
-                f"{shown(gains(ours, tables, each, given.seeds))} of {100 * leads(tables[-1], each).max():.2f}"
-                for each in SETTINGS.values()
+                f"{shown(gains(ours, tables, at, given.seeds))} of {100 * leads(tables[-1], at).max():.2f}"
+                for at in SETTINGS.values()
             )
             row(kind, name, *cells)
     if given.ablate or given.stock:

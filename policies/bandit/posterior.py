@@ -19,14 +19,14 @@ SURPRISE = 2.0
 EXCHANGE = 0.8
 """The accuracy that a unit of agreement is worth, until feedback says otherwise."""
 EXCHANGE_ERROR = 0.25
-LOSS = 0.5
-LOSS_ERROR = 0.7
+LOSS = 0.25
+LOSS_ERROR = 1.5
 """What departing from the policy is expected to lose, and its error, for each unit of change in cost."""
 UNEXPLAINED = 0.002
 UNKNOWN_ERROR = 0.03
 """The error in an arm's accuracy that agreement cannot reveal: for plain samples, and for the rest."""
 REWARD_NOISE = 0.15
-GAIN_NOISE = 0.7
+GAIN_NOISE = 0.5
 """The variance of one request's gain in agreement, as a multiple of the mean gain."""
 LEAST_GAIN = 0.02
 AUDIT_WORTH = 3.0

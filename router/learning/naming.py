@@ -32,7 +32,7 @@ class Names:
     def __init__(self, key: Key, request: str, *, text: bool) -> None:
         self.key, self._request, self.text = key, request, text
         self.by_hash: dict[str, str] = {}
-        """The name of each answer whose hash is not its name, and of its parts: a JSON value, a bare number."""
+        """Names, by the hashes that differ from them: an answer's, its JSON value's, its bare number's."""
         self._by_group: dict[int | str, str] = {}
         self._hashes: dict[str, str] = {}
 

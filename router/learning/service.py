@@ -70,6 +70,7 @@ class Learning:
         self._serving = Serving(router, shared, self._bandits, state, meters.refused)
         self._writer = Writer(shared, partial(request_sums, self._bandits.find), meters.dropped)
         share = LOCAL_AUDITS * local if settings.audits is None else settings.audits
+        self.audit_share, self.chooses_arms = share, settings.bandit
         self._auditor = Auditor(
             share,
             settings.audit_tokens,
