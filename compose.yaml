@@ -109,6 +109,7 @@ services:
       args: { VLLM_IMAGE: "vllm/vllm-openai:v0.32.0" }
     command: >-
       ${MODEL:-Qwen/Qwen3-4B} --max-model-len auto --scheduling-policy priority
+      --allowed-media-domains ${MEDIA_DOMAINS:-none.invalid}
       ${VLLM_ARGUMENTS---reasoning-parser qwen3 --enable-auto-tool-choice --tool-call-parser hermes}
     environment: *vllm-environment
     deploy:
@@ -126,13 +127,14 @@ services:
     # On a CPU, vLLM 0.32 dies when it splits the prompt of a request that has a seed.
     command: >-
       ${MODEL:-HuggingFaceTB/SmolLM2-1.7B-Instruct} --max-model-len auto --scheduling-policy priority
+      --allowed-media-domains ${MEDIA_DOMAINS:-none.invalid}
       --no-enable-chunked-prefill ${VLLM_ARGUMENTS---enforce-eager}
     environment:
       <<: *vllm-environment
       VLLM_CPU_KVCACHE_SPACE: ${VLLM_CPU_KVCACHE_SPACE:-4}
 
 networks:
-  # Redis and MLflow have no passwords. The engine, which fetches URLs that clients name, cannot reach them.
+  # Redis and MLflow have no passwords. The engine, which may fetch URLs that clients name, cannot reach them.
   stores: { internal: true }
 
 volumes:

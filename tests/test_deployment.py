@@ -34,6 +34,14 @@ def test_only_the_router_is_published_and_nothing_runs_as_root():
         assert service["healthcheck"]["test"]
 
 
+def test_no_engine_fetches_an_address_that_a_client_names():
+    engines = [service for name, service in SERVICES.items() if name.startswith("vllm")]
+    assert engines
+    for engine in engines:
+        assert "--allowed-media-domains ${MEDIA_DOMAINS:-none.invalid}" in engine["command"]
+        assert "stores" not in engine["networks"]
+
+
 def test_images_are_pinned_to_the_versions_that_are_tested():
     stages = re.findall(r"^FROM (\S+)(?: AS (\w+))?", DOCKERFILE, re.MULTILINE)
     names = {name for _, name in stages}

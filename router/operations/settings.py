@@ -65,7 +65,7 @@ class ProcessSettings:
     drain_timeout: int = 600
     """Seconds that running requests then get to finish."""
     send_timeout: float = 30
-    """Seconds for which a client may read nothing of a waiting response, before it is dropped."""
+    """Seconds for which a client may stall, in sending a request or in reading its response."""
     log_requests: bool = False
     """Log a line for each query."""
 

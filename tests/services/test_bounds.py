@@ -72,7 +72,7 @@ def test_one_keys_large_bodies_are_refused_and_anothers_are_not(serve, wire):
 
 
 def test_a_client_that_stops_reading_is_dropped_and_its_call_is_closed(serve, wire):
-    served, ended = serve(wire.url, send_timeout=0.1), []
+    served, ended = serve(wire.url, send_timeout=0.5), []
     served.router.observers.append(ended.append)
     wire.script(Say(tokens=10**6, filler="a" * 2000))
     data = json.dumps(body(stream=True))
@@ -82,6 +82,28 @@ def test_a_client_that_stops_reading_is_dropped_and_its_call_is_closed(serve, wi
         client.sendall(f"POST {CHAT} HTTP/1.1\r\nContent-Length: {len(data)}\r\n\r\n{data}".encode())
         assert eventually(lambda: ended)[0].abandoned
         eventually(lambda: wire.aborted == 1)
+
+
+@pytest.mark.parametrize(
+    ("sent", "timeout"),
+    [
+        (b"POST /v1/messages HTTP/1.1\r\nAccept:", 0.1),
+        (b"POST /v1/messages HTTP/1.1\r\nContent-Length: 900\r\n\r\n{", 0.1),
+        (b"GET /healthz HTTP/1.1\r\nAccept: " + b"a" * 2**20, 600),
+    ],
+    ids=["stalls in its head", "stalls in its body", "has no end of head"],
+)
+def test_a_request_that_never_ends_is_dropped(serve, wire, sent, timeout):
+    port = int(serve(wire.url, send_timeout=timeout).url.rpartition(":")[2])
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as client:
+        client.sendall(sent)
+        reply = client.recv(1000)
+    assert b"larger than 1 MiB" in reply if len(sent) > 2**20 else reply == b""
+
+
+def test_a_slow_answer_is_not_taken_for_a_stalled_client(serve, wire):
+    wire.script(Say(pace=0.04))
+    assert serve(wire.url, send_timeout=0.3).post(thinkrate={"strategy": "single"}).is_success
 
 
 def test_only_an_admin_reads_engines_addresses(serve, wire):
