@@ -51,7 +51,7 @@ class Chances(Struct, frozen=True):
 def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
     """A pattern has one reply from each tier, the reference's last."""
     groups = np.array([[-1 if each in SILENT else ord(each) - ord("a") for each in p] for p in patterns])
-    model = _Model(groups, counts, np.zeros(groups.shape[1] - 1, bool))
+    model = free = _Model(groups, counts, np.zeros(groups.shape[1] - 1, bool))
     parameters = model.fit()
     if (above := parameters[:-2] > parameters[-2]).any():
         model = _Model(groups, counts, above)
@@ -60,7 +60,8 @@ def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
     nudged = [model.at(parameters + step)[1] for step in _NUDGE * np.eye(len(parameters))]
     slopes = np.stack([(each - right) / _NUDGE for each in nudged], axis=-1)
     centred = counts.sum() * scores - counts @ scores
-    influence = np.linalg.solve(model.information(scores), centred.T).T
+    # To hold a tier level lowers its estimate, and makes it no surer.
+    influence = np.linalg.solve(free.information(scores), centred.T).T
     if modelled := _identifiable(groups, counts):
         right = _less_shared(groups, counts, right)
     else:

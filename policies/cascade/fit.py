@@ -128,10 +128,11 @@ def _choose(table: Table, search: Search, results: _Results, standard: Standard,
     preference = standard.labelled if table.rated.mean() >= LABELLED else standard.unlabelled
     costs, gaps, variances = results.of(results.each)
     hope = round(float(costs[gaps + Z * np.sqrt(variances) >= preference.floor].min()), 4)
+    count = len(table.kinds)
     passed = [
         mix
         for mix, cost, gap, variance in zip(results.each[:-1], costs, gaps, variances, strict=False)
-        if (standard.holds if cost >= trusted else standard.earned)(gap, variance)
+        if (standard.holds(gap, variance) if cost >= trusted else standard.earned(gap, variance, count))
     ]
     if not passed:
         return Choice(hope=hope)

@@ -13,7 +13,9 @@ from thinkrate.estimators.stats.frontier import Floats
 
 RISK = 0.1
 """The most that the chance may be of trusting a route that is a whole margin less accurate."""
-Z = NormalDist().inv_cdf(1 - RISK)
+RECORDED_RISK = 0.15
+"""The same for a recording, which cannot wait for more evidence."""
+Z = NormalDist().inv_cdf(1 - RECORDED_RISK)
 
 
 class Preference(Struct, frozen=True):
@@ -43,9 +45,12 @@ class Standard(Struct, frozen=True):
         """The log likelihood ratio of no loss to the loss of a margin, given an estimate and its variance."""
         return self.margin * (gap + self.margin / 2) / variance
 
-    def earned(self, gap: float, variance: float) -> bool:
-        """Wald's sequential test, whose risk holds however often it is looked at."""
-        return self.evidence(gap, variance) >= -log(RISK)
+    def earned(self, gap: float, variance: float, count: int) -> bool:
+        """Wald's sequential test, whose risk holds however often it is looked at.
+
+        A worse route would have shown more losses among the `count` questions, and so more variance.
+        """
+        return self.evidence(gap, variance + self.margin / count) >= -log(RISK)
 
     def holds(self, gap: float, variance: float) -> bool:
         """The test for a single look: at a recording, or at a route that has earned its trust already."""
@@ -54,6 +59,6 @@ class Standard(Struct, frozen=True):
 
 STANDARDS = {
     "low": Standard(0.08, Preference(-0.04, 10), Preference(-0.03, 5)),
-    "medium": Standard(0.03, Preference(-0.014, 40, caution=1), Preference(-0.006, 10)),
+    "medium": Standard(0.03, Preference(-0.016, 40, caution=1), Preference(-0.006, 15)),
     "high": Standard(0.01, Preference(0.0, 150, 1, ceiling=2), Preference(0.0, 100, 1, ceiling=2)),
 }
