@@ -13,7 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
-from thinkrate.estimators.tiers.patterns import SILENT
+from thinkrate.estimators.tiers.patterns import ABSTAINS, UNREAD
 
 SPREAD = 2.3
 """The standard deviation of difficulty, in log odds."""
@@ -32,6 +32,7 @@ PRESUMED, DOUBTED = 0.9, 0.03
 
 _NODES = np.linspace(-4, 4, 41)  # With few nodes, the likelihood has false peaks.
 _WEIGHTS = np.exp(-(_NODES**2) / 2)
+_SILENT = {UNREAD: -1, ABSTAINS: -2}
 _NUDGE = 0.01
 
 
@@ -50,7 +51,7 @@ class Chances(Struct, frozen=True):
 
 def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
     """A pattern has one reply from each tier, the reference's last."""
-    groups = np.array([[-1 if each in SILENT else ord(each) - ord("a") for each in p] for p in patterns])
+    groups = np.array([[_SILENT.get(each, ord(each) - ord("a")) for each in p] for p in patterns])
     model = free = _Model(groups, counts, np.zeros(groups.shape[1] - 1, bool))
     parameters = model.fit()
     if (above := parameters[:-2] > parameters[-2]).any():
@@ -115,11 +116,12 @@ class _Model:
     def __init__(self, groups: NDArray[np.int64], counts: Floats, level: NDArray[np.bool_]) -> None:
         """The tiers marked `level` are held at the reference's ability, which none is believed to exceed."""
         tiers = groups.shape[1]
-        self.counts, self.answered = counts, (groups >= 0).astype(float)
+        # To abstain shows that a question is hard, while a reply that cannot be read shows nothing.
+        self.counts, self.tried = counts, (groups != _SILENT[UNREAD]).astype(float)
         # The axes are the pattern, the group that is right (the last is that none is), and the tier.
         self.right = (groups[:, None, :] == np.arange(tiers + 1)[:, None]).astype(float)
         self.possible = self.right.any(axis=2) | (np.arange(tiers + 1) == tiers)
-        self.wrong = self.answered[:, None, :] - self.right
+        self.wrong = (groups >= 0)[:, None, :] - self.right
         self.wrong_before = self.wrong.cumsum(axis=2) - self.wrong
         self.same_before = np.tril(groups[:, :, None] == groups[:, None, :], -1).sum(axis=2)[:, None, :]
         self.prior = np.array([*(ABILITY - STEP * ~level), ABILITY, np.log(1 / COINCIDENCE - 1)])
@@ -133,14 +135,14 @@ class _Model:
         novelty, logits = np.exp(parameters[-1]), parameters[:-1, None] + SPREAD * _NODES
         seats = self.wrong_before + novelty
         coincide = self.wrong * np.log(np.where(self.same_before > 0, self.same_before, novelty) / seats)
-        missed = self.answered @ np.logaddexp(0, logits)
+        missed = self.tried @ np.logaddexp(0, logits)
         joint = np.exp(self.right @ logits - missed[:, None, :] + coincide.sum(axis=2, keepdims=True))
         joint *= _WEIGHTS * self.possible[:, :, None]
         likelihood = joint.sum(axis=(1, 2))
         joint /= likelihood[:, None, None]
         truth = joint.sum(axis=2, keepdims=True)
         right = (truth * self.right).sum(axis=1)
-        expected = self.answered * (joint.sum(axis=1) @ (1 / (1 + np.exp(-logits))).T)
+        expected = self.tried * (joint.sum(axis=1) @ (1 / (1 + np.exp(-logits))).T)
         novel = (truth * self.wrong * ((self.same_before == 0) - novelty / seats)).sum(axis=(1, 2))
         moved = parameters - self.prior
         posterior = self.counts @ np.log(likelihood) - moved @ self.precision @ moved / 2

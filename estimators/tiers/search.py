@@ -14,11 +14,14 @@ PRICES = np.array([0.001, 0.004, 0.007, 0.011, 0.016, 0.023, 0.033, 0.047, 0.07,
 EDGES = np.array([-0.67, 0.0, 0.67])
 """Between the grades of difficulty, in standard deviations of the score."""
 RIDGE = 30.0
+GRADE_PRIOR = 15
 STOP_DOUBT, DETOUR_DOUBT, OVERRULE_DOUBT = 0.3, 0.05, 1.5
 """Wrong answers presumed in each state, so that a rare one goes to the reference and keeps its answer."""
 RATED_UNREAD = 10
 """Labels that a state needs before it may return a reply whose answer cannot be read."""
+SUREST = 0.995
 AHEAD = 0.85
+"""How often a cheap slot must follow another for them to start together."""
 WIDE, WIDE_DEPTH = 4, 2
 """With more slots than the first, a route calls at most the second number of cheap ones."""
 
@@ -56,17 +59,20 @@ class _State:
         grades = np.eye(len(EDGES) + 1)[self.grade]
         self.counts: Floats = self.members @ grades
         shifts = score @ grades / (grades.sum(axis=0) + 1) / np.mean((usual * (1 - usual))[self.branch])
-        self.risk: Floats = self._relative(1 / (1 + (1 / usual[:, None] - 1) * np.exp(-shifts)))
+        risk = 1 / (1 + (1 / usual[:, None] - 1) * np.exp(-shifts))
+        self.risk: Floats = risk / ((risk * self.counts).sum(axis=1) / self.sizes)[:, None]
         """How much more often than the branch as a whole each of its grades goes wrong."""
-        dearness = (table.costs[:, -1] @ grades + 10) / (grades.sum(axis=0) + 10)
-        self.dearness: Floats = self._relative(np.tile(dearness, (len(known), 1)))
+        self._graded = (self.members[:, None] * grades.T).reshape(-1, len(grades))
         self.moves: Places = np.zeros((len(known), len(EDGES) + 1, len(PRICES)), np.intp)
 
     def means(self, values: Floats) -> Floats:
         return self.members @ values / self.sizes[:, None]
 
-    def _relative(self, values: Floats) -> Floats:
-        found: Floats = values / ((values * self.counts).sum(axis=1) / self.sizes)[:, None]
+    def by_grade(self, values: Floats) -> Floats:
+        """The means of each branch's grades, drawn toward that of the branch."""
+        sums = (self._graded @ values).reshape(len(values), *self.counts.shape, -1)
+        prior = GRADE_PRIOR * sums.sum(axis=2, keepdims=True) / self.sizes[:, None, None]
+        found: Floats = (sums + prior) / (self.counts[:, :, None] + GRADE_PRIOR)
         return found
 
 
@@ -107,6 +113,7 @@ class Search:
         means = (state.members @ right + right.mean(axis=0)) / (state.sizes[:, None] + 1)
         chance = np.take_along_axis(means, moves, axis=1)
         confidence = chance / (chance + (1 - chance) * state.risk)
+        confidence = confidence.clip(1 - SUREST, SUREST)
         branches = zip(
             state.edges.round(5).tolist(), moves.tolist(), confidence.round(3).tolist(), strict=True
         )
@@ -140,7 +147,7 @@ class Search:
         gains = self._gains.take(chosen + np.arange(shape[0])[:, None] * self._gains.shape[1])
         gains -= gains[0].copy()
         totals = state.members @ gains - self._doubts(state, len(onward))[:, :, None]
-        spent = PRICES * state.means(costs)[:, :, None] * state.dearness[:, :, None]
+        spent = PRICES * state.by_grade(costs)
         weights = state.risk / (state.sizes[:, None] + 1)
         worth = totals[:, :, None] * weights[:, :, None] - spent
         state.moves = np.array([*onward, *reversed(called)])[worth.argmax(axis=0)]

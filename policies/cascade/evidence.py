@@ -8,7 +8,8 @@ from msgspec import Struct
 
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.tiers.table import Row, Table
-from thinkrate.policies.cascade.fit import Choice, Fit, fit
+from thinkrate.policies.cascade.fit import KEPT, Choice, Fit, fit
+from thinkrate.policies.cascade.standards import STANDARDS
 
 MAX_ROWS = 1500
 FIRST_FIT = 40
@@ -18,10 +19,11 @@ GROWTH, LEAST_GROWTH = 0.12, 20
 ALLOWANCE = 0.22
 """While tiers are tried, the mean request costs at most this share more than the reference alone."""
 STAKE = 0.2
-"""The most that is spent on it, as a share of what a cheaper route may yet save."""
-YOUTH, DECAY = 200, 3.0
+"""What is spent on trying them later, as a share of what a cheaper route may yet save."""
+YOUTH, DECAY = 220, 3.0
 """The requests after which that spending falls, and the power with which it does."""
 RECORDED_YOUTH = 30
+"""Recorded questions count as requests, and this many count as one each."""
 AUDITS, MOST_AUDITS = 0.005, 0.5
 """The shares of requests that are audited with no cause for doubt, and with much."""
 ALARM = 8.0
@@ -90,7 +92,9 @@ class Evidence(Struct):
         cost = choice.estimate.cost.value
         whole = self.whole_cost(tiers)
         youth = YOUTH / max(requests - self.began, YOUTH)
-        early = (1 + ALLOWANCE - cost) * youth**DECAY
+        # Where nothing cheaper is in sight and the answers are the reference's own, there is no more to learn.
+        settled = choice.hope > KEPT * cost and choice.estimate.differs.high < STANDARDS[effort].margin
+        early = 0.0 if choice.routes and settled else (1 + ALLOWANCE - cost) * youth**DECAY
         allowance = max(early, min(ALLOWANCE, STAKE * (cost - choice.hope) * youth), 0.0)
         checks = min(AUDITS * exp(self.doubts.get(effort, 0.0)), MOST_AUDITS)
         return max(allowance / max(whole - cost, 1e-3), checks)

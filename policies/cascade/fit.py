@@ -83,6 +83,9 @@ class _Results:
         self.costs = np.column_stack([costs, table.costs[:, -1]])
         self.gaps = np.column_stack([table.gaps(each) for each in chosen.T])
         self.differs = np.take_along_axis(table.differs, chosen, axis=1)
+        sizes = abs(self.gaps)
+        self.steps: Floats = ((sizes**3).sum(axis=0) + 0.3) / ((sizes**2).sum(axis=0) + 0.3) / len(sizes)
+        """How far a typical gain or loss moves the mean gap."""
         self.each: Floats = np.eye(chosen.shape[1])
         self._means, self._covariance = (self.costs.mean(axis=0), self.gaps.mean(axis=0)), np.cov(self.gaps.T)
 
@@ -128,11 +131,12 @@ def _choose(table: Table, search: Search, results: _Results, standard: Standard,
     preference = standard.labelled if table.rated.mean() >= LABELLED else standard.unlabelled
     costs, gaps, variances = results.of(results.each)
     hope = round(float(costs[gaps + Z * np.sqrt(variances) >= preference.floor].min()), 4)
-    count = len(table.kinds)
     passed = [
         mix
-        for mix, cost, gap, variance in zip(results.each[:-1], costs, gaps, variances, strict=False)
-        if (standard.holds(gap, variance) if cost >= trusted else standard.earned(gap, variance, count))
+        for mix, cost, gap, variance, step in zip(
+            results.each[:-1], costs, gaps, variances, results.steps, strict=False
+        )
+        if (standard.holds(gap, variance) if cost >= trusted else standard.earned(gap, variance, step))
     ]
     if not passed:
         return Choice(hope=hope)

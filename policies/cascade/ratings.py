@@ -53,7 +53,7 @@ class Ratings(Struct):
                 open_.append(tier)
                 continue
             gap, variance = own.mean - base.mean, own.spread / own.count + base.spread / base.count
-            if standard.earned(gap, variance, own.count):
+            if standard.earned(gap, variance, 1 / own.count):
                 trusted, open_ = tier, []
             elif standard.evidence(gap, variance) > log(RISK) and own.count < MEMORY:
                 open_.append(tier)

@@ -8,7 +8,8 @@ from random import Random
 from msgspec import Struct
 
 from thinkrate.estimators.records import Tier
-from thinkrate.policies.cascade.trust import Trust
+from thinkrate.policies.cascade.evidence import Evidence
+from thinkrate.policies.cascade.trust import Trust, row_of, slots_of
 from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.observation import Observation, ObservedCall
@@ -128,3 +129,14 @@ def fixed(*groups: int | None, failed: Sequence[int] = (), tokens: Mapping[int, 
     for tier in failed:
         replies[tier] = Reply(None, False, 0, end="failed")
     return Asked(-1, [[reply] for reply in replies])
+
+
+def trusting(models: Models, tiers=TIERS, count=500, labels=False, greedy=True) -> Trust:
+    """What training on so many of their questions gives."""
+    slots, rows = slots_of(len(tiers), (), greedy=greedy), []
+    for asked in (models.ask() for _ in range(count)):
+        replies = [asked.replies[tier][slots[:slot].count(tier)] for slot, tier in enumerate(slots)]
+        calls = [ObservedCall(0, r.group, r.tokens, r.prompt_tokens, "finished", 0) for r in replies]
+        rows.append(row_of(calls, asked.features, asked.key))
+        rows[-1].verdicts = [float(reply.right) for reply in replies] if labels else None
+    return Trust(tiers=list(tiers), evidence=[Evidence.recorded(slots, rows, tiers)])
