@@ -92,7 +92,7 @@ class Evidence(Struct):
         cost = choice.estimate.cost.value
         whole = self.whole_cost(tiers)
         youth = YOUTH / max(requests - self.began, YOUTH)
-        # Where nothing cheaper is in sight and the answers are the reference's own, there is no more to learn.
+        # With nothing cheaper in sight and the reference's own answers, there is no more to learn.
         settled = choice.hope > KEPT * cost and choice.estimate.differs.high < STANDARDS[effort].margin
         early = 0.0 if choice.routes and settled else (1 + ALLOWANCE - cost) * youth**DECAY
         allowance = max(early, min(ALLOWANCE, STAKE * (cost - choice.hope) * youth), 0.0)

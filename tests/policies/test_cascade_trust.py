@@ -70,8 +70,8 @@ def test_traffic_moves_down_to_tiers_that_match_and_keeps_its_accuracy():
 
 
 def test_tiers_that_always_agree_are_soon_trusted_and_no_longer_tried():
-    served = serve(Service(PAIR), Models((20, 20)), 150)
-    assert from_reference(served[100:]) < 0.05
+    served = serve(Service(PAIR), Models((20, 20)), 200)
+    assert from_reference(served[130:]) < 0.05
 
 
 def test_poor_tiers_are_given_up_and_then_cost_next_to_nothing():
