@@ -10,7 +10,7 @@ from thinkrate.estimators.errors import InputError
 
 if TYPE_CHECKING:
     from thinkrate.policies.bandit.selection import Report
-    from thinkrate.router.offline.simulation.run import Summary
+    from thinkrate.router.offline.simulation.run import RegretSummary
 
 ShareOption = Annotated[float, Parameter(validator=Number(gte=0, lte=1))]
 Paths = Annotated[list[Path] | None, Parameter(consume_multiple=True, negative="")]
@@ -114,7 +114,7 @@ def simulate(
     _tabulate(summary.report)
 
 
-def _plot(summary: "Summary") -> None:
+def _plot(summary: "RegretSummary") -> None:
     import plotille
 
     figure = plotille.Figure()

@@ -58,8 +58,8 @@ MAX_WORKERS = 8
 Progress = Callable[[str, int, int], None]
 """Told the stage, how much of it is done, and its total."""
 Trainer = Callable[[Sequence[Question]], Policy]
-Job = TypeVar("Job")
-Done = TypeVar("Done")
+Given = TypeVar("Given")
+Made = TypeVar("Made")
 
 logger = logging.getLogger(__name__)
 
@@ -183,9 +183,9 @@ def _arms(questions: Sequence[Question]) -> list[str]:
     return sorted(name for name, count in counts.items() if count == len(questions))
 
 
-def _each(work: Callable[[Job], Done], jobs: Sequence[Job], workers: int) -> Iterable[Done]:
+def _each(work: Callable[[Given], Made], jobs: Sequence[Given], workers: int) -> Iterable[Made]:
     parallel = joblib.Parallel(min(workers, len(jobs)), return_as="generator", batch_size=1, max_nbytes=None)
-    done: Iterable[Done] = parallel(map(joblib.delayed(work), jobs))
+    done: Iterable[Made] = parallel(map(joblib.delayed(work), jobs))
     return done
 
 

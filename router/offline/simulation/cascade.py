@@ -30,7 +30,7 @@ IDLE = 0.01
 """A tier that answers less than this share of the last period's requests earns nothing."""
 
 
-class Period(Struct, frozen=True):
+class Stretch(Struct, frozen=True):
     """A run of requests, averaged over the streams, against the reference on the same requests."""
 
     until: int
@@ -45,7 +45,7 @@ class CascadeRun(Struct, frozen=True):
     tiers: Sequence[Tier]
     alone: list[tuple[float, float]]
     """Each tier's accuracy, and its cost as a multiple of the reference's, on the last workload."""
-    periods: list[Period]
+    periods: list[Stretch]
 
     @property
     def idle(self) -> list[str]:
@@ -93,7 +93,7 @@ def simulate_cascade(
     periods, until = [], 0
     for part in np.array_split(rows, PERIODS):
         gain, cost, reference, *answered = part.mean(axis=0).tolist()
-        periods.append(Period(until := until + len(part), gain, cost / (reference or 1), answered))
+        periods.append(Stretch(until := until + len(part), gain, cost / (reference or 1), answered))
     alone = [prepared[-1].bench.tier(place).mean(axis=(0, 1)) for place in range(len(tiers))]
     return CascadeRun(tiers, [(own[ACCURACY], own[COST] / (alone[-1][COST] or 1)) for own in alone], periods)
 

@@ -60,7 +60,7 @@ class SimulatedRun(Struct, frozen=True):
     state: dict[str, float]
 
 
-class Summary(Struct, frozen=True):
+class RegretSummary(Struct, frozen=True):
     """Regret against the best fixed arm, over several streams."""
 
     marks: list[int]
@@ -78,7 +78,7 @@ class Summary(Struct, frozen=True):
 
 def summarise(
     tables: Sequence[ArmTable], arms: Sequence[Arm], weights: CostWeights, conditions: Conditions, seeds: int
-) -> Summary:
+) -> RegretSummary:
     marks = np.linspace(0, conditions.requests, MARKS + 1)[1:].astype(int)
     curves, audits = np.zeros((2, seeds, MARKS)), 0.0
     for seed in range(seeds):
@@ -88,7 +88,7 @@ def summarise(
         curves[:, seed] = np.cumsum([learning, regret[:, 0]], axis=1)[:, marks - 1]
         audits += float(run.audit_cost.mean()) / seeds
     means = curves[:, :, -1] / conditions.requests
-    return Summary(
+    return RegretSummary(
         marks.tolist(),
         curves[0].mean(axis=0).tolist(),
         curves[1].mean(axis=0).tolist(),
