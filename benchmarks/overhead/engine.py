@@ -57,7 +57,7 @@ class Engine:
             return await self.whole([self.step(prompt) for prompt in prompts], chat=False)
         if body.get("stop"):
             return await self.whole([self.step(body["messages"][-1]["content"])], chat=True)
-        if body.get("n"):
+        if body.get("n") and not body.get("stream"):
             return await self.whole([self.sample() for _ in range(body["n"])], chat=True)
         return None
 

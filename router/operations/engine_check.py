@@ -80,7 +80,7 @@ class Examination:
         if self.down is not None:
             raise self.down
         if not self.model:
-            return "fault", "It lists no model at /v1/models. Check the URL, or name one with --model."
+            return "fault", "It lists no model. Name one with --model."
         window = engine.window(self.model)
         size = f"a window of {window:,} tokens" if window else "no stated window"
         advice = (
@@ -177,7 +177,7 @@ class Examination:
         return "no", "It accepted a schema and ignored it."
 
     async def continuation(self) -> Found:
-        if (render := self.engine.provider.render) is None:
+        if (render := self.engine.offers(self.model).render) is None:
             return "no", "Strategies that continue a sample's text are refused."
         await self.engine.fetch(f"/{render}", self._body(STORY))
         await self.engine.fetch("/v1/completions", {"model": self.model, "prompt": STORY, "max_tokens": 1})

@@ -54,8 +54,30 @@ def test_every_strategy_answers_and_its_ledger_matches_the_engines_counter(vllm,
         assert reply.thinkrate["strategy"] == name
         assert reply.choices[0].message.content or reply.choices[0].message.reasoning, name
         assert 0 < reply.thinkrate["returned_tokens"] <= 40
-    cancelled = sum(reply.thinkrate["samples"] for reply in replies if reply.thinkrate["estimated"])
-    assert abs(vllm.settled() - before - sum(r.usage.completion_tokens for r in replies)) <= 40 * cancelled
+    made = vllm.settled() - before
+    assert sum(reply.usage.completion_tokens for reply in replies) == pytest.approx(made, rel=0.03)
+
+
+def test_a_vote_in_one_request_is_counted_exactly_and_its_samples_differ(vllm, routed):
+    before, requests = vllm.settled(), vllm.counter("request_params_n_count")
+    options = {"strategy": "vote", "samples": 4, "wait": True, "answer_room": 0, "trace": True}
+    runs = []
+    routed.router.observers.append(runs.append)
+    reply = routed.chat("Tell a story.", options, temperature=1, max_tokens=40)
+    assert reply.usage.completion_tokens == vllm.settled() - before
+    assert (vllm.counter("request_params_n_count") - requests, reply.thinkrate["estimated"]) == (1, False)
+    assert len({sample.text() for sample in runs[0].replies.values()}) == 4
+
+
+@pytest.mark.parametrize("strategy", ["single", "vote"])
+def test_samples_that_are_cut_off_are_charged_within_5_percent_and_stop(vllm, routed, strategy):
+    before, options = (
+        vllm.settled(),
+        {"strategy": strategy, "deadline": 15} | {"vote": {"samples": 4}}.get(strategy, {}),
+    )
+    reply = routed.chat("Tell a story.", options, {"ignore_eos": True}, temperature=1)
+    assert reply.thinkrate["estimated"]
+    assert reply.usage.completion_tokens == pytest.approx(vllm.settled() - before, rel=0.05, abs=8)
 
 
 def test_calls_that_share_a_request_are_counted_exactly_and_steps_hit_the_prefix_cache(vllm, routed):
