@@ -55,7 +55,7 @@ class Meter:
         self._ended: float | None = None
         self._first_at = self._last_at = 0.0
         self._first_tokens = self._last_tokens = self._step = 0
-        self._broke = False
+        self.begun = self._broke = False
 
     def start(self, prompt_guess: int) -> None:
         self._sent, self.prompt_guess = time.monotonic(), prompt_guess
@@ -65,10 +65,10 @@ class Meter:
         self._sent = None
 
     def advance(self) -> None:
-        """The reply has more tokens."""
+        """The reply has begun, or has more tokens."""
         now, tokens = time.monotonic(), self.reply.tokens
-        if not self._first_tokens:
-            self._first_at, self._first_tokens = now, tokens
+        if not self.begun or tokens == 1:  # The wait for the first token is the prompt's.
+            self.begun, self._first_at, self._first_tokens = True, now, tokens
         else:
             self._step = tokens - self._last_tokens
             if self.chunk != 1 and self.reply.counted:
@@ -82,7 +82,7 @@ class Meter:
         self.whole = True
         if self._sent is not None and self._ended is not None and self.reply.counted:
             self._pace.ended(self.reply.tokens)
-            if self.chunk in (None, 1) or self._first_tokens in (0, self.reply.tokens):
+            if self.chunk in (None, 1) or not self._step:
                 self._pace.wrote(self.reply.tokens, self._ended - self._sent)
 
     def stop(self, error: EngineError | None = None) -> None:
@@ -126,7 +126,7 @@ class Meter:
                 guess = max(guess, timed)
         elif not streamed:
             guess = self._pace.speed * (now - self._sent)
-        elif self._first_tokens:
+        elif seen or (self.begun and self.engine.offers(self.model).running_count and self.reply.usage):
             guess = seen + self._unseen(now)
         else:  # It is in the engine's queue, unless the engine is one that hides its thinking.
             hides = self.engine.provider.guessed and self._pace.length is not None

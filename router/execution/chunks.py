@@ -4,7 +4,7 @@ from thinkrate.router.execution.relay import Relay
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 
-THINKING, LEAST, GUESS, MOST = 8, 16, 32, 256
+THINKING, LEAST, GUESS, MOST, UNWATCHED = 8, 16, 32, 256, 512
 
 
 def chunk_sizes(
@@ -16,6 +16,9 @@ def chunk_sizes(
         return 1, 1
     if query.options.deadline:
         rest = LEAST
+    elif plan.name == "vote" and query.caller.cache_salt is None:
+        # Samples that end tell how far the rest have run, and no key has to be charged if the caller leaves.
+        rest = UNWATCHED
     elif typical is None:
         rest = GUESS
     else:

@@ -36,6 +36,8 @@ SEAM = 16
 """Tokens of the window that are left for what is put between two calls' text."""
 WATCHED = 256
 """Tokens to a chunk, for a sample that is streamed only to keep count of it."""
+SLOWEST = 2
+"""Tokens a second."""
 TEMPLATE_SWITCHES = ("chat_template_kwargs", "reasoning_effort", "thinking", "continue_final_message")
 
 
@@ -90,6 +92,8 @@ class EngineRequests:
     ) -> EngineRequest:
         """`most` is a limit below the call's own, which the engine has refused."""
         query, spec, provider = self.query, call.spec, self._provider(engine, self.query.model)
+        if call_options.chunk is not None and call_options.chunk > _longest_chunk(engine):
+            call_options = replace(call_options, chunk=_longest_chunk(engine))
         raw = isinstance(spec.task, Continue)
         responses = not raw and (
             engine in self.on_responses or responses_api.needs_responses(provider, query.body)
@@ -106,7 +110,9 @@ class EngineRequests:
         if chat.get("stop") and can_hold(self._stops) and (self.holds_stop or responses):
             stops = StopFilter(self._stops, opened=await self.opens_thinking(call, engine))
         if call_options.chunk is None and self._must_stream(provider, holds=stops is not None):
-            call_options = replace(call_options, chunk=SEAM if stops else WATCHED)
+            call_options = replace(
+                call_options, chunk=min(SEAM if stops else WATCHED, _longest_chunk(engine))
+            )
         body = call_body(query, chat, call, provider, call_options, limit)
         meter = Meter(call, self.reply(), engine, query.model, call_options.chunk, limit)
         if responses:
@@ -243,6 +249,11 @@ class EngineRequests:
         body = reply.body(chat, limit, logprobs=call.spec.logprobs)
         meter = Meter(call, reply, engine, self.query.model, chunk, body["max_tokens"])
         return EngineRequest(engine, COMPLETIONS, body, encoder, meter)
+
+
+def _longest_chunk(engine: Engine) -> int:
+    """A sample that is running must not look idle between its chunks."""
+    return max(1, int(engine.idle * SLOWEST))
 
 
 def _binding(limit: int | None, engine: Engine, model: str, room: int = 0) -> int | None:

@@ -111,7 +111,7 @@ class Exchange:
         tokens, size, logprob_bytes = reply.tokens, reply.size, reply.logprob_bytes
         choice = reply.add(chunk)
         self._meters.held += reply.size - size + reply.logprob_bytes - logprob_bytes
-        if reply.tokens > tokens:
+        if reply.tokens > tokens or not outgoing.meter.begun:
             outgoing.meter.advance()
         if reply.tokens > tokens or reply.size > size:
             idle.moved()

@@ -209,8 +209,13 @@ def _count_of(value: Any) -> int:
 
 
 def _checked_usage(given: Any) -> Json:
+    prompt, made = checked(given, dict).get("prompt_tokens"), given.get("completion_tokens")
+    if type(prompt) is int is type(made) and 0 <= prompt < LARGEST_COUNT and 0 <= made < LARGEST_COUNT:
+        plain = {"prompt_tokens": prompt, "completion_tokens": made, "total_tokens": prompt + made}
+        if given == plain:  # As in nearly every chunk.
+            return plain
     usage: Json = {}
-    for field, value in checked(given, dict).items():
+    for field, value in given.items():
         if value is None:
             continue
         if field in ("prompt_tokens", "completion_tokens", "total_tokens"):

@@ -17,8 +17,8 @@ from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequ
 from thinkrate.router.execution.exchange import Exchange, OnProgress
 from thinkrate.router.execution.request_body import CallOptions
 
-GRACE = 0.05
-"""Seconds after the first event within which every sample is named. vLLM names them all at once."""
+GRACE = 0.2
+"""An engine that has named only one sample after this many seconds ignores `n`. vLLM names all at once."""
 MALFORMED = "The engine's response is not a chat completion."
 
 
@@ -40,6 +40,7 @@ class SharedRequest:
         self._outgoing: list[EngineRequest] = []
         self._heard: set[int] = set()
         self._slot: Slot | None = None
+        self._timer: asyncio.TimerHandle | None = None
         self._idle = Idle(engine.idle)
         self._total: int | None = None
         """The count so far, on an engine that counts all the samples together."""
@@ -72,13 +73,14 @@ class SharedRequest:
             self._end(failure)
 
     async def _stream(self, body: Json, batch: bool) -> None:
-        chunks, timer = self._exchange.chunks(self._outgoing, body, batch, self._idle, self._sent), None
-        async with aclosing(chunks):
+        async with aclosing(
+            self._exchange.chunks(self._outgoing, body, batch, self._idle, self._sent)
+        ) as chunks:
             async for chunk, streamed in chunks:
                 if not streamed:
                     self._heard.update(range(share_out(chunk, self._outgoing)))
                     return
-                timer = timer or asyncio.get_running_loop().call_later(GRACE, self._release_unheard)
+                self._timer = self._timer or asyncio.get_running_loop().call_later(GRACE, self._doubt, 2)
                 if not self._take(chunk):
                     return
 
@@ -154,7 +156,13 @@ class SharedRequest:
         self._deliver(place, outgoing)
         return not all(result.done() for result in self._results)
 
-    def _release_unheard(self) -> None:
+    def _doubt(self, looks: int) -> None:
+        """It looks twice, since the event loop may have stalled with the other events waiting in the socket."""
+        if len(self._heard) > 1 or self._task.done():
+            return
+        if looks > 1:
+            asyncio.get_running_loop().call_later(GRACE / 10, self._doubt, looks - 1)
+            return
         for place, outgoing in enumerate(self._outgoing):
             if place not in self._heard and not self._results[place].done():
                 assert self._slot is not None
@@ -163,6 +171,8 @@ class SharedRequest:
                 self._deliver(place, None)
 
     def _end(self, failure: EngineError | None) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
         for place, outgoing in enumerate(self._outgoing):
             reply = outgoing.reply
             if self._results[place].done():
