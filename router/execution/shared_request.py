@@ -157,7 +157,7 @@ class SharedRequest:
         return not all(result.done() for result in self._results)
 
     def _doubt(self, looks: int) -> None:
-        """It looks twice, since the event loop may have stalled with the other events waiting in the socket."""
+        """It looks twice, since the event loop may have stalled while the other events arrived."""
         if len(self._heard) > 1 or self._task.done():
             return
         if looks > 1:
