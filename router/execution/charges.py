@@ -18,6 +18,8 @@ RUNS_ON = 2
 UNKNOWN_LENGTH = 4096
 """Tokens for such a sample, where nothing shows how long it would be."""
 LONGEST_GUESS = 1 << 17
+WORTH_TIMING = 16
+"""Tokens. A shorter call's time is mostly its prompt's."""
 TOKEN_CHARACTERS = 6
 """Chunks that average no more than this are single tokens."""
 
@@ -46,6 +48,9 @@ class Meter:
         self.limit, self.prompt_guess = limit, 0
         self.whole = False
         """Whether the engine ended it."""
+        spec = call.spec
+        self.prompt_key: Hashable = (model, spec.tier, id(spec.params)) if spec.task is None else id(self)
+        """Equal for calls that have one prompt."""
         self.reserved = 0
         """Tokens that a further call is adding to the reply."""
         self.behind = False
@@ -82,7 +87,7 @@ class Meter:
         self.whole = True
         if self._sent is not None and self._ended is not None and self.reply.counted:
             self._pace.ended(self.reply.tokens)
-            if self.chunk in (None, 1) or not self._step:
+            if self.reply.tokens >= WORTH_TIMING and (self.chunk in (None, 1) or not self._step):
                 self._pace.wrote(self.reply.tokens, self._ended - self._sent)
 
     def stop(self, error: EngineError | None = None) -> None:
@@ -104,32 +109,28 @@ class Meter:
     def exact(self) -> bool:
         return self.whole and self.reply.counted and not self.reserved
 
-    @property
-    def prompt_key(self) -> Hashable:
-        """Equal for calls that have one prompt."""
-        spec = self.call.spec
-        return (self.model, spec.tier, id(spec.params)) if spec.task is None else self
-
     def completion(self, longest: int) -> int:
         """`longest` is the longest sample of the same prompt that has finished."""
         seen = self._seen() + self.reserved
         if self.whole or self._sent is None:
             return seen
         now, streamed = self._ended or time.monotonic(), self.chunk is not None
+        provider = self.engine.provider
+        counts = self.reply.usage or (provider.running_count and not provider.guessed)
         guess: float
         if self._broke and streamed:
             guess = seen
-        elif not self.engine.provider.cancel_saves:
+        elif not provider.cancel_saves:
             guess = RUNS_ON * max(seen, longest or self._pace.length or 0)
             if not longest:
                 timed = UNKNOWN_LENGTH if self._pace.length is None else self._pace.speed * (now - self._sent)
                 guess = max(guess, timed)
         elif not streamed:
             guess = self._pace.speed * (now - self._sent)
-        elif seen or (self.begun and self.engine.offers(self.model).running_count and self.reply.usage):
+        elif seen or (self.begun and counts):
             guess = seen + self._unseen(now)
         else:  # It is in the engine's queue, unless the engine is one that hides its thinking.
-            hides = self.engine.provider.guessed and self._pace.length is not None
+            hides = provider.guessed and self._pace.length is not None
             guess = self._pace.speed * (now - self._sent) if hides else 0
         most = self.limit or self.engine.window(self.model) or LONGEST_GUESS
         return max(seen, min(round(guess), most))
@@ -185,9 +186,11 @@ class Meters:
 
 
 def total(*charges: Charge) -> Charge:
-    return Charge(
-        sum(charge.prompt for charge in charges),
-        sum(charge.completion for charge in charges),
-        sum(charge.repeated for charge in charges),
-        any(charge.estimated for charge in charges),
-    )
+    prompt = completion = repeated = 0
+    estimated = False
+    for charge in charges:
+        prompt += charge.prompt
+        completion += charge.completion
+        repeated += charge.repeated
+        estimated |= charge.estimated
+    return Charge(prompt, completion, repeated, estimated)

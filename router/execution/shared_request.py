@@ -19,6 +19,8 @@ from thinkrate.router.execution.request_body import CallOptions
 
 GRACE = 0.2
 """An engine that has named only one sample after this many seconds ignores `n`. vLLM names all at once."""
+OPENING = {"role": "assistant", "content": ""}
+"""It names a sample, and has nothing in it to read."""
 MALFORMED = "The engine's response is not a chat completion."
 
 
@@ -113,7 +115,15 @@ class SharedRequest:
                 raise EngineError("The engine began a sample after the router had given up on it.")
             self._heard.add(place)
             outgoing = self._outgoing[place]
-            if outgoing.reply.error is None and not outgoing.meter.whole:
+            if (
+                place
+                and choice.get("delta") == OPENING
+                and not choice.get("finish_reason")
+                and not outgoing.meter.begun
+            ):
+                outgoing.meter.advance()
+                self._progress(self._calls[place], outgoing.reply)
+            elif outgoing.reply.error is None and not outgoing.meter.whole:
                 if step is not None:
                     own = {"completion_tokens": outgoing.reply.tokens + step, "total_tokens": None}
                     chunk = chunk | {"choices": [choice], "usage": (usage or {}) | own}
