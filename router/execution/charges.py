@@ -4,15 +4,19 @@ import time
 from collections import defaultdict
 from collections.abc import Hashable
 
+import msgspec
 from msgspec import Struct
 
-from thinkrate.policies.calls import Call
+from thinkrate.policies.calls import Ask, Call, Score
 from thinkrate.router.engines.client import Engine, EngineError
 from thinkrate.router.engines.errors import Rejected, Unreachable
 from thinkrate.router.execution.reply import Reply
+from thinkrate.router.query import Query
 
 BYTES_A_TOKEN = 3
 """Fewer than in English prose, and about as many as in code or Chinese."""
+TURN_TOKENS, MEDIA_TOKENS = 4, 2000
+"""For the template around a turn, and for an image or another part that is not text."""
 RUNS_ON = 2
 """A cancelled sample that is billed to its end is taken to be this many times the longest that finished."""
 UNKNOWN_LENGTH = 4096
@@ -38,6 +42,29 @@ def text_tokens(text: str) -> int:
     return -(-size // BYTES_A_TOKEN)
 
 
+def prompt_tokens(query: Query) -> int:
+    """An estimate, from the parts of a request that a model reads."""
+    messages = query.body["messages"]
+    structures = [query.request.tools, *(message.get("tool_calls") for message in messages)]
+    contents = (message.content for message in query.request.messages)
+    media = sum(part.text is None for parts in contents if isinstance(parts, list) for part in parts)
+    return (
+        sum(text_tokens(text) + TURN_TOKENS for _, text in query.turns)
+        + sum(len(msgspec.json.encode(one)) for one in structures if one) // BYTES_A_TOKEN
+        + MEDIA_TOKENS * media
+    )
+
+
+def _added_text(call: Call) -> str:
+    """What a strategy has put in a call's prompt, after the caller's."""
+    task, parent = call.spec.task, call.spec.parent
+    if isinstance(task, Ask):
+        return "".join(text for _, text in task.turns)
+    if isinstance(task, Score):
+        return task.text
+    return "" if task is None or parent is None else parent.text
+
+
 class Meter:
     """One attempt at a call, from the moment at which it is sent."""
 
@@ -45,7 +72,7 @@ class Meter:
         self, call: Call, reply: Reply, engine: Engine, model: str, chunk: int | None, limit: int | None
     ) -> None:
         self.call, self.reply, self.engine, self.model, self.chunk = call, reply, engine, model, chunk
-        self.limit, self.prompt_guess = limit, 0
+        self.limit, self._callers_prompt = limit, 0
         self.whole = False
         """Whether the engine ended it."""
         spec = call.spec
@@ -62,8 +89,8 @@ class Meter:
         self._first_tokens = self._last_tokens = self._step = 0
         self.begun = self._broke = False
 
-    def start(self, prompt_guess: int) -> None:
-        self._sent, self.prompt_guess = time.monotonic(), prompt_guess
+    def start(self, callers_prompt: int) -> None:
+        self._sent, self._callers_prompt = time.monotonic(), callers_prompt
 
     def void(self) -> None:
         """The engine did not take it up."""
@@ -108,6 +135,10 @@ class Meter:
     @property
     def exact(self) -> bool:
         return self.whole and self.reply.counted and not self.reserved
+
+    def prompt_guess(self) -> int:
+        guess = self._callers_prompt + text_tokens(_added_text(self.call))
+        return min(guess, self.engine.window(self.model) or guess)
 
     def completion(self, longest: int) -> int:
         """`longest` is the longest sample of the same prompt that has finished."""
@@ -160,7 +191,9 @@ class Meters:
 
     def charges(self) -> dict[Call, Charge]:
         """Each call's, with its retries."""
-        meters = [meter for meter in self.all if meter.sent]
+        # Where a call failed by a refusal, its cancelled twins were about to be refused too.
+        refused = {meter.prompt_key for meter in self.all if meter.reply.error and meter.reply.error.refused}
+        meters = [m for m in self.all if m.sent and (m.begun or m.whole or m.prompt_key not in refused)]
         prompts: dict[Hashable, int] = {}
         longest: defaultdict[Hashable, int] = defaultdict(int)
         for meter in meters:
@@ -172,7 +205,7 @@ class Meters:
         cached: dict[Hashable, int] = {}
         for meter in meters:
             key, reply, place = meter.prompt_key, meter.reply, (meter.engine, meter.model)
-            prompt = reply.usage.get("prompt_tokens") or prompts.get(key) or meter.prompt_guess
+            prompt = reply.usage.get("prompt_tokens") or prompts.get(key) or meter.prompt_guess()
             repeated = 0 if meter.engine.provider.hosted else min(prompt, cached.get(place, 0))
             cached.setdefault(place, prompt)
             charge = Charge(

@@ -9,7 +9,7 @@ from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.slots import Slot
 from thinkrate.router.engines.streams import Idle, events
-from thinkrate.router.execution.charges import BYTES_A_TOKEN, Meters
+from thinkrate.router.execution.charges import Meters, prompt_tokens
 from thinkrate.router.execution.engine_requests import EngineRequest
 from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.reply import Reply
@@ -22,8 +22,6 @@ MOST_CHARACTERS = 4 << 20
 """In one sample."""
 MOST_HELD = 256 << 20
 """Bytes in all of one request's samples, with their logprobs."""
-MEDIA_TOKENS = 2000
-"""A guess at one image, or other part that is not text."""
 LIMIT_IGNORED = "The engine ignored a token limit, so the router ended the sample itself."
 TOO_LARGE = (
     "A sample, or all of a request's samples together, grew past the router's limit of size, and was cut."
@@ -72,9 +70,8 @@ class Exchange:
 
         def sent(slot: Slot) -> None:
             idle.moved()
-            guess = self._prompt_guess(payload.size // (len(requests) if "prompt" in body else 1))
             for outgoing in requests:
-                outgoing.meter.start(guess)
+                outgoing.meter.start(self._prompt_guess)
                 self._meters.all.append(outgoing.meter)
             if on_sent is not None:
                 on_sent(slot)
@@ -131,13 +128,6 @@ class Exchange:
         reply.finish_reason = reply.finish_reason or "length"
         return True
 
-    def _prompt_guess(self, size: int) -> int:
-        """From the body's size, unless that is mostly images."""
-        if self._media:
-            return 2 * self._query.prompt_tokens + MEDIA_TOKENS * self._media
-        return size // BYTES_A_TOKEN
-
     @cached_property
-    def _media(self) -> int:
-        contents = (message.content for message in self._query.request.messages)
-        return sum(part.text is None for parts in contents if isinstance(parts, list) for part in parts)
+    def _prompt_guess(self) -> int:
+        return prompt_tokens(self._query)

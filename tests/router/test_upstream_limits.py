@@ -461,3 +461,14 @@ def test_a_refusal_with_no_json_keeps_its_status(serve):
         assert serve(api.url).post().status_code == 413
         api.chat = lambda _: error(500, "x" * 5000)
         assert len(serve(api.url).post().json()["error"]["message"]) < 2100
+
+
+def test_the_cancelled_twins_of_a_refused_call_cost_nothing(serve):
+    turns = itertools.count(1)
+    with running_api(
+        listing=OPENAI, chat=lambda _: error(400, "No.") if next(turns) == 3 else [STALL]
+    ) as api:
+        served, runs = serve(api.url), []
+        served.router.observers.append(runs.append)
+        served.post(thinkrate=VOTE | {"deadline": 0.5})
+    assert (runs[0].charge.prompt, runs[0].charge.completion) == (0, 0)
