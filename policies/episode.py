@@ -167,6 +167,8 @@ class Episode:
         if call in self._children:
             self._children[call]._close(Outcome(None, "cancelled"), "cancelled")
         elif call.open:
+            if call.state == "waiting":
+                self.note("A call that was waiting for budget never started.")
             self.ledger.settle(call, "cancelled")
             self._collect(call)
 
@@ -225,6 +227,7 @@ class Episode:
                 del ready[0]
             if not ledger.waiting or not (dropped := ledger.admit()):
                 return None
+            self.note(f"{len(dropped)} of the calls asked for never started: {ledger.refusal}.")
             for call in dropped:
                 call.owner._collect(call)
 
