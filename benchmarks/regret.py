@@ -45,7 +45,6 @@ ABLATIONS = {
     "each arm's agreement": {"posterior.GAIN_NOISE": 1e9},
     "rewards, arm against arm": {"posterior.REWARD_NOISE": 1e9},
     "a prior that gives way": {"posterior.SURPRISE": 1e9},
-    "the expected loss of a change": {"posterior.LOSS": 0},
     "caution": {"selection.CAUTION": 0},
     "the bound on exploring's cost": {"selection.EXPLORE_COST": 1},
     "forgetting": {"history.DECAY": 1},

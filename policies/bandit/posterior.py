@@ -19,9 +19,8 @@ SURPRISE = 2.0
 EXCHANGE = 0.8
 """The accuracy that a unit of agreement is worth, until feedback says otherwise."""
 EXCHANGE_ERROR = 0.25
-LOSS = 0.25
-LOSS_ERROR = 1.5
-"""What departing from the policy is expected to lose, and its error, for each unit of change in cost."""
+POLICY_ERROR = 1.5
+"""How far the policy may misjudge what a change in cost buys, as a multiple of that change."""
 UNEXPLAINED = 0.002
 UNKNOWN_ERROR = 0.03
 """The error in an arm's accuracy that agreement cannot reveal: for plain samples, and for the rest."""
@@ -76,10 +75,10 @@ def lead(memory: Memory, arm: Arm, weights: CostWeights) -> Lead:
     usual = weights.price * mean_of(memory, auto, "tokens", 2) + weights.wait_price
     cost_variance = (usual + max(cost, 0)) ** 2 / (count + 1)
     if not arm.replayable:
-        return _rewarded(memory, ours, auto, weights, Normal(-LOSS * abs(cost), UNKNOWN_ERROR**2 + cost**2))
-    # The policy buys agreement for as long as it is worth its cost. So any change should lose a little.
-    paid = (cost - LOSS * abs(cost)) / EXCHANGE
-    prior = Normal(paid, UNEXPLAINED**2 + LOSS_ERROR**2 * (paid**2 + cost_variance))
+        return _rewarded(memory, ours, auto, weights, Normal(0.0, UNKNOWN_ERROR**2 + cost**2))
+    # The policy buys agreement for as long as it is worth its cost. So a small change should break even.
+    paid = cost / EXCHANGE
+    prior = Normal(paid, UNEXPLAINED**2 + POLICY_ERROR**2 * (paid**2 + cost_variance))
     noise = GAIN_NOISE * max(LEAST_GAIN, *(mean_of(memory, each, "gain", 0) for each in (ours, auto)))
     agreement = prior.given(_measured(memory, ours, auto, "gain", "audit_agreement")[0], count / noise)
     rate = exchange(memory)

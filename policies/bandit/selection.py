@@ -18,11 +18,9 @@ EXPLORE = 0.2
 """The most traffic that goes to arms other than the one that looks best."""
 EXPLORE_COST = 0.0001
 """The utility that trying one arm may be expected to lose on the mean request."""
-UNTRIED = 0.02
-"""An arm whose error is above this, and which may well be the best, is tried whatever that costs."""
 MIN_EVIDENCE = 10
 """Rewards, or their worth in audits, below which every request gets `auto`."""
-CAUTION = 1.0
+CAUTION = 0.75
 """Standard errors by which an arm must beat `auto` to take its place."""
 FULL_EXPLORING = 4
 """One arm gets at most this part of the exploring."""
@@ -182,8 +180,7 @@ def _shares(utilities: Mapping[str, Normal], explore: float) -> dict[str, float]
     for name, own in utilities.items():
         if name != best and most:
             loss = utilities[best].mean - own.mean
-            untried = own.error > max(UNTRIED, loss / 2)
-            shares[name] = most if untried or most * loss <= EXPLORE_COST else EXPLORE_COST / loss
+            shares[name] = most if most * loss <= EXPLORE_COST else EXPLORE_COST / loss
     return {best: 1 - sum(shares.values())} | shares
 
 

@@ -105,8 +105,10 @@ def test_audits_stay_within_their_allowance(wire, serve):
     for number in range(1, 7):
         spent += served.chat(max_tokens=20).usage.completion_tokens
         eventually(lambda n=number: metric(served.http, "thinkrate_audits_total") == n)
+        if number == 2:  # Later, what the engine makes of a cancelled sample is in neither count.
+            added = wire.generated - spent
     assert [metric(served.http, "thinkrate_audits_total", end=end) for end in ends] == [2, 0, 4]
-    assert wire.generated - spent == metric(served.http, TOKENS) <= 700
+    assert added == metric(served.http, TOKENS) <= 700
 
 
 def test_an_audit_whose_samples_fail_is_broken_off_and_teaches_nothing(wire, serve):
