@@ -119,46 +119,40 @@ class Router:
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
         warnings: list[str] = []
-        plan = self.planner.plan(
-            query, engine.offers(query.reference), barred_tiers(query, self.fleet, warnings)
-        )
+        barred = barred_tiers(query, self.fleet, warnings)
+        plan = self.planner.plan(query, engine.offers(query.reference), barred)
         for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
             plan = hook(query, plan)
-        strategy, limits = (
-            self.planner.strategy(query, plan),
-            self.planner.limits(query, engine.window(query.reference)),
-        )
-        driver = self._driver(
-            query, plan, Episode.begin(strategy, plan.context, limits, noted=True), engine, warnings
-        )
+        strategy = self.planner.strategy(query, plan)
+        limits = self.planner.limits(query, engine.window(query.reference))
+        episode = Episode.begin(strategy, plan.context, limits, noted=True)
+        driver = self._driver(query, plan, episode, engine, warnings)
         run, sampler = Run(self.issue_id(query, plan), query, plan, driver, created), driver.sampler
         sampler.relay = None if watch is None else _relay(query, plan, strategy, watch(run))
-        alone, typical = (
-            isinstance(plan.strategy or strategy, Single | Reference),
-            plan.context.typical or self.tasks.typical(query.model),
-        )
-        first, rest = chunk_sizes(
-            query, plan, sampler.relay, typical, alone=alone, budget=bool(limits.budget)
-        )
-        signals |= plan.signals | (plan.policy.signals if plan.adaptive or plan.tentative else frozenset())
-        room = _keeps_room(query, plan, limits, alone=alone or plan.tentative)
-        shared = isinstance(strategy, Vote)
-        sampler.call_options = CallOptions(
-            rest, signals, background=query.batch, room=room, first_chunk=first, shared=shared
-        )
+        sampler.call_options = self._call_options(run, strategy, signals)
         return run
 
     def _driver(
         self, query: Query, plan: Plan, episode: Episode, engine: Engine, warnings: list[str]
     ) -> LiveDriver:
-        own, reader = (
-            query.for_tier(query.tiers[-1]) if query.tiers else query,
-            Reader(query, self.comparer, warnings),
-        )
-        sampler = Sampler(own, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
-        varies = query.tiers or query.extra_temperature is not None
-        return LiveDriver(
-            episode, sampler, linger=plan.audit, sampler_for=Samplers(query, sampler) if varies else None
+        reference = query.for_tier(query.tiers[-1]) if query.tiers else query
+        reader = Reader(query, self.comparer, warnings)
+        sampler = Sampler(reference, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
+        samplers = Samplers(query, sampler) if query.tiers or query.extra_temperature is not None else None
+        return LiveDriver(episode, sampler, linger=plan.audit, sampler_for=samplers)
+
+    def _call_options(self, run: Run, strategy: Strategy, signals: frozenset[str]) -> CallOptions:
+        query, plan, limits, relay = run.query, run.plan, run.ledger.limits, run.driver.sampler.relay
+        alone = isinstance(plan.strategy or strategy, Single | Reference)
+        typical = plan.context.typical or self.tasks.typical(query.model)
+        first, rest = chunk_sizes(query, plan, relay, typical, alone=alone, budget=bool(limits.budget))
+        return CallOptions(
+            rest,
+            signals | plan.signals | (plan.policy.signals if plan.adaptive or plan.tentative else set()),
+            background=query.batch,
+            room=_keeps_room(query, plan, limits, alone=alone or plan.tentative),
+            first_chunk=first,
+            shared=isinstance(strategy, Vote),
         )
 
 

@@ -32,7 +32,6 @@ from thinkrate.router.query import Query
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.router.tasks.registry import Tasks
 from thinkrate.router.tasks.task import Served, Task
-from thinkrate.router.tasks.templates import question_hash
 
 RULED = ("effort", "vote_on", "match", "min_confidence", "comparable")
 """The request options that a task's rules may supply."""
@@ -238,7 +237,7 @@ def observe(
         tiers=context.tiers,
         features=context.features,
         id=request_hash(request_id),
-        question=question_hash(query),
+        question=query.question,
         comparable=plan.expected,
         audit=audit,
         spend=spend,

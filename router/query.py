@@ -1,5 +1,6 @@
 """A chat request, checked once at the boundary."""
 
+import hashlib
 from functools import cached_property
 from typing import Annotated, Any
 
@@ -45,6 +46,7 @@ HARMLESS = {"priority": 0, "best_of": 1, "use_beam_search": False}
 OWN_FIELDS = ("thinkrate", "stream", "stream_options", "stream_interval", "n")
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 CHARACTERS_A_TOKEN = 4
+HASHED_TURNS, HASHED_CHARS = 4, 4000
 EFFORTS = ("low", "medium", "high")
 
 
@@ -200,6 +202,18 @@ class Query(Struct, dict=True):
         """An estimate, from its text and its tools."""
         tools = len(msgspec.json.encode(self.request.tools)) if self.request.tools else 0
         return (tools + sum(len(text) for _, text in self.turns)) // CHARACTERS_A_TOKEN
+
+    @cached_property
+    def question(self) -> int:
+        """A hash that tells a repeat from a new prompt. Of a long turn it reads the ends and the middle."""
+        digest = hashlib.blake2b(digest_size=6)
+        for _, text in (*self.turns[:1], *self.turns[1:][-HASHED_TURNS:]):
+            starts = (0, len(text) // 2, len(text) - HASHED_CHARS)
+            parts = (
+                [text] if len(text) <= 3 * HASHED_CHARS else [text[at : at + HASHED_CHARS] for at in starts]
+            )
+            digest.update(f"{len(text)}\0{''.join(parts)}".encode(errors="replace"))
+        return int.from_bytes(digest.digest())
 
     @cached_property
     def features(self) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from thinkrate.router.query import Query
 from thinkrate.router.tasks.task import Task, TaskState
-from thinkrate.router.tasks.templates import Templates, question_hash
+from thinkrate.router.tasks.templates import Templates
 
 MAX_TASKS = 256
 """For one key. Past it, the task that was used longest ago is forgotten."""
@@ -41,7 +41,7 @@ class Tasks:
         def known(name: str) -> bool:
             return TaskKey(caller, query.model, name) in own or any(name in names for names in named)
 
-        name, frequent = self._templates[caller].recognise(query, question_hash(query), known)
+        name, frequent = self._templates[caller].recognise(query, known)
         return name if frequent or known(name) else pool_of(query), name
 
     def of(self, query: Query) -> Task:

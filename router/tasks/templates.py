@@ -25,11 +25,11 @@ class Templates:
     def __init__(self) -> None:
         self._prompts: dict[str, tuple[int, ...]] = {}
 
-    def recognise(self, query: Query, question: int, known: Callable[[str], bool]) -> tuple[str, bool]:
+    def recognise(self, query: Query, known: Callable[[str], bool]) -> tuple[str, bool]:
         """The fingerprint of the most specific frequent template, or else of the setting, and which it is."""
         candidates, setting = _candidates(query)
         for name in candidates:
-            if known(name) or self._count(name, question) >= FREQUENT:
+            if known(name) or self._count(name, query.question) >= FREQUENT:
                 return name, True
         return setting, False
 
@@ -41,13 +41,6 @@ class Templates:
         if len(self._prompts) > MAX_CANDIDATES:
             del self._prompts[next(iter(self._prompts))]
         return len(seen)
-
-
-def question_hash(query: Query) -> int:
-    ends = "\0".join(
-        f"{text[:SYSTEM_CHARS]}{text[SYSTEM_CHARS:][-SYSTEM_CHARS:]}" for _, text in query.turns[-4:]
-    )
-    return int.from_bytes(hashlib.blake2b(ends.encode(errors="replace"), digest_size=6).digest())
 
 
 def _candidates(query: Query) -> tuple[list[str], str]:
