@@ -24,6 +24,7 @@ from statistics import quantiles
 
 import aiohttp
 import httpx2
+import psutil
 import uvloop
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -77,7 +78,13 @@ async def behave(url, seconds):
         last = text.split("data: ")[-2] if text.startswith(("data:", ":")) else text
         receipt = json.loads(last).get("thinkrate", {})
         status = reply.status if receipt or reply.status != 200 else "error event"
-        return number, status, receipt.get("answer"), receipt.get("reason") == "load", time.monotonic() - began
+        return (
+            number,
+            status,
+            receipt.get("answer"),
+            receipt.get("reason") == "load",
+            time.monotonic() - began,
+        )
 
     async with open_session(url, "good") as session:
         gaps, asked = random.Random(0), []
@@ -119,7 +126,13 @@ class Misbehaviour:
             body = {"model": MODEL, "prompt": PROBLEM, "max_tokens": 2000, "user": "bad", "script": script}
             await self.send("hang-up", body, patience, "/v1/completions")
         else:
-            options = self.draws.choice(({"strategy": "single"}, vote(4), {"strategy": "best_of_n", "samples": 4, "scorer": "logprob"}))
+            options = self.draws.choice(
+                (
+                    {"strategy": "single"},
+                    vote(4),
+                    {"strategy": "best_of_n", "samples": 4, "scorer": "logprob"},
+                )
+            )
             await self.send("hang-up", request("bad", options, script), patience)
         await asyncio.sleep(0.2)
 
@@ -195,7 +208,9 @@ def report(alone, beside, charged, counted):
     errors = Counter(status for _, status, *_ in alone + beside if status != 200)
     changed = sum(answer != answers[number] for number, _, answer, *_ in beside)
     thinned = sum(loaded for *_, loaded, _ in beside)
-    print(f"The good key: {len(beside)} requests, {errors.total()} errors {dict(errors)}, {changed} other answers,")
+    print(
+        f"The good key: {len(beside)} requests, {errors.total()} errors {dict(errors)}, {changed} other answers,"
+    )
     print(f"{thinned} cut short by load, and a p95 of {p95(beside):.2f} s against {p95(alone):.2f} s alone.")
     gaps = {key: charged[key] / counted[key] - 1 for key in ("good", "bad")}
     for key, gap in gaps.items():
@@ -214,18 +229,24 @@ def main():
     with (
         counting_engine(SLOTS) as engine,
         tempfile.TemporaryDirectory() as folder,
-        serve_command(Path(folder), "--upstream", engine, *options) as (_, url),
+        serve_command(Path(folder), "--upstream", engine, *options) as (process, url),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as other,
     ):
         other.submit(p95, [(0,), (0,)]).result()
         uvloop.run(behave(url, 2))  # The maths workers start on first use.
         alone = uvloop.run(behave(url, max(QUESTIONS / RATE, min(60, seconds / 3))))
-        bad = other.submit(misbehave, url, seconds)
+        bad, router = other.submit(misbehave, url, seconds), psutil.Process(process.pid)
+        router.cpu_percent()
         beside = uvloop.run(behave(url, seconds))
+        print(
+            f"The router used {router.cpu_percent():.0f}% of a core; the load was {psutil.getloadavg()[0]:.1f}."
+        )
         print("The bad key:", *(f"  {end}, {count}" for end, count in sorted(bad.result().items())), sep="\n")
         eventually(lambda: not httpx2.get(f"{engine}/counts").json()["open"])
         passed = report(alone, beside, charges(url), httpx2.get(f"{engine}/counts").json()["tokens"])
-        errors = [line for line in Path(folder, "output").read_text().splitlines() if '"level":"error"' in line]
+        errors = [
+            line for line in Path(folder, "output").read_text().splitlines() if '"level":"error"' in line
+        ]
     print(f"Errors in the router's log: {len(errors)}.", *errors[:3], sep="\n")
     sys.exit(not passed or bool(errors))
 

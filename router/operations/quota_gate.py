@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from thinkrate.policies.calls import Call
-from thinkrate.router.execution.charges import LONGEST_GUESS, text_tokens
+from thinkrate.router.execution.charges import LONGEST_GUESS, prompt_tokens
 from thinkrate.router.execution.live import QUOTA, CallGate
 from thinkrate.router.operations.quotas import Allowance
 from thinkrate.router.run import Run
@@ -12,7 +12,7 @@ from thinkrate.router.run import Run
 class QuotaGate(CallGate):
     def __init__(self, run: Run, allowance: Allowance) -> None:
         self._run, self._allowance = run, allowance
-        self._prompt = max(run.query.prompt_tokens, sum(text_tokens(text) for _, text in run.query.turns))
+        self._prompt = prompt_tokens(run.query)
         allowance.on_empty = lambda: run.driver.stop(QUOTA)
 
     async def enter(self, call: Call) -> None:
