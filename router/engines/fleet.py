@@ -93,12 +93,12 @@ class Fleet:
         chosen.promise()
         return chosen
 
-    def failed(self, engine: Engine, error: EngineError) -> None:
+    def failed(self, engine: Engine, error: EngineError, key: str = "") -> None:
         """Hear of a failed call. Other engines are preferred until this one has rested, or passes a check."""
         if isinstance(error, Unreachable):
             self._mark_down(engine, error)
         else:
-            engine.back_off(error)
+            engine.back_off(error, key)
 
     async def check(self) -> None:
         await asyncio.gather(*map(self._check, self.engines))

@@ -66,6 +66,8 @@ class Provider(Struct, frozen=True, kw_only=True):
     # Thinking.
     thinking_switch: bool = False
     """Takes `chat_template_kwargs`."""
+    inline_thinking: bool = False
+    """Leaves thinking in the content, unless it is set up not to."""
     effort_switches: bool = False
     """Sets the template's `enable_thinking` from `reasoning_effort`."""
     thinking_object: bool = False
@@ -104,6 +106,7 @@ _VLLM_LIKE = Provider(
     logprobs=True,
     logit_bias=True,
     thinking_switch=True,
+    inline_thinking=True,
 )
 _HOSTED = Provider(
     kind="hosted",
@@ -161,7 +164,7 @@ PROVIDERS: dict[EngineKind, Provider] = {
             thinking_switch=True,
         ),
         Provider(kind="ollama", limit_field="max_tokens", listed_as="{}:latest", reasoning_back="named"),
-        Provider(kind="transformers", limit_field="max_tokens"),
+        Provider(kind="transformers", limit_field="max_tokens", inline_thinking=True),
         replace(UNKNOWN_API, limit_field="max_completion_tokens"),
         _OPENAI,
         replace(_OPENAI, kind="azure", base_path="/openai/v1", key_header="api-key", lists_all=False),

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Sequence
 from itertools import accumulate
 
 from thinkrate.policies.calls import Call, Continue, Score
-from thinkrate.router.engines.client import CHAT, EngineError, Json
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.endpoint import CHAT
 from thinkrate.router.execution.engine_requests import EngineRequest
 
 

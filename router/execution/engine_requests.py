@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.policies.calls import Ask, Call, Continue, Score
-from thinkrate.router.engines.client import CHAT, COMPLETIONS, RESPONSES, Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.endpoint import CHAT, COMPLETIONS, RESPONSES
 from thinkrate.router.engines.payload import Encoder
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution import responses_api
@@ -108,7 +109,8 @@ class EngineRequests:
         room = await self._room(call, engine) if call_options.room and not (spec.aside or most) else 0
         limit, stops = most or _binding(call.limit, engine, query.model, room), None
         if chat.get("stop") and can_hold(self._stops) and (self.holds_stop or responses):
-            stops = StopFilter(self._stops, opened=await self.opens_thinking(call, engine))
+            keeps = bool(chat.get("include_stop_str_in_output"))
+            stops = StopFilter(self._stops, opened=await self.opens_thinking(call, engine), keeps=keeps)
         if call_options.chunk is None and self._must_stream(provider, holds=stops is not None):
             call_options = replace(
                 call_options, chunk=min(SEAM if stops else WATCHED, _longest_chunk(engine))

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import aclosing
 from functools import cache, partial
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.signals import signals
 from thinkrate.policies.calls import Call, Continue, PluginCheck, Score
-from thinkrate.router.engines.client import CHAT, Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.engines.streams import Idle
 from thinkrate.router.execution.batches import batch_body, share_out
@@ -22,11 +22,10 @@ from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequ
 from thinkrate.router.execution.exchange import Exchange, OnProgress
 from thinkrate.router.execution.logprobs import has_logprobs, overthought
 from thinkrate.router.execution.reading import Reader
-from thinkrate.router.execution.refusals import may_be_ours, refused_our_logprobs, tighter_limit
+from thinkrate.router.execution.refusals import Make, send_adapting
 from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.reply import Reply
 from thinkrate.router.execution.request_body import CallOptions
-from thinkrate.router.execution.responses_api import asks_for_responses
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
@@ -36,13 +35,8 @@ from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
 
-Make = Callable[[int | None], Awaitable[EngineRequest]]
-"""Makes a call's request, with a limit below the call's own if it is given one."""
-
 CUT = ("length", "repetition")
 ABORTED = (None, "abort", "error", "insufficient_system_resource")
-TRIES = 12
-"""Of one call, each changed after a refusal."""
 NO_SCORERS = ScorerRegistry()
 ONLY_REASONING = (
     "The engine put a whole reply in the reasoning field, so it is returned as the content too. "
@@ -102,7 +96,7 @@ class Sampler:
         shares, self.replies[call] = self._shares(call, call_options), Reply()
         # A client that has been sent a fragment of thinking cannot be sent another sample in its place.
         self._requests.holds_stop |= (
-            self.relay is not None and self.relay.whole and not engine.provider.hosted
+            self.relay is not None and self.relay.whole and engine.provider.inline_thinking
         )
         try:
             if isinstance(task, PluginCheck):
@@ -112,7 +106,7 @@ class Sampler:
             outgoing = await self._join(call, call_options, progress) if shares else None
             if outgoing is None:
                 make = partial(self._requests.make, call, engine, call_options)
-                outgoing = await self._generate(make, call, progress)
+                outgoing = await self._send(make, call, progress)
             self.replies[call] = outgoing.reply
             if outgoing.reply.error is not None:
                 raise outgoing.reply.error
@@ -197,56 +191,16 @@ class Sampler:
         return await self._joinable[key].join(call)
 
     def _fail_over(self, engine: Engine, error: EngineError) -> None:
-        self.fleet.failed(engine, error)
+        self.fleet.failed(engine, error, self.query.caller.name)
         self._failed.add(engine)
         if engine is self.engine:
             self.engine = self.fleet.pick(self.query.model, self._failed) or engine
 
-    async def _generate(self, make: Make, call: Call, progress: OnProgress) -> EngineRequest:
-        """Send a call, and send it again for as long as a refusal shows how to. Its limit can only fall."""
-        most, too_long = None, None
-        for _ in range(TRIES):
-            outgoing = await make(most)
-            self.replies[call], limit = outgoing.reply, outgoing.meter.limit
-            if limit == 0:  # What it continues has filled the window.
-                outgoing.reply.finish_reason = "length"
-                return outgoing
-            offered = outgoing.engine.offers(outgoing.meter.model)
-            try:
-                await self._exchange.send(outgoing, self.call_options.background, progress, self.relay)
-                return outgoing
-            except EngineError as error:
-                if not error.refused or outgoing.reply.size:
-                    raise
-                failure = error
-            if (
-                outgoing.path == CHAT
-                and limit
-                and (lower := tighter_limit(failure, limit, self.query.prompt_tokens))
-            ):
-                most, too_long = lower, too_long or failure
-            elif not await self._adapt(outgoing, failure, offered):
-                break
-        raise too_long or failure
-
-    async def _adapt(self, outgoing: EngineRequest, error: EngineError, offered: object) -> bool:
-        """Say whether a refused call would now be sent differently."""
-        engine, body, requests = outgoing.engine, outgoing.body, self._requests
-        if (
-            outgoing.path == CHAT
-            and asks_for_responses(error)
-            and not isinstance(outgoing.meter.call.spec.task, Score)
-        ):
-            requests.on_responses.add(engine)
-            return True
-        if error.status != 400 or not may_be_ours(error, body, engine.provider, self.query):
-            return False
-        if await engine.probe_fields(outgoing.meter.model, self.query.caller.name) != offered:
-            return True
-        if refused_our_logprobs(error, body, self.query) and outgoing.path == CHAT:
-            requests.without_logprobs.add(engine)  # llama.cpp refuses them only beside tools.
-            return True
-        return False
+    async def _send(self, make: Make, call: Call, progress: OnProgress) -> EngineRequest:
+        send = partial(
+            self._exchange.send, batch=self.call_options.background, progress=progress, relay=self.relay
+        )
+        return await send_adapting(make, send, self._requests)
 
     async def _finish(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
         reply = outgoing.reply
@@ -313,7 +267,7 @@ class Sampler:
         self.replies[call] = Reply()
         try:
             make = partial(self._requests.judgement, call, task, judge, self.engine, self.call_options)
-            reply = (await self._generate(make, call, progress)).reply
+            reply = (await self._send(make, call, progress)).reply
             self.scoring.enter(task, reply, rating(reply))
         except EngineError as error:
             self.scoring.enter(task, self.replies[call], None, error)

@@ -157,9 +157,7 @@ class SharedRequest:
             if not ended:
                 return True
             outgoing.meter.finish()
-            if sum(not result.done() for result in self._results) == 1 and len(self._heard) == len(
-                self._calls
-            ):
+            if all(other.meter.whole for other in self._outgoing):
                 return True  # The last waits for the total, and the connection can then be used again.
         assert self._slot is not None
         self._slot.give_back()

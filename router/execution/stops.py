@@ -35,9 +35,9 @@ def ended_unanswered(reply: Reply) -> bool:
 class StopFilter:
     """Ends a sample at the first stop string after its thinking, in place of the engine."""
 
-    def __init__(self, stops: list[str], *, opened: bool = False) -> None:
-        """`opened` is whether the prompt has already opened the thinking."""
-        self.matched = False
+    def __init__(self, stops: list[str], *, opened: bool = False, keeps: bool = False) -> None:
+        """`opened` is whether the prompt has opened the thinking, and `keeps` whether a match is shown."""
+        self.matched, self._keeps = False, keeps
         self._stops, self._close, self._held = stops, CLOSE, ""
         self._state: Literal["start", "thinking", "gap", "answer"] = "thinking" if opened else "start"
 
@@ -76,9 +76,10 @@ class StopFilter:
             answer = text.lstrip()
             shown, text = shown + text[: len(text) - len(answer)], answer
             self._state = "answer" if answer else "gap"
-        if found := [at for stop in self._stops if (at := text.find(stop)) >= 0]:
+        if found := [(at, len(stop)) for stop in self._stops if (at := text.find(stop)) >= 0]:
             self.matched = True
-            return shown + text[: min(found)]
+            at, length = min(found)
+            return shown + text[: at + length * self._keeps]
         return shown + self._hold(text, max(map(len, self._stops)) - 1)
 
     def _hold(self, text: str, characters: int) -> str:

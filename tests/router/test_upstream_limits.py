@@ -472,3 +472,23 @@ def test_the_cancelled_twins_of_a_refused_call_cost_nothing(serve):
         served.router.observers.append(runs.append)
         served.post(thinkrate=VOTE | {"deadline": 0.5})
     assert (runs[0].charge.prompt, runs[0].charge.completion) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    "fault", [Say(status=500), Say(status=429, error="Request too large for the model.")]
+)
+def test_failures_of_one_keys_making_do_not_rest_the_engine_for_another(serve, wire, fault):
+    served = serve(wire.url, api_key=[f"ann:{SECRET}", f"bob:b{SECRET}"])
+    served.chat(extra_headers={"Authorization": f"Bearer {SECRET}"})
+    wire.script(fault)
+    served.http.headers["Authorization"] = f"Bearer b{SECRET}"
+    assert all(served.post(thinkrate=VOTE).is_error for _ in range(3))
+    assert served.router.fleet.engines[0].rests_until == 0
+
+
+def test_a_malformed_sample_that_runs_on_does_not_hold_up_the_rest_of_its_request(serve):
+    good = [
+        {"choices": [{"index": i, "delta": {"content": ANSWER}, "finish_reason": "stop"}]} for i in (1, 2)
+    ]
+    with running_api(listing=VLLM, chat=lambda _: [delta(content=7), *good, STALL]) as api:
+        assert serve(api.url).chat(thinkrate=VOTE, timeout=20).thinkrate["votes"] == 2

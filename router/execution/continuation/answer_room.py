@@ -1,7 +1,8 @@
 """Getting an answer out of a chat sample that meets its cap, with tokens that were kept back from it."""
 
 from thinkrate.policies.calls import Continue
-from thinkrate.router.engines.client import COMPLETIONS, Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.endpoint import COMPLETIONS
 from thinkrate.router.execution.continuation.continued import Continued, closing
 from thinkrate.router.execution.continuation.rendering import CLOSE, OPEN, RenderedPrompt
 from thinkrate.router.execution.reply import Reply

@@ -5,7 +5,8 @@ from weakref import WeakKeyDictionary
 
 from thinkrate.policies.calls import Penalty
 from thinkrate.router.engines import PENALTY_ARGUMENT
-from thinkrate.router.engines.client import COMPLETIONS, Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.endpoint import COMPLETIONS
 from thinkrate.router.execution.continuation.rendering import tokenize
 
 CACHED_WORDS = 4096
