@@ -86,7 +86,9 @@ def main() -> None:
     sums: dict[str, np.ndarray] = {}
     with args.episodes.open("wb") if args.episodes else nullcontext() as episodes:
         for policy, held in scored(args.folder, own, args.policy):
-            protocol = Protocol(folds=None if policy else 5, repeats=args.repeats, workers=args.workers)
+            protocol = Protocol(
+                folds=None if policy else 5, repeats=args.repeats, workers=args.workers, sweep=True
+            )
             curves = evaluate(held, policy, protocol, train=train, episodes=episodes).slices[0].curves
             for p in next(curve for curve in curves if curve.strategy == "auto").points:
                 part = np.array([p.accuracy.value, p.tokens.value, p.wait.value]) * len(held) / len(own)

@@ -1,4 +1,4 @@
-"""The cost knob, and what its positions were measured to buy."""
+"""The prices of tokens and of the wait, the efforts that name some, and what they were measured to buy."""
 
 from msgspec import Struct
 
@@ -51,16 +51,15 @@ CEILING, LOW_CEILING = 2.9, 1.75
 """Short of 3 and 1.8, as a cancelled sample runs on for a moment that the ledger cannot see."""
 EFFORTS = {
     "low": CostWeights(0.012, 0.06, LOW_CEILING),
-    "medium": CostWeights(0.006, 0.009, CEILING),
-    "high": CostWeights(0.0005, 0.0025),
+    "medium": CostWeights(0.003, 0.0045, CEILING),
+    "high": CostWeights(0.0003, 0.0015),
 }
 POSITIONS = [
-    *(CostWeights(price) for price in (0.045, 0.021, 0.011, 0.005, 0.0015)),
-    CostWeights(0.018, 0.027),
+    *(CostWeights(price) for price in (0.035, 0.015, 0.007, 0.003, 0.001, 0.0003)),
     CostWeights(0.01, 0.02),
     CostWeights(0.008, 0.08),
     CostWeights(0.006, 0.018),
-    CostWeights(0.004, 0.006),
+    CostWeights(0.0025, 0.004),
     CostWeights(0.002, 0.01),
     CostWeights(0.0009, 0.0013),
     CostWeights(0.0005, 0.001),

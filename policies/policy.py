@@ -10,7 +10,7 @@ from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
 from thinkrate.policies.auto.fallback import Fallback, Measured
 from thinkrate.policies.auto.first_answer import FirstAnswer
-from thinkrate.policies.auto.recorded_arms import ArmOrPlain, RecordedArm
+from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.auto.result import Depth, counted_difficulty
 from thinkrate.policies.auto.strategy import Auto, state_after
 from thinkrate.policies.auto.targets import MatchVote, UnderCeiling
@@ -55,12 +55,9 @@ class Policy(Struct, frozen=True, kw_only=True):
         return frozenset(source for source, names in sources.items() if read.intersection(names))
 
     def auto(self, weights: CostWeights, samples: int = DEPTH) -> Strategy:
-        plain = (
-            self._voter(weights, Depth(samples))
-            if weights.ceiling is None
-            else UnderCeiling(self._voter, weights, weights.ceiling, samples)
-        )
-        return ArmOrPlain(self.arms, plain, weights, samples) if self.arms else plain
+        if weights.ceiling is None:
+            return self._voter(weights, Depth(samples))
+        return UnderCeiling(self._voter, weights, weights.ceiling, samples)
 
     def match(self, size: int, samples: int = DEPTH) -> Strategy:
         """As accurate as a vote of `size`. A vote of two is no better than its first answer."""

@@ -27,6 +27,8 @@ SETTLING = 50
 """Requests over which an account's markup follows what they spent."""
 CREDIT = (-2000.0, 100.0)
 """The most samples that an account may owe, and may save."""
+RESERVE, SAVING = 40, 0.3
+"""The credit that an account keeps for its hardest queries, and what a query saves while it has none."""
 MAX_ACCOUNTS = 16
 
 
@@ -53,8 +55,9 @@ class Account(Struct, array_like=True, gc=False):
     def charge(self, spend: Spend, typical: float) -> None:
         excess = spend.excess(typical)
         self.credit = min(max(self.credit - excess, CREDIT[0]), CREDIT[1])
+        saving = SAVING * min(max(1 - self.credit / RESERVE, 0), 1)
         # From the markup that the query ran at, so that many queries in flight do not correct it many times.
-        self.markup += (spend.markup + excess - self.markup) / SETTLING
+        self.markup += (spend.markup + excess + saving - self.markup) / SETTLING
 
 
 class TaskStats(Struct):

@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("exams", type=Path)
     parser.add_argument("--without", action="append", default=[], metavar="NAME", help="may be repeated")
     parser.add_argument("--out", type=Path, default=SHIPPED)
-    parser.add_argument("--repeats", type=int, default=8, help="of the cross-validation; 0 to skip it")
+    parser.add_argument("--repeats", type=int, default=4, help="of the cross-validation; 0 to skip it")
     args = parser.parse_args()
     if args.without and args.out == SHIPPED:
         parser.error("--without needs --out, as the shipped policy leaves nothing out")
@@ -85,7 +85,9 @@ def main() -> None:
     save_policy(policy, args.out)
     print(policy.version, policy.card.verdict)
     if args.repeats and not args.without:
-        held_out = evaluate(questions, None, Protocol(folds=3, repeats=args.repeats, sweep=True), train=train)
+        held_out = evaluate(
+            questions, None, Protocol(folds=3, repeats=args.repeats, sweep=True, workers=1), train=train
+        )
         with replacing(args.out / "evaluation.json") as file:
             file.write(encode_evaluation(held_out))
 

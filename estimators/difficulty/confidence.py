@@ -11,7 +11,7 @@ from msgspec import Struct
 from thinkrate.estimators.difficulty.features import USUAL_DISAGREEMENT
 from thinkrate.estimators.difficulty.predictor import chance
 
-TERMS = ("constant", "votes", "rival_votes", "other_samples", "margin", "length", "task_disagreement")
+TERMS = ("constant", "odds", "margin", "contested", "third_answers", "length", "oddness", "task")
 _FARTHEST = 2.5  # The log of a relative length, past which it says no more.
 
 Standing = Literal["alone", "unanimous", "clear", "close"]
@@ -42,14 +42,19 @@ class Votes(Struct, frozen=True, gc=False):
 
 def terms(votes: Votes, length: float, disagreement: float | None) -> list[float]:
     """The `TERMS`. `length` is the log of the samples' length over the task's typical one."""
+    own, rival, count = votes.own, votes.rival, votes.own + votes.rival + votes.others
+    task = 0.0 if disagreement is None else math.log(max(disagreement, 0.01) / USUAL_DISAGREEMENT)
+    # What is known of the query besides its votes counts for less as they grow many.
+    fading = 1 / math.sqrt(count)
     return [
         1.0,
-        math.log(votes.own),
-        math.log1p(votes.rival),
-        math.log1p(votes.others),
-        (votes.own - votes.rival) / math.sqrt(votes.own + votes.rival),
-        min(max(length, -_FARTHEST), _FARTHEST),
-        0.0 if disagreement is None else math.log(max(disagreement, 0.01) / USUAL_DISAGREEMENT),
+        math.log((own + 1) / (rival + 1)),
+        (own - rival) / math.sqrt(own + rival),
+        rival > 0,
+        votes.others / count,
+        fading * min(max(length, -_FARTHEST), _FARTHEST),
+        fading * min(abs(length), _FARTHEST),
+        fading * task,
     ]
 
 
@@ -70,5 +75,5 @@ class Calibrator(Struct, frozen=True):
         return chance(sum(map(mul, self.weights, terms(votes, length, disagreement))))
 
 
-UNTRAINED = Calibrator((1.05, 1.65, -1.2, -0.3, 0.55, -0.7, -0.85))
+UNTRAINED = Calibrator((-0.55, 2.1, 0.9, 0.85, -0.85, -1.0, -0.2, -1.2))
 """The shipped policy's chance of surviving a deep vote, rounded. Training starts from it."""

@@ -10,13 +10,18 @@ from thinkrate.policies.cost_weights import CostWeights, Spend
 from thinkrate.policies.episode import Episode, Flow, Outcome, Strategy
 from thinkrate.policies.task_stats import Account, TaskStats
 
-RESERVE = 0.06
-"""Samples below its ceiling at which an effort aims, so that it has credit for its hardest queries."""
+HEADROOM = 0.06
+"""Samples below its ceiling at which an effort aims."""
 SAVINGS = 5
 """Samples of credit for each one by which a query may pass the ceiling."""
-MOST_MARKUP = 3.0
-MATCH_PRICE = 0.05
-"""Divided by N, the highest price at which `auto` is as accurate as a vote of N."""
+MOST_MARKUP = 4.0
+MATCH_PRICE, MATCH_SIZE = 0.0043, 8
+"""The highest price at which `auto` is as accurate as a vote of this size."""
+STEEPENING, STEEPEST = 1.2, 1.6
+"""The price falls as a power of the size: 1, plus this times the task's disagreement, up to that.
+
+A hard task has more close questions, so the same share of them lost would be more points.
+"""
 MATCH_WAIT = 0.05
 """The wait's share of that price. It starts at once the samples that will surely be needed, and no more."""
 MATCH_SPEND = 1.55
@@ -50,7 +55,7 @@ class UnderCeiling(Struct, frozen=True):
         markup = min(max(account.markup, 0), MOST_MARKUP)
         depth = Depth(self.samples, max(whole + int(account.credit / SAVINGS), whole - 1, 1))
         outcome = yield from self.voter(self.weights.times(math.exp(markup)), depth).run(episode)
-        return _charged(episode, outcome, name, self.ceiling - RESERVE, markup)
+        return _charged(episode, outcome, name, self.ceiling - HEADROOM, markup)
 
 
 class MatchVote(Struct, frozen=True):
@@ -69,7 +74,8 @@ class MatchVote(Struct, frozen=True):
         account = stats.accounts.get(name := f"vote:{self.size}", _NEW_ACCOUNT)
         margin = min(max(stats.risk / LOW_RISK, 1), MARGIN)
         markup = min(max(account.markup, math.log(MARGIN / margin)), math.log(MARGIN))
-        price = MATCH_PRICE / self.size * math.exp(markup) / MARGIN
+        power = min(1 + STEEPENING * stats.disagreement, STEEPEST)
+        price = MATCH_PRICE * (MATCH_SIZE / self.size) ** power * math.exp(markup) / MARGIN
         depth = Depth(min(self.samples, MATCH_DEPTH * self.size))
         outcome = yield from self.voter(CostWeights(price, MATCH_WAIT * price), depth).run(episode)
         return _charged(episode, outcome, name, MATCH_SPEND * math.log(self.size), markup)

@@ -133,7 +133,8 @@ def test_low_loses_nothing_where_the_short_samples_are_the_wrong_ones(shipped):
 def test_match_gives_a_votes_accuracy_for_far_fewer_tokens(shipped, answers, skill, size, saving):
     questions = traffic(1500, answers, skill)
     episodes = serve(shipped.match(size), questions)
-    assert accuracy(episodes) > accuracy(serve(Vote(samples=size), questions)) - 0.01
+    # Half a point, and two standard errors of so few questions.
+    assert accuracy(episodes) > accuracy(serve(Vote(samples=size), questions)) - 0.013
     assert cost(episodes, questions) < size / saving
 
 

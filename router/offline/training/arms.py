@@ -5,10 +5,15 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 import numpy as np
+from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.bandit.arms import AUTO, arm_options
+from thinkrate.policies.bandit.recorded import RunRecorded, favoured
+from thinkrate.policies.cost_weights import CostWeights
+from thinkrate.policies.episode import Episode, Flow
+from thinkrate.policies.policy import Policy
 from thinkrate.router.offline.training.reading import MIN_PROMPTS, has_prompt, regress
 from thinkrate.router.replay.bench import ACCURACY, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question
@@ -20,6 +25,19 @@ ERRORS = 3.0
 """Standard errors by which an arm must lead, as it is judged afresh on every prompt."""
 
 logger = logging.getLogger(__name__)
+
+
+class AsServed(Struct, frozen=True):
+    """`auto` with its recorded arms, chosen as a router chooses them before it has any feedback."""
+
+    policy: Policy
+    weights: CostWeights
+    samples: int
+
+    def run(self, episode: Episode) -> Flow:
+        plain, budget = self.policy.auto(self.weights, self.samples), episode.ledger.limits.budget
+        arm = favoured(self.policy.arms, episode.context, self.weights, self.samples, budget)
+        return (plain if arm is None else RunRecorded(arm, plain)).run(episode)
 
 
 def fit_arms(questions: Sequence[Question]) -> Iterator[RecordedArm]:

@@ -40,7 +40,6 @@ RISING = {
     TASK_FEATURE: 1,
 }
 """Which way the gain must move with a feature."""
-CLOSEST = 0.03
 _ENDED = FEATURES.index("ended")
 
 FeatureRows = NDArray[np.float32]
@@ -154,7 +153,7 @@ def _targets(
     # With no leader yet, the gain is over whatever one sample would say.
     chances, shares = (np.append(own, own.sum() / max(1, voted.sum())) for own in (chances, shares))
     # Only so much of it is within reach: the closer the two answers' shares, the longer a vote must run.
-    reach = (np.maximum(shares[best] - shares[leaders], 0) + CLOSEST) * np.sqrt(ended + 1)
+    reach = np.maximum(shares[best] - shares[leaders], 0) * np.sqrt(ended + 1)
     targets = np.full((len(leaders), 3), (0, mean_length(question), 1 - fmean(question.agrees)), np.float32)
     targets[:, 0] = ((chances[best] - chances[leaders]) * np.minimum(reach, 1)).clip(0, 1)
     return targets

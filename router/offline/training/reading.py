@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import RidgeCV
 from sklearn.preprocessing import StandardScaler
 
-from thinkrate.estimators.difficulty.features import CHOICES, FeatureModel, Linear, Signal
+from thinkrate.estimators.difficulty.features import FeatureModel, Linear, Signal
 from thinkrate.estimators.difficulty.prompts import PROMPT_FEATURES, SHAPE_FEATURES
 from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
 from thinkrate.estimators.stats.frontier import Floats
@@ -24,13 +24,6 @@ WORD_WEIGHT = 0.35
 VOTE_SIZES = (2, 3, 4, 6, 8, 12, 20, 40)
 LONGER = 0.3
 """The trust in length from which longer samples are favoured. Below it, length only settles ties."""
-SHARPNESS, CHOICE_SHARPNESS = 1.7, 1.0
-"""An answer's odds of being right grow as this power of its share of a deep vote.
-
-Among a few choices, wrong samples often agree by chance, so there a majority means less.
-"""
-UNSEEN = 0.02
-"""The odds, on that scale, that no sample is right. They keep tokens from going to hopeless queries."""
 
 
 def has_prompt(question: Question) -> bool:
@@ -68,19 +61,18 @@ def mean_length(question: Question) -> float:
 
 
 def values(question: Question, reading: FeatureModel) -> list[float]:
-    """Each sample's chance of being right, by the weighted vote of them all. It reads no label.
+    """Each sample's chance of being right, taken as its answer's share of the weighted vote of them all.
 
-    Unlike plain agreement, it counts a narrow win as little, so the policy learns not to pay for one.
+    It reads no label. Unlike agreement with the winner, it counts a narrow win as little, so the policy
+    learns not to pay for one.
     """
     groups, traits = _ballots(question, reading)
     if not (voted := groups >= 0).any():
         return [0.0] * len(groups)
     members, candidates = _candidates(groups[voted], traits[voted])
-    choices = fmean(sample.answer in CHOICES for sample in question.record.samples) > 0.5
-    sharpness = CHOICE_SHARPNESS if choices else SHARPNESS
-    odds = np.exp(sharpness * (candidates @ (1, *reading.trust) - np.log(len(groups))))
+    odds = np.exp(candidates @ (1, *reading.trust))
     chances = np.zeros(len(groups))
-    chances[voted] = (odds / (odds.sum() + UNSEEN))[members]
+    chances[voted] = (odds / odds.sum())[members]
     return list(map(float, chances))
 
 

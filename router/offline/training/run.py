@@ -19,7 +19,7 @@ from thinkrate.policies.card import Card, Position
 from thinkrate.policies.cost_weights import CEILING, EFFORTS, POSITIONS, CostWeights
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.offline.training.arms import fit_arms
+from thinkrate.router.offline.training.arms import AsServed, fit_arms
 from thinkrate.router.offline.training.cascade import fit_cascades
 from thinkrate.router.offline.training.cascade import verdict as cascade_verdict
 from thinkrate.router.offline.training.check import Check, Fold, Lead, calibrate, fit_fold
@@ -170,7 +170,7 @@ def _held_out(policy: Policy, check: Check, weights: CostWeights, depth: int) ->
         return replace(policy, predictor=policy.predictor and fold.predictor, arms=arms)
 
     play = check.play if weights.ceiling is None else check.serve
-    return play(lambda fold: own(fold).auto(weights, depth))
+    return play(lambda fold: AsServed(own(fold), weights, depth))
 
 
 def _forecast_scores(chances: Floats, shares: Floats) -> dict[str, float]:
