@@ -2,9 +2,10 @@
 
     python -m benchmarks.rules FILES... [--policy FOLDER]
 
-FILES are traces, or recorded traffic as `training.shipped` reads it. Each model's traces are one workload, and
-so is each file of traffic. A figure is the change in points of accuracy, net of what tokens and the wait cost,
-averaged over several prices. `training.shipped --without` makes a policy that has not seen a workload.
+FILES are gzipped traces, or recorded traffic as `training.shipped` reads it. Each model's traces are one
+workload, and so is each file of traffic. A figure is the change in points of accuracy, net of what tokens and
+the wait cost, averaged over several prices. `training.shipped --without` makes a policy that has not seen a
+workload.
 """
 
 import argparse
