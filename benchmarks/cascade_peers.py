@@ -94,6 +94,7 @@ async def cascadeflow(engine: Engine, models: list[str], questions: list[Row]) -
     for provider in agent.model_providers.values():
         await provider.client.aclose()
     server.close()
+    await asyncio.sleep(0.1)  # Lets the server see that its connections have closed.
     return results
 
 

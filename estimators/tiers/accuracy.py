@@ -23,10 +23,13 @@ ABILITY, ABILITY_DOUBT = 1.5, 4.0
 STEP, STEP_DOUBT = 1.0, 1.5
 """The prior of the reference's ability, and of how far below it another tier's is."""
 LEVEL_DOUBT = 0.05
+"""The same, for a tier that is held at the reference's ability."""
 SHARED = 0.04
 """The further mistakes that the cheap tiers are presumed to share, for each question that splits them all."""
 THREE_WAY = 0.04
 """Of the questions that split the tiers, the share that must split them three ways."""
+UNANSWERED = 0.03
+"""The largest share of questions that a cheap tier may answer where the reference does not."""
 PRESUMED, DOUBTED = 0.9, 0.03
 """Without the model, the chances of the reference's answer and of one that differs from it."""
 
@@ -65,14 +68,14 @@ def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
     influence = np.linalg.solve(free.information(scores), centred.T).T
     if modelled := _identifiable(groups, counts):
         right = _less_shared(groups, counts, right)
+        # A reference that gave no answer to compare may still have done best, so no tier gains by it.
+        silent = groups[:, -1] < 0
+        right[silent, -1], slopes[silent] = right[silent].max(axis=1), 0
     else:
         answered, agrees = groups >= 0, groups == groups[:, -1:]
-        split = (answered & ~agrees).any(axis=1, keepdims=True)
-        right = np.where(split, np.where(agrees, PRESUMED, DOUBTED) * answered, right)
-        influence = 0 * influence
-    # A reference that gave no answer to compare may still have done best, so no tier gains by it.
-    silent = groups[:, -1] < 0
-    right[silent, -1], slopes[silent] = right[silent].max(axis=1), 0
+        split = (answered & ~agrees).any(axis=1)
+        right[split] = (np.where(agrees, PRESUMED, DOUBTED) * answered)[split]
+        right[split, -1], influence = PRESUMED, 0 * influence
     return Chances(right, slopes, influence, modelled)
 
 
@@ -98,8 +101,10 @@ def _identifiable(groups: NDArray[np.int64], counts: Floats) -> bool:
 
     It is not with only two tiers; nor where there are only two answers to give, so that all mistakes
     coincide; nor where the reference is outvoted far more often than the best cheap tier, as it is by two
-    copies of one model.
+    copies of one model; nor where cheap tiers often answer what the reference does not.
     """
+    if counts @ ((groups[:, -1] < 0) & (groups >= 0).any(axis=1)) > UNANSWERED * counts.sum():
+        return False
     whole = (groups >= 0).all(axis=1)
     groups, counts = groups[whole], counts[whole]
     distinct = groups.max(axis=1) + 1

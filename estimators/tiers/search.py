@@ -5,7 +5,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
-from thinkrate.estimators.tiers.patterns import SILENT, UNREAD, pattern_of
+from thinkrate.estimators.tiers.patterns import SILENT, pattern_of
 from thinkrate.estimators.tiers.routes import Branch, Node, Route, name_of
 from thinkrate.estimators.tiers.table import Places, Table
 
@@ -17,8 +17,8 @@ RIDGE = 30.0
 GRADE_PRIOR = 15
 STOP_DOUBT, DETOUR_DOUBT, OVERRULE_DOUBT = 0.3, 0.05, 1.5
 """Wrong answers presumed in each state, so that a rare one goes to the reference and keeps its answer."""
-RATED_UNREAD = 10
-"""Labels that a state needs before it may return a reply whose answer cannot be read."""
+RATED_SILENT = 10
+"""Labels that a state needs before it may return a reply with no answer to compare."""
 SUREST = 0.995
 AHEAD = 0.85
 """How often a cheap slot must follow another for them to start together."""
@@ -165,9 +165,9 @@ class Search:
         return [slot for slot in later if slot == latest + 1 or slots[slot] != slots[slot - 1]]
 
     def _doubts(self, state: _State, onward: int) -> Floats:
-        rated = state.members @ self._table.rated >= RATED_UNREAD
+        rated = state.members @ self._table.rated >= RATED_SILENT
         stops = [
-            [np.inf if each == UNREAD and not known else STOP_DOUBT for each in reversed(pattern)]
+            [np.inf if each in SILENT and not known else STOP_DOUBT for each in reversed(pattern)]
             for pattern, known in zip(state.patterns, rated, strict=True)
         ]
         return np.array([[0, *[DETOUR_DOUBT] * (onward - 1), *own] for own in stops]).T

@@ -96,7 +96,7 @@ class Evidence(Struct):
         settled = choice.hope > KEPT * cost and choice.estimate.differs.high < STANDARDS[effort].margin
         early = 0.0 if choice.routes and settled else (1 + ALLOWANCE - cost) * youth**DECAY
         allowance = max(early, min(ALLOWANCE, STAKE * (cost - choice.hope) * youth), 0.0)
-        checks = min(AUDITS * exp(self.doubts.get(effort, 0.0)), MOST_AUDITS)
+        checks = min(AUDITS * exp(2 * self.doubts.get(effort, 0.0)), MOST_AUDITS)
         return max(allowance / max(whole - cost, 1e-3), checks)
 
     def whole_cost(self, tiers: Sequence[Tier]) -> float:

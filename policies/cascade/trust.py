@@ -198,4 +198,5 @@ def _verdict(
 ) -> float | None:
     if right_group is not None and call.group is not None:
         return float(call.group == right_group)
-    return reward if call is chosen or (call.group is not None and call.group == chosen.group) else None
+    same = call.group is not None and call.group == chosen.group and not call.abstains
+    return reward if same or call is chosen else None

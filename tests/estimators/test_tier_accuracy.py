@@ -38,8 +38,9 @@ def test_it_comes_far_closer_than_agreement_with_the_reference(abilities):
         {"aa": 80, "ab": 20},
         {"aaa": 70, "abb": 10, "aba": 10, "aab": 10},
         {"aaa": 75, "abb": 1, "aba": 1, "aab": 20, "abc": 3},
+        {"aaa": 65, "abb": 3, "aba": 3, "aab": 2, "abc": 2, "aa?": 25},
     ],
-    ids=["two tiers", "two answers", "two copies"],
+    ids=["two tiers", "two answers", "two copies", "the reference declines"],
 )
 def test_where_agreement_shows_nothing_the_reference_is_taken_to_be_right(counts):
     gaps, modelled = estimate(counts)
@@ -48,8 +49,10 @@ def test_where_agreement_shows_nothing_the_reference_is_taken_to_be_right(counts
 
 
 def test_no_tier_gains_where_the_reference_gave_no_answer():
-    gaps, _ = estimate({"aaa": 50, "aa-": 25, "aa?": 25})
-    assert gaps == pytest.approx([0, 0], abs=1e-9)
+    counts = {"aa-": 10, "aa?": 10, "aaa": 700, "abb": 100, "aba": 50, "aab": 50, "abc": 80}
+    chances = chances_of(list(counts), np.array(list(counts.values()), float))
+    assert chances.modelled
+    assert (chances.right[:2, -1] == chances.right[:2].max(axis=1)).all()
 
 
 @pytest.mark.parametrize("pattern", ["aaa", "---", "abc", "??a"])

@@ -39,6 +39,24 @@ def test_two_tiers_that_abstain_have_not_agreed(agreeing):
     assert served(agreeing, asked).reply.right
 
 
+class Chatty(Models):
+    """On half of the turns no tier calls a tool, so there is nothing to compare."""
+
+    def ask(self):
+        asked = super().ask()
+        if self.random.random() < 0.5:
+            asked.replies = [[Reply(5, True, abstains=True)]] * 3
+        return asked
+
+
+@pytest.mark.parametrize("feedback", [0, 1])
+def test_replies_with_nothing_to_compare_come_from_the_reference_though_all_tiers_give_them(feedback):
+    service, models = Service(feedback=feedback), Chatty((12, 12, 12))
+    results = [service.serve(models.ask()) for _ in range(600)]
+    assert {each.tiers[each.observation.chosen] for each in results if each.reply.abstains} == {2}
+    assert fmean(each.tiers == [0] for each in results[-100:]) > 0.3
+
+
 @pytest.mark.parametrize("failed", [0, 1])
 def test_a_cheap_tier_that_fails_is_passed_over(agreeing, failed):
     assert served(agreeing, fixed(1, 1, 0, failed=[failed])).reply.right
