@@ -9,6 +9,8 @@ import sys
 import threading
 from importlib.util import find_spec
 
+from thinkrate.router.engines.local import ON_CPU
+
 
 def end_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)
@@ -33,7 +35,8 @@ def vllm_options() -> list[str] | None:
 
 def main(model: str, port: str, *vllm_arguments: str) -> None:
     threading.Thread(target=end_with_parent, daemon=True).start()
-    if (options := vllm_options()) is not None:
+    on_cpu = ON_CPU in os.environ
+    if not on_cpu and (options := vllm_options()) is not None:
         from vllm.entrypoints.launchers.api_server.entry import main as vllm
 
         sys.argv = [
@@ -51,7 +54,7 @@ def main(model: str, port: str, *vllm_arguments: str) -> None:
     else:
         from thinkrate.router.engines.transformers_serve import serve
 
-        serve(model, int(port))
+        serve(model, int(port), on_cpu=on_cpu)
 
 
 if __name__ == "__main__":

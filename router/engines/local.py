@@ -25,6 +25,7 @@ PRIVATE = {
 }
 # The model hub hides its progress bars from a log file, unless they are at this position.
 SHOW_DOWNLOADS = {"TQDM_POSITION": "-1"}
+ON_CPU = "THINKRATE_ENGINE_ON_CPU"
 REPORT_SECONDS = 2
 GRACE_SECONDS = 5
 TERMINAL_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
@@ -32,13 +33,19 @@ EXCEPTION = re.compile(r"\b\w*(?:Error|Exception): (.+)")
 
 
 @asynccontextmanager
-async def local_engine(model: str, log: Path, progress: Callable[[str], None]) -> AsyncIterator[str]:
-    """Serve `model` on loopback and yield the base URL. The engine ends when this process does, however."""
+async def local_engine(
+    model: str, log: Path, progress: Callable[[str], None], cpu_threads: int | None = None
+) -> AsyncIterator[str]:
+    """Serve `model` on loopback and yield the base URL. The engine ends when this process does, however.
+
+    An engine takes a whole GPU or every core. With `cpu_threads` it keeps to the CPU, so several can run.
+    """
     if not all(find_spec(name) for name in ("torch", "transformers", "accelerate")):
         raise InputError(
-            "--local needs an engine: pip install 'thinkrate[local]', or with a GPU 'thinkrate[vllm]'.",
+            "A local model needs an engine: pip install 'thinkrate[local]', or with a GPU 'thinkrate[vllm]'.",
             "local",
         )
+    on_cpu = {ON_CPU: "1", "OMP_NUM_THREADS": str(cpu_threads)} if cpu_threads else {}
     port = free_port()
     url = f"http://127.0.0.1:{port}"
     log.parent.mkdir(parents=True, exist_ok=True)
@@ -48,7 +55,7 @@ async def local_engine(model: str, log: Path, progress: Callable[[str], None]) -
             stdin=asyncio.subprocess.PIPE,
             stdout=output,
             stderr=output,
-            env=os.environ | PRIVATE | SHOW_DOWNLOADS,
+            env=os.environ | PRIVATE | SHOW_DOWNLOADS | on_cpu,
             start_new_session=True,
         )
     try:

@@ -130,8 +130,8 @@ def _adjusted(module: Any, name: str) -> Any:
     return patch.object(module, name, type(name, (Handler, getattr(module, name)), {}))
 
 
-def serve(model: str, port: int) -> None:
-    accelerated = torch.accelerator.is_available()
+def serve(model: str, port: int, *, on_cpu: bool) -> None:
+    accelerated = not on_cpu and torch.accelerator.is_available()
     listed = [{"id": model, "object": "model", "created": 0, "owned_by": "transformers"}]
     with (
         _adjusted(chat_completion, "ChatCompletionHandler"),
@@ -142,6 +142,7 @@ def serve(model: str, port: int) -> None:
             model,
             host="127.0.0.1",
             port=port,
+            device="cpu" if on_cpu else "auto",
             # Most CPUs have no half-precision arithmetic, and emulate it several times slower.
             dtype="auto" if accelerated else "float32",
             continuous_batching=True,
