@@ -14,6 +14,7 @@ from thinkrate.services.cli.config import config_file, fill, tidy_variables
 
 COMMANDS = {
     "serve": ("serve:serve", "Route OpenAI requests to engines."),
+    "demo": ("demo:demo", "See a saving and a gain, with two small models on this machine's CPU."),
     "ask": ("ask:ask", "Ask a running router a question, and see its samples and receipt."),
     "report": ("report:report", "Say what routing spent, saved and changed, by task."),
     "check": ("check:check", "Report what an engine supports, and what is set up wrongly."),

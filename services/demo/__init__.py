@@ -1,0 +1,1 @@
+"""`thinkrate demo`: a cascade and a vote on two real models, ending in the report."""
