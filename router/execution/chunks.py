@@ -14,9 +14,13 @@ def chunk_sizes(
     # Engines' streaming tool parsers expect one token at a time.
     if (relay is not None and relay.whole) or (query.request.tools and not alone):
         return 1, 1
+    # It waits for all its samples, which are short, and no key has to be charged if the caller leaves.
+    short, keyed = typical is not None and typical < UNWATCHED, query.caller.cache_salt is not None
+    if plan.name == "best_of_n" and short and not (keyed or budget or query.options.deadline):
+        return None, None
     if query.options.deadline:
         rest = LEAST
-    elif plan.name == "vote" and query.caller.cache_salt is None:
+    elif plan.name == "vote" and not keyed:
         # Samples that end tell how far the rest have run, and no key has to be charged if the caller leaves.
         rest = UNWATCHED
     elif typical is None:

@@ -170,13 +170,14 @@ class Sampler:
         return self.engine.provider.batches and unbounded and self.query.request.seed is None
 
     def _shares(self, call: Call, call_options: CallOptions) -> bool:
-        if call in self.replies or call_options.chunk is None or self._requests.holds_stop:
+        if call in self.replies or self._requests.holds_stop:
             return False
         if isinstance(call.spec.task, Continue) or (
             self.relay is not None and (self.relay.whole or not call.index)
         ):
             return False
-        return (call_options.shared or call.spec.together) and self._batches(call)
+        streamed = call_options.chunk is not None
+        return (call.spec.together or (call_options.shared and streamed)) and self._batches(call)
 
     async def _join(
         self, call: Call, call_options: CallOptions, progress: OnProgress

@@ -1,4 +1,4 @@
-"""Several samples of one prompt in one streamed request, which costs the router a fraction of the CPU.
+"""Several samples of one prompt in one request, which costs the router a fraction of the CPU.
 
 An engine can abort only the whole request, so it serves strategies that cancel their samples all at once.
 Any sample that it does not deliver is made alone.
@@ -68,7 +68,8 @@ class SharedRequest:
             ):
                 first = await self._requests.make(calls[0], self._engine, call_options)
                 self._outgoing = [first, *(first.twin(call, self._requests.reply()) for call in calls[1:])]
-                await self._stream(first.body | {"n": len(calls)}, call_options.background)
+                counts = {} if "stream" in first.body else {"return_token_ids": True}
+                await self._stream(first.body | counts | {"n": len(calls)}, call_options.background)
         except EngineError as error:
             failure = error
         finally:

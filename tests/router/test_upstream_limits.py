@@ -492,3 +492,10 @@ def test_a_malformed_sample_that_runs_on_does_not_hold_up_the_rest_of_its_reques
     ]
     with running_api(listing=VLLM, chat=lambda _: [delta(content=7), *good, STALL]) as api:
         assert serve(api.url).chat(thinkrate=VOTE, timeout=20).thinkrate["votes"] == 2
+
+
+def test_short_samples_that_are_all_waited_for_come_in_one_piece_once_their_length_is_known(served, wire):
+    for _ in range(3):
+        found = served.chat(thinkrate=LOGPROBS)
+        assert (found.usage.completion_tokens, found.thinkrate["estimated"]) == (40, False)
+    assert (wire.requests, "stream" in wire.bodies[0], "stream" in wire.bodies[-1]) == (3, True, False)
