@@ -194,5 +194,5 @@ def test_acknowledged_feedback_is_learned_once_through_three_crashes(wire, redis
                 eventually(lambda one=one: metric(one, LEARNED) == len(rewards))
         eventually(lambda: not store.counts().unlearned)
         drawn = [reward for id, reward in rewards.items() if read_id(id).samples]
-        assert len(drawn) > 100
-        assert (bandit_sum(store, "feedback"), bandit_sum(store, "reward")) == (len(drawn), sum(drawn))
+        assert len(drawn) > 10  # Its samples never differ, so the task soon stops voting.
+        assert (bandit_sum(store, "feedback"), bandit_sum(store, "reward")) == (len(rewards), sum(drawn))

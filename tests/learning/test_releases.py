@@ -1,5 +1,6 @@
 """Promotion, trials and rollback, and what a replica does with them."""
 
+import re
 import threading
 import time
 from collections import Counter
@@ -87,7 +88,7 @@ def test_a_candidate_takes_its_share_until_it_is_rolled_back(replica):
     ("damage", "message"),
     [
         (lambda data: data[: len(data) // 2], "policy"),
-        (lambda data: data.replace(b'"format":1', b'"format":99', 1), "format 99"),
+        (lambda data: re.sub(rb'"format":\d+', b'"format":99', data, count=1), "format 99"),
         (lambda data: encode_policy(NEWER), "is the policy"),
     ],
 )
