@@ -63,8 +63,9 @@ class Engine:
             text = "x" * script.get("width", 4) * (done - start)
             text += f" \\boxed{{{answers[turn % len(answers)]}}}" * (done == length)
             finish = None if done < total else "stop" if total == length else "length"
-            said = {"delta" if body.get("stream") else "message": {"content": text}} if chat else {"text": text}
-            choice = said | {"index": 0, "finish_reason": finish}
+            field = "delta" if body.get("stream") else "message"
+            choice = {field: {"content": text}} if chat else {"text": text}
+            choice |= {"index": 0, "finish_reason": finish}
             counted = finish or body.get("stream_options", {}).get("continuous_usage_stats")
             usage = {"usage": {"prompt_tokens": prompt, "completion_tokens": done}} if counted else {}
             return {"choices": [choice]} | usage
@@ -73,7 +74,7 @@ class Engine:
         began = time.monotonic()
         # The slot is held for as long as the tokens take, whether or not they are read.
         making = asyncio.create_task(asyncio.sleep(total * PACE))
-        making.add_done_callback(lambda _: self.made(key, min(total, int((time.monotonic() - began) / PACE) + 1)))
+        making.add_done_callback(lambda _: self.made(key, total, began))
         try:
             if not body.get("stream"):
                 await making
@@ -91,8 +92,8 @@ class Engine:
         finally:
             making.cancel()
 
-    def made(self, key, tokens):
-        self.counts[key] += tokens
+    def made(self, key, total, began):
+        self.counts[key] += min(total, int((time.monotonic() - began) / PACE) + 1)
         self.slots.release()
 
 

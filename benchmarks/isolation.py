@@ -208,9 +208,7 @@ def report(alone, beside, charged, counted):
     errors = Counter(status for _, status, *_ in alone + beside if status != 200)
     changed = sum(answer != answers[number] for number, _, answer, *_ in beside)
     thinned = sum(loaded for *_, loaded, _ in beside)
-    print(
-        f"The good key: {len(beside)} requests, {errors.total()} errors {dict(errors)}, {changed} other answers,"
-    )
+    print(f"The good key: {len(beside)} requests, errors {dict(errors)}, {changed} other answers,")
     print(f"{thinned} cut short by load, and a p95 of {p95(beside):.2f} s against {p95(alone):.2f} s alone.")
     gaps = {key: charged[key] / counted[key] - 1 for key in ("good", "bad")}
     for key, gap in gaps.items():
@@ -238,9 +236,7 @@ def main():
         bad, router = other.submit(misbehave, url, seconds), psutil.Process(process.pid)
         router.cpu_percent()
         beside = uvloop.run(behave(url, seconds))
-        print(
-            f"The router used {router.cpu_percent():.0f}% of a core; the load was {psutil.getloadavg()[0]:.1f}."
-        )
+        print(f"The router used {router.cpu_percent():.0f}% of a core, at load {psutil.getloadavg()[0]:.1f}.")
         print("The bad key:", *(f"  {end}, {count}" for end, count in sorted(bad.result().items())), sep="\n")
         eventually(lambda: not httpx2.get(f"{engine}/counts").json()["open"])
         passed = report(alone, beside, charges(url), httpx2.get(f"{engine}/counts").json()["tokens"])

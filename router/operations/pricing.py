@@ -25,7 +25,7 @@ from thinkrate.router.settings import Effort
 
 CALM, STEADY = 0.35, 0.8
 """Of the calls at which requests are queued: the share below which there is no pressure, and the aim."""
-LEAN = CostWeights(0.008, 0.009, 2.7)
+LEAN = CostWeights(0.005, 0.006, 2.7)
 """The cheapest vote that still pays: two samples at once, and enough more to settle a split.
 
 To spend less, it is better to give some queries this and the rest one sample than to raise the price further,

@@ -181,7 +181,7 @@ class Passage:
             except EngineError as error:
                 if error.refused or writer.started:
                     raise
-                self.fleet.failed(engine, error)
+                self.fleet.failed(engine, error, self.caller.name)
                 tried.append(engine)
                 failure = error
         raise failure
