@@ -146,8 +146,9 @@ def serve(model: str, port: int, *, on_cpu: bool) -> None:
             # Most CPUs have no half-precision arithmetic, and emulate it several times slower.
             dtype="auto" if accelerated else "float32",
             continuous_batching=True,
-            cb_block_size=256,
+            # Prompts share their opening in whole blocks. Only a GPU's attention needs large ones.
+            cb_block_size=256 if accelerated else 8,
             # Left unset, the cache takes most of the device's memory: right for a GPU only.
-            cb_num_blocks=None if accelerated else 64,
+            cb_num_blocks=None if accelerated else 2048,
             cb_max_batch_tokens=None if accelerated else 512,
         )
