@@ -203,4 +203,6 @@ def _advice(mode: Mode, sums: TaskSums, summary: Summary | None, saving: Interva
             "The extra samples buy accuracy, by your feedback."
             + " Switch if that is worth their cost." * (mode == "shadow")
         )
+    if ours and theirs:
+        return "The extra samples cost more than one, and your feedback does not yet show what they buy."
     return "The extra samples cost more than one. Send feedback with the right answers, to see what they buy."
