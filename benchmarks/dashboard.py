@@ -2,7 +2,11 @@
 
     python -m benchmarks.dashboard STATE
 
-STATE is a state folder with a large log, which gains some requests. Each figure is the best of a few runs.
+STATE is a state folder with a large log, which gains some requests. To make one:
+
+    python benchmarks/outcome_log.py size --requests 1000000 --state STATE
+
+Each figure is the best of a few runs.
 The page's CPU is that of its main thread. On a busy machine, trust the CPU and not the wall time.
 """
 
@@ -21,7 +25,7 @@ from tests.support.commands import serve_command
 from tests.support.wire import MODEL, running_wire
 
 RUNS = 3
-OPEN_SECONDS = 10
+OPEN_SECONDS = 16
 CHAT = {"model": MODEL, "messages": [{"role": "user", "content": "Hello."}]}
 FIGURES = "view => document.querySelector(`main[data-view=${view}][aria-busy=false]`)"
 CHARTS = "() => !document.querySelector('[aria-busy=true]')"
@@ -53,7 +57,7 @@ def report(name, runs):
 
 def time_views(browser, router, url):
     id = httpx2.get(f"{url}/dashboard/api/requests").json()["rows"][0]["id"]
-    views = ["frontier", "live", "requests", "learning", f"requests/{id}", "playground"]
+    views = ["frontier", "overview", "live", "requests", "learning", f"requests/{id}", "playground"]
     print(f"{'Seconds until ready':<28}{'figures':>8}{'charts':>8}{'page CPU':>10}{'router CPU':>12}")
     first, later = [], []
     for _ in range(RUNS):
@@ -69,9 +73,10 @@ def time_views(browser, router, url):
 def time_reads(router, url):
     print(f"\n{'Router CPU for a read':<44}{'ms':>6}")
     reads = [f"traffic?period={period}" for period in ("hour", "hours", "month", "year")]
-    for read in (*reads, "filters", "requests?strategy=none", "now", "frontier"):
+    reads += ["overview?period=week", "requests?order=cost", "requests?limit=1000", "requests?strategy=none"]
+    for read in (*reads, "filters", "failures", "now", "frontier"):
         spent = cpu_of(router)
-        httpx2.get(f"{url}/dashboard/api/{read}").raise_for_status()
+        httpx2.get(f"{url}/dashboard/api/{read}", timeout=60).raise_for_status()
         print(f"{read:<44}{1000 * (cpu_of(router) - spent):>6.0f}")
 
 
@@ -92,12 +97,13 @@ def route(router, url):
 
 
 def time_routing(browser, router, url):
-    runs = {"closed": [], "open at Live": []}
+    runs = {"closed": [], "open at Overview": [], "open at Live": []}
     for _ in range(RUNS):
         runs["closed"].append(route(router, url))
-        with browser.new_context() as context:
-            visit(context.new_page(), router, url, "live")
-            runs["open at Live"].append(route(router, url))
+        for view in ("Overview", "Live"):
+            with browser.new_context() as context:
+                visit(context.new_page(), router, url, view.lower())
+                runs[f"open at {view}"].append(route(router, url))
     print(f"\n{'Routing, with the dashboard':<28}{'median ms':>10}{'95th ms':>10}{'CPU':>8}")
     for name, own in runs.items():
         middle, tail, share = map(min, zip(*own, strict=True))

@@ -59,7 +59,7 @@ def evaluation_from_card(policy: Policy) -> Evaluation:
         labelled=card.labelled,
         measure="accuracy" if card.labelled == card.questions else "mixed" if card.labelled else "agreement",
         summary=card.verdict,
-        curves=[_curve(strategy, points) for strategy, points in ({"auto": ours} | fixed).items()],
+        curves=[curve_of(strategy, points) for strategy, points in ({"auto": ours} | fixed).items()],
         comparisons=[Comparison(p.setting, [_rival(p, *rival) for rival in rivals.items()]) for p in ours],
         pass_at_k={},
         calibration=_calibration(card.calibration),
@@ -82,7 +82,7 @@ def _named(weights: CostWeights, effort: str | None) -> tuple[str, dict[str, str
     ), prices
 
 
-def _curve(strategy: str, points: list[Point]) -> Curve:
+def curve_of(strategy: str, points: list[Point]) -> Curve:
     points = sorted(points, key=lambda point: point.tokens.value)
     slope = metrics.scaling([p.tokens.value for p in points], [p.accuracy.value for p in points])
     return Curve(strategy, points, slope)

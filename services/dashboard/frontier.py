@@ -1,21 +1,15 @@
-"""The serving policy's held-out curves: from the evaluation beside it, or else from its card."""
+"""A policy's held-out curves: from its version's evaluation, or else from its card."""
 
-import logging
-from functools import lru_cache
-from importlib.resources import files
-from pathlib import Path
+from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
-from thinkrate.router.files.policies import load_policy
-from thinkrate.router.offline.evaluation.scorecard import Evaluation, load_evaluation
-from thinkrate.services.dashboard.card_curves import evaluation_from_card
-
-log = logging.getLogger(__name__)
-
-EVALUATION_FILE = "evaluation.json"
+from thinkrate.router.engines.client import Engine
+from thinkrate.router.offline.evaluation.protocol import Protocol
+from thinkrate.router.offline.evaluation.scorecard import Evaluation
+from thinkrate.services.dashboard.card_curves import curve_of, evaluation_from_card
 
 
 class Curves(Struct, frozen=True):
@@ -24,25 +18,33 @@ class Curves(Struct, frozen=True):
     """Whose curves they are, in words."""
     evaluations: list[Evaluation]
     credit: str | None
+    billed_alike: bool
+    """Whether the router's engines bill samples as the evaluation's did."""
 
 
-def curves_of(policy: Policy, folder: Path | None) -> Curves:
-    """`folder` is the one that the router was started with. Another version may be serving by now."""
-    for place in dict.fromkeys([folder, None]):
-        path = Path(str(files("thinkrate.router") / "shipped" if place is None else place), EVALUATION_FILE)
-        if path.is_file() and (found := _evaluation(policy.version, place, path, path.stat().st_mtime_ns)):
-            source = "Shipped policy, held-out questions" if place is None else "Your policy's evaluation"
-            return Curves(policy.version, source, [found], policy.card.credit)
-    source = "This policy's held-out questions in training"
-    return Curves(policy.version, source, [evaluation_from_card(policy)], policy.card.credit)
+def curves_of(policy: Policy, evaluation: Evaluation | None, engines: Iterable[Engine] = ()) -> Curves:
+    """`evaluation` is that of this very version, if it has one."""
+    if evaluation is None:
+        evaluation, source = evaluation_from_card(policy), "This policy's held-out questions in training"
+    elif evaluation.policy is None:
+        source = "Cross-validation on this policy's training data"
+    else:
+        source = "This policy's evaluation"
+    replayed = Protocol(engine=evaluation.engine).provider
+    alike = all(
+        (bool(own.prompt_price), own.cancel_saves) == (bool(replayed.prompt_price), replayed.cancel_saves)
+        for engine in engines
+        for own in map(engine.offers, engine.models)
+    )
+    return Curves(policy.version, source, [with_sound_slopes(evaluation)], policy.card.credit, alike)
 
 
-@lru_cache(maxsize=4)
-def _evaluation(version: str, folder: Path | None, path: Path, modified: int) -> Evaluation | None:
-    try:
-        evaluation = load_evaluation(path)
-        # Cross-validation names no version, and is taken to be of the policy beside it.
-        return evaluation if (evaluation.policy or load_policy(folder).version) == version else None
-    except InputError as error:
-        log.warning("The dashboard draws the policy's card instead of its evaluation. %s", error)
-        return None
+def with_sound_slopes(evaluation: Evaluation) -> Evaluation:
+    """Format 1, which has no date, took slopes between settings that nearly coincide."""
+    if evaluation.date is not None:
+        return evaluation
+    slices = [
+        replace(part, curves=[curve_of(curve.strategy, curve.points) for curve in part.curves])
+        for part in evaluation.slices
+    ]
+    return replace(evaluation, slices=slices)

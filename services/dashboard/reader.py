@@ -23,14 +23,17 @@ class Reader:
         self._turn = asyncio.Lock()
         self._answers: dict[Hashable, tuple[float, bytes]] = {}
 
-    async def read(self, name: Hashable, ask: Callable[[Store], object]) -> bytes:
-        """`ask`'s answer as JSON. Its name must hold all that the answer depends on, the caller too."""
+    async def read(self, name: Hashable | None, ask: Callable[[Store], object]) -> bytes:
+        """`ask`'s answer as JSON. Its name must hold all that the answer depends on, the caller too.
+
+        With no name, the answer is never given again.
+        """
         async with self._turn:
             began = time.monotonic()
             self._answers = {key: kept for key, kept in self._answers.items() if kept[0] > began}
             if name in self._answers:
                 return self._answers[name][1]
             answer = await self._shared.call(lambda: msgspec.json.encode(ask(self._shared.store)))
-            if (took := time.monotonic() - began) > QUICK_SECONDS:
+            if name is not None and (took := time.monotonic() - began) > QUICK_SECONDS:
                 self._answers[name] = (began + took + min(REST * took, LONGEST_REST_SECONDS), answer)
             return answer

@@ -9,6 +9,7 @@ import msgspec
 
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.services.dashboard import assets
+from thinkrate.services.dashboard.frontier import with_sound_slopes
 
 ENTRY = 'import "report.js";'
 
@@ -17,7 +18,7 @@ def render(evaluations: Sequence[Evaluation]) -> str:
     style = "".join(assets.read(name).decode() for name in assets.STYLES)
     library = re.sub(r"<(?=/script|!--)", r"\\x3c", assets.read(assets.LIBRARY).decode(), flags=re.IGNORECASE)
     imports = json.dumps({"imports": {name: _module(name) for name in assets.modules()}})
-    data = msgspec.json.encode(evaluations).decode().replace("<", "\\u003c")
+    data = msgspec.json.encode(list(map(with_sound_slopes, evaluations))).decode().replace("<", "\\u003c")
     scripts = " ".join([*map(assets.allow, (library, imports, ENTRY)), "data:"])
     policy = assets.security_policy(scripts=scripts, styles=assets.allow(style))
     return assets.page(

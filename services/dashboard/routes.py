@@ -9,25 +9,33 @@ from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi import Query as Parameter
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.estimators.records import Tier
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
+from thinkrate.router.learning.releases import StaleError
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.outcomes.store import Filter, Store, StoreError
-from thinkrate.router.query import Query
 from thinkrate.router.settings import Effort
 from thinkrate.services.api.admin import operations_of, require_admin
-from thinkrate.services.api.incoming import caller_of, read_object, router_of
-from thinkrate.services.dashboard import entries, pages, traffic
+from thinkrate.services.api.incoming import caller_of, query_of, read_object, router_of
+from thinkrate.services.dashboard import entries, overview, pages, traffic
 from thinkrate.services.dashboard.frontier import Curves, curves_of
-from thinkrate.services.dashboard.lessons import updates
+from thinkrate.services.dashboard.learning import Promotion, Rollback, learned
 from thinkrate.services.dashboard.race import race
 from thinkrate.services.dashboard.reader import Reader
+from thinkrate.services.dashboard.status import status
 from thinkrate.services.server.welcome import EXAMPLE
 
 api = APIRouter(prefix="/dashboard/api")
 
 T = TypeVar("T")
 Name = Annotated[str | None, Parameter(max_length=512)]
+
+
+@api.get("/overview")
+async def show_overview(request: Request, period: overview.Period) -> Response:
+    key, text = _own_key(request), _learning(request).keeps_text
+    return await _read(request, lambda store: overview.overview(store, period, key, text=text), reuse=period)
 
 
 @api.get("/frontier")
@@ -37,80 +45,87 @@ async def show_frontier(request: Request) -> Response:
 
 @api.get("/now")
 async def show_now(request: Request) -> Response:
-    learning, models = _learning(request), _models(request)
-    typical = router_of(request).tasks.typical(models[0]) if len(models) == 1 else None
-    now: Json = msgspec.to_builtins(operations_of(request).snapshot())
-    now |= {"policy": learning.bandit.policy.version, "models": models, "typical": typical}
-    if caller_of(request).admin:
-        return _json(now | {"failing": learning.periodic.failing})
-    return _json(now | {"failing": {}, "engines": []})
+    return _json(status(operations_of(request), _learning(request), caller_of(request)))
+
+
+@api.get("/failures")
+async def show_failures(request: Request) -> Response:
+    key = _own_key(request)
+    return await _read(request, lambda store: traffic.failures(store, key), reuse=True)
 
 
 @api.get("/traffic")
-async def show_traffic(request: Request, period: traffic.Period) -> Response:
-    now = operations_of(request).snapshot()
-    return await _read(request, period, lambda store, key: traffic.traffic(store, period, key, now))
+async def show_traffic(request: Request, period: traffic.Period, by: traffic.Grouping = "start") -> Response:
+    key, prices = _own_key(request), Tier("", "", {}, *router_of(request).planner.prices)
+    return await _read(
+        request, lambda store: traffic.traffic(store, period, by, key, prices), reuse=(period, by)
+    )
 
 
 @api.get("/filters")
 async def list_filters(request: Request) -> Response:
-    return await _read(request, None, traffic.filters)
+    key = _own_key(request)
+    return await _read(request, lambda store: traffic.filters(store, key), reuse=True)
 
 
 @api.get("/requests")
 async def list_requests(
     request: Request,
     model: Name = None,
+    task: Name = None,
+    requested: Name = None,
     strategy: Name = None,
     key: Name = None,
+    failed: bool | None = None,
     rated: bool | None = None,
     audited: bool | None = None,
+    order: entries.Order = "newest",
     before: Annotated[int | None, Parameter(ge=0, lt=2**53)] = None,
+    limit: Annotated[int, Parameter(ge=1, le=entries.MOST_LISTED)] = 50,
 ) -> Response:
-    where = Filter(model, strategy, key, rated, audited)
+    whose = key if caller_of(request).admin else caller_of(request).name
+    where = Filter(model, strategy, whose, rated, audited, task, requested, failed)
+    if order == "newest":
+        return await _read(request, lambda store: entries.newest(store, where, before, limit))
     return await _read(
-        request, (where, before), lambda store, own: entries.listing(store, where, before, own)
+        request, lambda store: entries.ranked(store, where, order, limit), reuse=(where, order, limit)
     )
 
 
 @api.get("/request")
 async def show_request(request: Request, id: Annotated[str, Parameter(max_length=512)]) -> Response:
     await _stored(_learning(request).flush())  # It may have ended a moment ago.
-    return await _read(request, id, lambda store, key: entries.whole(store, id, key))
+    key = _own_key(request)
+    return await _read(request, lambda store: entries.whole(store, id, key))
 
 
 @api.get("/learning")
-async def show_learning(request: Request, model: Name = None) -> Response:
-    curves, weights = await _curves(request), operations_of(request).snapshot().base_weights
-    found = await asyncio.to_thread(updates, _learning(request), curves, model, weights)
-    return _json(found | {"admin": caller_of(request).admin})
+async def show_learning(request: Request) -> Response:
+    (evaluation,) = (await _curves(request)).evaluations
+    weights, key = operations_of(request).snapshot().base_weights, _own_key(request)
+    return _json(await asyncio.to_thread(learned, _learning(request), evaluation, weights, key))
 
 
 @api.get("/playground")
-async def show_playground(request: Request) -> Response:
-    settings = router_of(request).settings
-    choices = {"models": _models(request), "efforts": get_args(Effort), "strategies": list(STRATEGIES)}
-    return _json(
-        choices | {"effort": settings.effort, "max_samples": settings.max_samples, "example": EXAMPLE}
-    )
+async def show_playground() -> Response:
+    return _json({"efforts": get_args(Effort), "strategies": list(STRATEGIES), "example": EXAMPLE})
 
 
 @api.post("/race")
 async def run_race(request: Request) -> Response:
-    return race(router_of(request), Query.parse(await read_object(request), caller_of(request)))
+    return race(router_of(request), query_of(request, await read_object(request)))
 
 
 @api.post("/promote", dependencies=[Depends(require_admin)])
 async def promote(request: Request) -> Response:
-    if not isinstance(version := (await read_object(request)).get("version"), str):
-        raise InputError("`version` must be the name of a policy version.", "version")
-    await _stored(_learning(request).promote(version))
+    asked = await _body(request, Promotion)
+    await _stored(_learning(request).promote(asked.version, asked.share, expect=asked.expect))
     return _json({"serving": _learning(request).releases.serving})
 
 
 @api.post("/rollback", dependencies=[Depends(require_admin)])
 async def roll_back(request: Request) -> Response:
-    await _stored(_learning(request).rollback())
+    await _stored(_learning(request).rollback(expect=(await _body(request, Rollback)).expect))
     return _json({"serving": _learning(request).releases.serving})
 
 
@@ -119,23 +134,32 @@ def _learning(request: Request) -> Learning:
     return learning
 
 
-def _models(request: Request) -> list[str]:
-    return [model["id"] for model in router_of(request).models()]
+def _own_key(request: Request) -> str | None:
+    """The key to whose traffic an answer must keep, or None for an admin."""
+    caller = caller_of(request)
+    return None if caller.admin else caller.name
+
+
+async def _body(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(await read_object(request), kind)
+    except msgspec.ValidationError as error:
+        raise InputError.invalid(error, kind.__name__.lower()) from None
 
 
 async def _curves(request: Request) -> Curves:
-    policy, folder = _learning(request).bandit.policy, router_of(request).settings.policy
-    return await asyncio.to_thread(curves_of, policy, folder)
+    policy = _learning(request).bandit.policy
+    evaluation = await _stored(_learning(request).evaluation(policy.version))
+    return curves_of(policy, evaluation, router_of(request).fleet.engines)
 
 
-async def _read(request: Request, name: Hashable, ask: Callable[[Store, str | None], Json]) -> Response:
-    """`ask` is given the key to whose traffic it must keep, or None for an admin."""
-    state, caller = request.app.state, caller_of(request)
+async def _read(request: Request, ask: Callable[[Store], Json], reuse: Hashable = None) -> Response:
+    """A slow answer is given again to the same key, if `reuse` holds all else that it depends on."""
+    state = request.app.state
     if not hasattr(state, "dashboard"):
         state.dashboard = Reader(_learning(request).shared)
-    key = None if caller.admin else caller.name
-    reading = state.dashboard.read((request.url.path, key, name), lambda store: ask(store, key))
-    return _json(msgspec.Raw(await _stored(reading)))
+    name = None if reuse is None else (request.url.path, _own_key(request), reuse)
+    return _json(msgspec.Raw(await _stored(state.dashboard.read(name, ask))))
 
 
 async def _stored(work: Awaitable[T]) -> T:
@@ -143,6 +167,8 @@ async def _stored(work: Awaitable[T]) -> T:
         return await work
     except StoreError:
         raise HTTPException(503, "The outcome log is not answering. Check Redis, or the disk.") from None
+    except StaleError as error:
+        raise HTTPException(409, str(error)) from None
 
 
 def _json(value: object) -> Response:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Literal
 
+from thinkrate.estimators.records import Tier
 from thinkrate.router.engines.client import Json
-from thinkrate.router.operations.snapshot import Snapshot
-from thinkrate.router.outcomes.store import Store
+from thinkrate.router.outcomes.store import Filter, Store
 from thinkrate.router.outcomes.totals import BANDS, LATENCY_BOUNDS, MEASURES, Dimension, Span, Total
+from thinkrate.services.dashboard.entries import listed
 
 Period = Literal["hour", "hours", "week", "month", "year"]
+Grouping = Literal["start", "task", "key", "model", "endpoint", "policy", "control"]
 
 DAY = 86400
 PERIODS: dict[Period, tuple[Span, int, int]] = {
@@ -22,60 +24,103 @@ PERIODS: dict[Period, tuple[Span, int, int]] = {
     "year": ("day", DAY, 365),
 }
 """The totals that each period reads, the seconds in one of its steps, and how many steps it has."""
-SPENT_BY: tuple[Dimension, ...] = ("key", "model", "policy", "control")
-FILTERS: tuple[Dimension, ...] = ("key", "model", "strategy")
+FILTERS: tuple[Dimension, ...] = ("key", "model", "task", "requested", "strategy")
+RECENT_MINUTES = 15
+ROUTED_ONLY: tuple[Grouping, ...] = ("task", "policy", "control")
+"""Completions and embeddings have none of these."""
 
 
-def traffic(store: Store, period: Period, key: str | None, now: Snapshot) -> Json:
-    """With a `key`, only that key's traffic."""
+def traffic(store: Store, period: Period, by: Grouping, key: str | None, prices: Tier) -> Json:
+    """With a `key`, only that key's traffic. `prices` stand in where none were logged."""
     span, step, steps = PERIODS[period]
     until = (int(time.time()) // step + 1) * step
     since = until - step * steps
 
-    def grouped(totals: Iterable[Total], name: str, place: Callable[[Total], Any]) -> list[Json]:
+    def grouped(totals: Iterable[Total], place: Callable[[Total], Any]) -> list[Json]:
         groups = defaultdict(list)
         for total in totals:
             groups[place(total)].append(total)
-        return [{name: value} | _summed(groups[value], now) for value in sorted(groups)]
+        return [{"group": value} | _summed(own, prices) for value, own in groups.items()]
 
-    spent, timed, mixed = (
-        _totals(store, span, since, by, key) for by in (SPENT_BY, ("start",), ("strategy", "band"))
-    )
-    latency = [sum(counts) for counts in zip(*(total.latency for total in spent), strict=True)]
+    def group_of(total: Total) -> Any:
+        return None if by in ROUTED_ONLY and total.endpoint != "chat" else getattr(total, by)
+
+    timed = _totals(store, span, since, ("start", "unit"), key)
+    mixed = _totals(store, span, since, ("requested", "strategy", "band", "endpoint"), key)
+    series = sorted(grouped(timed, lambda t: (t.start or 0) // step * step), key=lambda row: row["group"])
+    if by == "start":
+        spend = series[::-1]
+    else:
+        spend = grouped(_totals(store, span, since, (by, "endpoint", "unit"), key), group_of)
+        spend.sort(key=lambda row: (-(row["cost"] or 0), -row["completion_tokens"]))
+    latency = [sum(counts) for counts in zip(*(total.latency for total in timed), strict=True)]
     return {
         "key": key,
-        "currency": now.currency,
         "since": since,
         "until": until,
         "step": step,
         "bounds": LATENCY_BOUNDS,
         "bands": BANDS,
-        "total": _summed(spent, now) | {"latency": latency},
-        "series": grouped(timed, "start", lambda total: (total.start or 0) // step * step),
-        "mix": [{"strategy": t.strategy, "band": t.band, "requests": t.requests} for t in mixed],
-        "spend": {
-            name: sorted(grouped(spent, name, attrgetter(name)), key=lambda row: -row["completion_tokens"])
-            for name in SPENT_BY
-        },
+        "total": _summed(timed, prices) | {"latency": latency},
+        "series": series,
+        "mix": [
+            {"requested": t.requested, "strategy": t.strategy, "band": t.band, "requests": t.requests}
+            for t in mixed
+            if t.endpoint == "chat" and t.requests
+        ],
+        "by": by,
+        "spend": spend,
+    }
+
+
+def failures(store: Store, key: str | None) -> Json:
+    """How many of the latest requests failed, and the last of them."""
+    totals = _totals(store, "minute", time.time() - 60 * RECENT_MINUTES, (), key)
+    failed = sum(total.failures for total in totals)
+    latest = store.recent(Filter(key=key, failed=True), limit=1).entries if failed else []
+    return {
+        "minutes": RECENT_MINUTES,
+        "requests": sum(map(_count, totals)),
+        "failed": failed,
+        "latest": listed(latest[0]) if latest else None,
     }
 
 
 def filters(store: Store, key: str | None) -> Json:
     """The values that requests have had in the last year."""
     totals = _totals(store, "day", time.time() - 365 * DAY, FILTERS, key)
-    return {name: sorted({getattr(total, name) for total in totals}) for name in FILTERS}
+    return {name: sorted({getattr(total, name) for total in totals} - {""}) for name in FILTERS}
 
 
 def _totals(store: Store, span: Span, since: float, by: Sequence[Dimension], key: str | None) -> list[Total]:
-    if key is None:
-        return store.totals(span, since, by)
-    return [t for t in store.totals(span, since, by if "key" in by else (*by, "key")) if t.key == key]
+    totals = store.totals(span, since, list(dict.fromkeys([*by, "key"])))
+    return [total for total in totals if key in (None, total.key)]
 
 
-def _summed(totals: Sequence[Total], now: Snapshot) -> Json:
-    sums: Json = {name: sum(map(attrgetter(name), totals)) for name in MEASURES}
-    if now.prompt_price is None and now.completion_price is None:
-        return sums | {"cost": None}
-    prompts = sums["all_prompt_tokens"] * (now.prompt_price or 0)
-    completions = (sums["completion_tokens"] + sums["audit_tokens"]) * (now.completion_price or 0)
-    return sums | {"cost": (prompts + completions) / 1e6}
+def _count(total: Total) -> int:
+    return total.requests + total.failures + total.abandoned
+
+
+def _summed(totals: Sequence[Total], prices: Tier) -> Json:
+    priced = [total for total in totals if total.unit == "money" or prices.priced]
+    return {name: sum(map(attrgetter(name), totals)) for name in MEASURES} | {
+        "all": sum(map(_count, totals)),
+        "cost": sum(_cost(total, prices) for total in priced) if priced else None,
+        "answered_cost": sum(_answered_cost(total, prices) for total in priced),
+        "priced": sum(total.requests for total in priced),
+    }
+
+
+def _answered_cost(total: Total, prices: Tier) -> float:
+    return (
+        total.cost if total.unit == "money" else prices.cost(total.all_prompt_tokens, total.completion_tokens)
+    )
+
+
+def _cost(total: Total, prices: Tier) -> float:
+    """All that was paid for: replies, requests that got none, audits and shadow runs."""
+    audits = prices.cost(0, total.audit_tokens) if prices.priced else 0
+    if total.unit == "money":
+        return total.cost + total.unanswered_cost + total.shadow_spent + audits
+    others = prices.cost(total.unanswered_prompt_tokens, total.unanswered_tokens + total.shadow_spent)
+    return _answered_cost(total, prices) + others + audits

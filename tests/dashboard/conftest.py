@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import shutil
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.hostile import MARKUP
-from tests.support.traces import made_up_traces, write_lines
+from tests.support.traces import made_up_cascade, made_up_traces, write_lines
 from thinkrate.services import python
 
 PATIENCE_MS = 60_000
@@ -40,8 +41,12 @@ class Screen:
 
     def visit(self, url):
         self.page.goto(url)
-        view = url.partition("#")[2].partition("/")[0] or "frontier"
-        self.page.wait_for_selector(f"main[data-view={view}]", state="attached")
+        return self.shows(re.match(r"\w*", url.partition("#")[2])[0])
+
+    def shows(self, view):
+        self.page.wait_for_selector(
+            f"main[data-view^='{view}']" if view else "main[data-view]", state="attached"
+        )
         return self.settle()
 
     def settle(self):
@@ -60,10 +65,23 @@ class Screen:
         return self.tile(label).locator("strong")
 
     def rows(self, title):
-        return self.page.get_by_role("region", name=title, exact=True).locator("tbody tr")
+        return self.page.get_by_role("region", name=title, exact=True).locator("tbody")
+
+    def column(self, title, label):
+        """The cells under a table's heading, as they are shown."""
+        region = self.page.get_by_role("region", name=title, exact=True)
+        expect(region.locator("th").first).to_be_visible()
+        place = region.locator("th").all_inner_texts().index(label) + 1
+        return region.locator(f"tbody tr:not(.detail) td:nth-child({place})")
+
+    def fact(self, name, within=None):
+        return (within or self.page).locator(f'dt:text-is("{name}") + dd')
+
+    def chosen(self, label):
+        return self.page.locator(f'label:has(> span:text-is("{label}")) option:checked')
 
     def choose(self, label, option):
-        self.page.locator(f"label:has(> span:text-is('{label}')) select").select_option(label=option)
+        self.page.locator(f'label:has(> span:text-is("{label}")) select').select_option(label=option)
 
     def traces(self, title):
         plot = self.settle().page.get_by_role("img", name=title, exact=True)
@@ -105,6 +123,12 @@ def evaluation(tmp_path_factory):
     rows = [row | {"model": MARKUP if n % 4 > 1 else "plain"} for n, row in enumerate(made_up_traces())]
     traces = write_lines(tmp_path_factory.mktemp("traces") / "sums.jsonl", rows)
     return python.evaluate(traces, repeats=4, workers=1)
+
+
+@pytest.fixture(scope="package")
+def cascade_evaluation(tmp_path_factory):
+    traces = write_lines(tmp_path_factory.mktemp("traces") / "tickets.jsonl", made_up_cascade(120))
+    return python.evaluate(traces, repeats=2, workers=1)
 
 
 @pytest.fixture

@@ -1,15 +1,12 @@
 import threading
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.hostile import MARKUP
 from tests.support.learning import entry_of, settle, store_of
 from tests.support.wire import Say, eventually
 from thinkrate.router.outcomes.store import scan
-
-
-def figure(lane, name):
-    return lane.locator(f"dt:text-is('{name}') + dd")
 
 
 def test_the_playground_shows_the_race_while_it_runs_and_takes_a_rating(screen, served, wire):
@@ -19,9 +16,9 @@ def test_the_playground_shows_the_race_while_it_runs_and_takes_a_rating(screen, 
     page.get_by_label("Question").press("Control+Enter")
     ours, fixed = screen.tile("thinkrate, effort medium"), screen.tile("Fixed: vote")
     expect(fixed.locator(".legendtext")).to_have_text("running")
-    expect(figure(fixed, "Calls")).to_have_text("3")
-    expect(figure(ours, "Tokens")).not_to_have_text("0")
-    expect(figure(ours, "Answer")).to_have_text("–")
+    expect(screen.fact("Calls", fixed)).to_have_text("3")
+    expect(screen.fact("Tokens", ours)).not_to_have_text("0")
+    expect(screen.fact("Answer", ours)).to_have_text("–")
 
     finish.set()
     expect(page.get_by_text("They gave the same answer.")).to_be_visible()
@@ -30,10 +27,9 @@ def test_the_playground_shows_the_race_while_it_runs_and_takes_a_rating(screen, 
     ids = []
     for lane in (ours, fixed):
         ids.append(lane.get_by_role("link").get_attribute("href").removeprefix("#requests/"))
-        expect(figure(lane, "Answer")).to_have_text("37")
-        expect(figure(lane, "Tokens")).to_have_text(
-            f"{entry_of(served, ids[-1]).episode.completion_tokens:,}"
-        )
+        expect(screen.fact("Answer", lane)).to_have_text("37")
+        cost = float(screen.fact("Cost, USD", lane).inner_text())
+        assert cost == pytest.approx(entry_of(served, ids[-1]).episode.cost, rel=0.006)
     ours.get_by_role("button", name="Wrong").click()
     expect(ours.get_by_text("Feedback saved.")).to_be_visible()
     assert {entry.id: entry.reward for entry in scan(store_of(served))} == {ids[0]: 0, ids[1]: None}
@@ -49,3 +45,31 @@ def test_the_playground_shows_the_race_while_it_runs_and_takes_a_rating(screen, 
         eventually(lambda: wire.open >= 3)
         leave.click()
         eventually(lambda: wire.open == 0)
+    page.go_back()
+    expect(fixed.get_by_role("alert")).to_have_text("Stopped before an answer.")
+
+
+def test_a_double_click_asks_once_and_the_race_survives_back_and_reload(screen, served):
+    page, races = screen.open(served, "playground").page, []
+    page.on("request", lambda request: request.url.endswith("/race") and races.append(request))
+    page.get_by_label("Question").fill("What is 6 times 7?")
+    page.get_by_role("button", name="Ask").dblclick(delay=100)
+    verdict, fixed = page.get_by_text("They gave the same answer."), screen.tile("Fixed: vote")
+    said = verdict.inner_text()
+
+    fixed.get_by_role("link", name="Open this request").click()
+    screen.shows("requests").page.get_by_role("button", name="Right").click()
+    expect(screen.figure("Feedback")).to_have_text("1.00")
+    for again in (page.go_back, page.reload):
+        again()
+        expect(verdict).to_have_text(said)
+        expect(page.get_by_label("Question")).to_have_value("What is 6 times 7?")
+        expect(fixed.get_by_role("button", name="Right")).to_have_attribute("aria-pressed", "true")
+    assert len(races) == 2
+
+
+def test_a_race_belongs_to_the_task_that_its_header_names(served):
+    body = {"model": served.model, "messages": [{"role": "user", "content": "Hello."}]}
+    served.http.post("/dashboard/api/race", json=body, headers={"X-Thinkrate-Task": "greetings"})
+    settle(store_of(served), 1)
+    assert [entry.episode.task for entry in scan(store_of(served))] == ["greetings"]

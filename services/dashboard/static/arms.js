@@ -1,38 +1,63 @@
-// The bandit: each arm's estimate and share, and what it gains over the frozen policy.
+// The bandit: what it has learned of each task against the frozen policy, and each of its arms.
 
 import { chart, plain } from "./chart.js";
 import { h } from "./dom.js";
-import { count, hundredths, percent, points, tenths } from "./format.js";
+import { change, count, finePoints, hundredths, percent, points } from "./format.js";
 import { chip, colour, colourOf } from "./palette.js";
-import { tile } from "./parts.js";
-import { numeric, ranged, table, text } from "./table.js";
+import { clipped, short } from "./parts.js";
+import { exported, numeric, ranged, tableOf, text, unshown } from "./table.js";
 
 const Z = 1.96;
 
-const worth = ({ utility, error }) => ({
+const gain = ({ utility, error }) => ({
   value: utility,
   low: utility - Z * error,
   high: utility + Z * error,
 });
+const moved = ({ arms }) => 1 - arms[0].share;
 
-export function banditTiles({ report }) {
-  const others = 1 - report.arms[0].share;
-  return [
-    tile(
-      { label: "Evidence held", value: count(report.requests), unit: "requests" },
-      `${count(report.rewards)} rated and ${count(report.audits)} audited. Older ones count for less.`,
-    ),
-    tile(
-      { label: "Traffic on other arms", value: percent(others) },
-      others > 0
-        ? "The rest goes to auto at the asked price."
-        : "Every request gets auto, until feedback or audits show a reason to try another arm.",
-    ),
-    tile(
-      { label: "Learned against frozen", value: hundredths(100 * report.learned.utility), unit: "points" },
-      `Accuracy less the price of tokens and waiting, by the bandit's own estimate, give or take ${tenths(100 * Z * report.learned.error)}.`,
-    ),
-  ];
+export const taskName = ({ task, model, key }) =>
+  `${task || "any task"} (model ${model}${key && `, key ${key}`})`;
+
+function verdict({ report }) {
+  const { low, high } = gain(report.learned);
+  if (moved(report) < 1e-9) return "same as frozen";
+  return low > 0 ? "better" : high < 0 ? "worse, as it explores" : "no clear difference";
+}
+
+export function tasksCard(tasks, chosen, effort) {
+  const key = text("Key", (row) => row.key, short);
+  return tableOf(
+    {
+      title: "Learned against frozen",
+      note: `The bandit moves a task to another depth of voting, when feedback or audits show that to pay. Frozen is the policy with no such learning. Net gain is accuracy less the price of tokens and latency. All are the bandit's own estimates at effort ${effort}, with 95% intervals, and older requests count for less.`,
+    },
+    [
+      text("Task", (row) => row.task || "(any task)", clipped),
+      text("Model", (row) => row.model, short),
+      new Set(tasks.map((row) => row.key)).size > 1 ? key : unshown(key),
+      numeric("Requests", (row) => row.report.requests, count),
+      numeric("Rated", (row) => row.report.rewards, count),
+      numeric("Audited", (row) => row.report.audits, count),
+      numeric("On other arms", (row) => moved(row.report), percent),
+      numeric("Accuracy, points", (row) => row.report.learned.accuracy, points),
+      numeric("Tokens", ({ report }) => report.learned.tokens / report.arms[0].tokens - 1, change),
+      ranged("Net gain, points", (row) => gain(row.report.learned), finePoints),
+      text("Learned is", verdict),
+    ],
+    tasks,
+    (row) => tasks.length > 1 && row === chosen,
+  );
+}
+
+/** `auto:times=4` is the policy at four times its price for a sample. */
+function meaning({ arm }) {
+  const factor = arm.match(/^auto:times=(.+)$/)?.[1];
+  return arm === "auto"
+    ? "the frozen policy"
+    : factor
+      ? `${factor < 1 ? "more" : "fewer"} samples`
+      : "a fixed strategy";
 }
 
 const armsFigure = (arms) => (width) => ({
@@ -60,7 +85,7 @@ const armsFigure = (arms) => (width) => ({
   layout: {
     height: 70 + 33 * arms.length,
     showlegend: false,
-    xaxis: { title: "Estimated worth, points", zeroline: true, zerolinecolor: colour("edge") },
+    xaxis: { title: "Net gain, points", zeroline: true, zerolinecolor: colour("edge") },
     yaxis: {
       type: "category",
       autorange: "reversed",
@@ -70,29 +95,30 @@ const armsFigure = (arms) => (width) => ({
   },
 });
 
-export function armCards({ report: { arms } }) {
+export function armCards(task, choice) {
+  const { arms } = task.report;
   const plot = chart({
-    title: "Each arm against auto",
-    note: "Worth is accuracy less the price of tokens and wait. These are estimates, with 95% intervals.",
+    title: "Each arm against frozen",
+    note: `For ${taskName(task)}. Estimates, with 95% intervals.`,
+    height: 70 + 33 * arms.length,
   });
   plot.draw(armsFigure(arms));
-  const list = table({
-    title: "Arms",
-    note: "Estimates, in points over auto. Tokens are in typical samples.",
-  });
-  list.draw(
+  const list = tableOf(
+    { title: "Arms", note: "The ways of answering that the bandit chooses among.", controls: choice },
     [
+      exported("Task", () => taskName(task)),
       text(
         "Arm",
         (arm) => arm.arm,
         (name) => chip(name),
       ),
+      text("Means", meaning),
       numeric("Share", (arm) => arm.share, percent),
-      numeric("Accuracy", (arm) => arm.accuracy, points),
-      numeric("Tokens", (arm) => arm.tokens, hundredths),
-      ranged("Worth", worth, points),
+      { ...numeric("Samples", (arm) => arm.tokens, hundredths), name: "Tokens, in typical samples" },
+      unshown(numeric("Accuracy, points", (arm) => arm.accuracy, points)),
+      ranged("Net gain, points", gain, points),
     ],
     arms,
   );
-  return h(".columns.wide-right", plot.node, list.node);
+  return h(".columns.wide-left", list, plot.node);
 }

@@ -10,7 +10,7 @@ export function callsOf({ calls, chosen, hashed }) {
     role: "sample",
     ...call,
     index,
-    name: `${call.role ?? "sample"} ${index + 1}`,
+    name: `${call.role ?? "sample"} ${index + 1}${call.tier ? ` (${shorten(call.tier, 24)})` : ""}`,
     returned: index === chosen,
     answer: hashed && call.answer != null ? `answer ${letter(answers.indexOf(call.answer))}` : call.answer,
   }));

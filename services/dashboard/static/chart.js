@@ -2,9 +2,11 @@
 
 import { download, fill, h } from "./dom.js";
 import { colour } from "./palette.js";
-import { button, card, fileName, state } from "./parts.js";
+import { button, card, state } from "./parts.js";
+import { about, fileName } from "./subject.js";
 
 const CONFIG = { displayModeBar: false, showTips: false };
+const CAPTION_CHARACTERS = 160;
 
 /** Plotly reads tags and entities in every label. Pass any text that is not ours through this. */
 export const plain = (text) =>
@@ -55,7 +57,8 @@ function themed({ xaxis, yaxis, legend, ...layout }) {
 
 /** Ticks at 1, 2 and 5 times each power of ten, where Plotly would print bare digits. */
 export function logAxis(values, format) {
-  const [low, high] = [Math.min, Math.max].map((end) => Math.log10(Math.max(end(...values), 1)));
+  const drawable = values.filter((value) => value > 0);
+  const [low, high] = [Math.min, Math.max].map((end) => (drawable.length ? Math.log10(end(...drawable)) : 0));
   const steps = high - low > 3 ? [1] : high - low > 0.7 ? [1, 2, 5] : [1, 1.5, 2, 3, 5, 7];
   const tickvals = [];
   for (let power = Math.floor(low) - 1; power <= high + 1; power++) {
@@ -63,6 +66,13 @@ export function logAxis(values, format) {
   }
   return { type: "log", range: [low - 0.08, high + 0.08], tickvals, ticktext: tickvals.map(format) };
 }
+
+/** Plotly does not wrap text. */
+const captionLines = () =>
+  about()
+    .join("  ·  ")
+    .match(new RegExp(`.{1,${CAPTION_CHARACTERS}}(?=\\s|$)|\\S{${CAPTION_CHARACTERS}}`, "gs"))
+    .map((line) => plain(line.trim()));
 
 /** `draw` takes a function from the width to `{data, layout}`, or nothing to show the `empty` state. */
 export function chart({ title, note, empty, height = 280, controls }) {
@@ -90,17 +100,24 @@ export function chart({ title, note, empty, height = 280, controls }) {
 
   async function save() {
     const { data, layout } = figure(1100);
+    const seen = data.map((trace, place) => ({
+      ...trace,
+      visible: [undefined, true].includes(plot.data?.[place]?.visible),
+    }));
+    const lines = captionLines();
+    const top = 100 + 16 * lines.length;
     const label = {
       text: plain(title),
+      subtitle: { text: lines.join("<br>"), font: { size: 11, color: colour("muted") } },
       x: 0.02,
       y: 1,
       yanchor: "top",
       pad: { t: 18 },
       font: { color: colour("text") },
     };
-    const titled = themed({ ...layout, title: label, margin: { l: 72, r: 32, t: 88, b: 64 } });
-    const size = { width: 1100, height: (layout.height ?? height) + 140, scale: 2 };
-    download(`${fileName(title)}.png`, await (await library()).toImage({ data, layout: titled }, size));
+    const titled = themed({ ...layout, title: label, margin: { l: 72, r: 32, t: top, b: 64 } });
+    const size = { width: 1100, height: (layout.height ?? height) + top + 52, scale: 2 };
+    download(`${fileName(title)}.png`, await (await library()).toImage({ data: seen, layout: titled }, size));
   }
 
   const saver = button("PNG", save, { class: "quiet", "aria-label": `Export ${title} as an image` });

@@ -1,15 +1,54 @@
 // Reading an evaluation: its slices, curves and settings.
 
-export const MEASURES = {
+import { amount, compact, count, figure } from "./format.js";
+
+const MEASURES = {
   accuracy: { name: "Accuracy", noun: "accuracy" },
-  agreement: { name: "Agreement with a deep vote", noun: "agreement" },
+  agreement: { name: "Agreement with a larger vote", noun: "agreement" },
   mixed: { name: "Accuracy, or agreement if unlabelled", noun: "accuracy or agreement" },
 };
 
-export const AXES = {
-  tokens: { name: "Total tokens", title: "Mean total tokens a query (log scale)", unit: "tokens" },
-  wait: { name: "Wait", title: "Mean wait, in sequential tokens (log scale)", unit: "tokens of wait" },
-};
+export const measureOf = ({ measure, referee }) =>
+  measure === "agreement" && referee === "reference"
+    ? { name: "Agreement with the last tier", noun: "agreement" }
+    : MEASURES[measure];
+
+/** What a setting can be plotted against. The first is what the evaluation's comparisons are in. */
+export function axesOf({ currency }) {
+  const tokens = { show: count, tick: compact };
+  const axes = [
+    currency && {
+      key: "cost",
+      name: "Cost",
+      noun: "cost",
+      title: `Cost of 1,000 requests, ${currency} (log scale)`,
+      unit: `${currency} for 1,000 requests`,
+      of: (point) => 1000 * point.cost.value,
+      show: amount,
+      tick: figure,
+    },
+    {
+      ...tokens,
+      key: "tokens",
+      name: "Tokens",
+      noun: "tokens",
+      title: "Mean completion tokens a request, over all its samples (log scale)",
+      unit: "tokens a request",
+      of: (point) => point.tokens.value,
+    },
+    {
+      ...tokens,
+      key: "wait",
+      name: "Latency",
+      title: "Mean latency, in tokens made one after another (log scale)",
+      unit: "tokens of latency",
+      of: (point) => point.wait.value,
+    },
+  ];
+  return axes.filter(Boolean);
+}
+
+export const isCascade = (slice) => slice.tiers.length > 0;
 
 export const pointsOf = (slice, strategy) =>
   slice.curves.find((curve) => curve.strategy === strategy)?.points ?? [];
@@ -20,6 +59,11 @@ export const rivalsOf = (slice, point) =>
 export const rivalOf = (slice, point, strategy) =>
   rivalsOf(slice, point).find((rival) => rival.strategy === strategy);
 
+/** The options that make `serve` run a setting, if any do. An older evaluation, or a card, names only efforts. */
+export function optionsOf({ options, parameters: { effort } }, { budget }) {
+  return options ?? (effort ? `--effort ${effort}${budget ? ` --max-budget ${budget}` : ""}` : null);
+}
+
 export const sliceName = ({ model, dataset }) =>
   [model ?? "All models", dataset ?? "all data sets"].join(", ");
 
@@ -29,11 +73,22 @@ export const slicesOf = (evaluations) =>
     return evaluation.slices.map((slice) => ({ evaluation, slice, name: run + sliceName(slice) }));
   });
 
-/** The slice of a model that is being served, or else the first. */
-export const fittest = (slices, models = []) =>
-  slices.find(({ slice }) => models.includes(slice.model)) ?? slices[0];
+/** What a slice is of, by name. `policy` is the version that a cross-validation speaks for. */
+export function subjectOf({ evaluation, slice }, policy) {
+  const within = evaluation.slices.filter((each) => slice.model == null || each.model === slice.model);
+  const sets = evaluation.datasets.filter((each) => slice.model == null || each.model === slice.model);
+  const names = (all) => [...new Set(all.filter(Boolean))].join(", ");
+  return {
+    Policy: evaluation.policy ?? policy ?? "trained anew for each fold",
+    Model: slice.model ?? names([...within, ...sets].map((each) => each.model)),
+    "Data set":
+      slice.dataset ?? names([...within.map((each) => each.dataset), ...sets.map((each) => each.name)]),
+    Questions: count(slice.questions),
+    Evaluated: evaluation.date,
+  };
+}
 
-export const along = (points, axis) => [...points].sort((a, b) => a[axis].value - b[axis].value);
+export const along = (points, axis) => [...points].sort((a, b) => axis.of(a) - axis.of(b));
 
 /** The points that no cheaper one matches. */
 export function efficient(points, axis) {
@@ -41,17 +96,4 @@ export function efficient(points, axis) {
   return along(points, axis).filter(
     ({ accuracy }) => accuracy.value > best && ((best = accuracy.value), true),
   );
-}
-
-/** The policy's evaluated setting at a knob, or else the nearest; with no knob, the one that is featured. */
-export function operatingPoint(slice, featured, knob) {
-  const points = pointsOf(slice, "auto");
-  const priced = points.filter((point) => "price" in point.parameters);
-  if (!knob || !priced.length)
-    return { point: points.find((p) => p.setting === featured) ?? points[0], exact: true };
-  const apart = (a, b) => Math.abs(Math.log((a + 1e-5) / (b + 1e-5)));
-  const distance = ({ parameters: own }) =>
-    apart(own.price + own.wait_price, knob.price + knob.wait_price) + apart(own.price, knob.price);
-  const point = priced.reduce((best, each) => (distance(each) < distance(best) ? each : best));
-  return { point, exact: distance(point) < 1e-3 };
 }

@@ -1,5 +1,6 @@
 // The page's frame: the tabs, and the view that the address names.
 
+import { here, keepPlace, place } from "./address.js";
 import { fill, h } from "./dom.js";
 import { state } from "./parts.js";
 import { themeSwitch } from "./theme.js";
@@ -7,46 +8,57 @@ import { themeSwitch } from "./theme.js";
 /**
  * `views` maps a name to `{label, open}`. `open({argument, signal})` resolves to the view's nodes; the signal
  * aborts when the reader leaves. `explain(error, retry)` gives what to show if it fails.
+ * Returns a function that ends the open view with an error.
  */
 export function start(views, explain) {
   const [nav, main] = ["nav", "main"].map((tag) => document.querySelector(tag));
   const names = Object.keys(views);
-  let visit = new AbortController();
+  let [visit, name] = [new AbortController(), names[0]];
   fill(
     nav,
-    names.map((name) => h("a", { href: `#${name}` }, views[name].label)),
+    names.map((each) => h("a", { href: `#${each}` }, views[each].label)),
   );
   document.querySelector(".tools").append(themeSwitch());
 
-  async function show() {
-    visit.abort();
-    const { signal } = (visit = new AbortController());
-    const [, asked, argument] = location.hash.match(/^#?([^/]*)\/?(.*)$/s);
-    const name = names.includes(asked) ? asked : names[0];
-    for (const link of nav.children) link.setAttribute("aria-current", link.hash === `#${name}` && "page");
-    document.title = `${views[name].label} · thinkrate`;
-    main.setAttribute("aria-busy", true);
-    fill(
-      main,
-      h(".loading", { role: "status" }, state("Loading…", "If this lasts, check that the router is up.")),
-    );
-    let nodes;
-    try {
-      nodes = await views[name].open({ argument, signal });
-    } catch (error) {
-      nodes = signal.aborted ? null : explain(error, show);
-    }
-    if (signal.aborted) return;
+  function present(nodes) {
     fill(main, nodes);
     main.dataset.view = name;
     main.setAttribute("aria-busy", false);
     if (document.activeElement === document.body) main.querySelector("[autofocus]")?.focus();
   }
 
+  function fail(error) {
+    visit.abort();
+    present(explain(error, show));
+  }
+
+  async function show() {
+    visit.abort();
+    const { signal } = (visit = new AbortController());
+    const { view, argument } = here();
+    name = names.includes(view) ? view : names[0];
+    for (const link of nav.children) link.setAttribute("aria-current", link.hash === `#${name}` && "page");
+    document.title = `${views[name].label} · thinkrate`;
+    main.setAttribute("aria-busy", true);
+    fill(main, h(".loading", { role: "status" }, state("Loading…")));
+    try {
+      const nodes = await views[name].open({ argument, signal });
+      if (signal.aborted) return;
+      present(nodes);
+      scrollTo(0, place("scroll") ?? 0);
+    } catch (error) {
+      if (!signal.aborted) fail(error);
+    }
+  }
+
+  // The browser would restore the scroll before the view has loaded.
+  history.scrollRestoration = "manual";
+  for (const leaving of ["click", "submit", "beforeunload"])
+    addEventListener(leaving, () => keepPlace("scroll", scrollY), { capture: true });
   addEventListener("hashchange", () => {
     if (main.contains(document.activeElement)) main.focus({ preventScroll: true });
-    scrollTo(0, 0);
     show();
   });
   show();
+  return fail;
 }

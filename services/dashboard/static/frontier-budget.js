@@ -1,59 +1,47 @@
-// The slider that reads a budget off the frontier, and the setting that spends it.
+// The slider over the settings that `serve` can run, and the command for each.
 
-import { AXES, MEASURES, along, efficient, pointsOf, rivalsOf } from "./curves.js";
+import { here, remember } from "./address.js";
+import { along, isCascade, measureOf, optionsOf, pointsOf, rivalsOf } from "./curves.js";
 import { fill, h } from "./dom.js";
-import { count, hundredths, percent, range, share, times } from "./format.js";
+import { count, hundredths, percent, range, share } from "./format.js";
 import { chip } from "./palette.js";
-import { card, facts } from "./parts.js";
+import { card, command, facts } from "./parts.js";
 
-/** An effort suits any model. A number of tokens must be scaled to the length of the served model's samples. */
-function setting({ slice, typical }, { parameters, tokens }) {
-  const command = (option) => h("code.command", `thinkrate serve ${option}`);
-  if (parameters.effort) return command(`--effort ${parameters.effort}`);
-  const samples = tokens.value / pointsOf(slice, "single")[0]?.tokens.value;
-  const scaled = Boolean(typical && samples);
-  const why = scaled
-    ? `, which is ${count(typical)} tokens on your model`
-    : ". Scale it for a model whose samples are longer or shorter";
-  return [
-    command(`--mean-tokens ${Math.round(scaled ? samples * typical : tokens.value)}`),
-    samples > 0 && h("p.note", `That is ${times(samples)} one sample${why}.`),
-  ];
-}
+const TITLE = "Choose a setting";
 
-/**
- * The efforts, and the settings that spend their tokens best, since `serve` cannot be told a price for waiting.
- * Those that came to the same thing are one stop, under the name that is easiest to ask for.
- */
-function stops(slice, axis, operating) {
-  const rank = (point) => (point === operating ? 2 : point.parameters.effort ? 1 : 0);
-  const all = pointsOf(slice, "auto");
-  const points = [...efficient(all, "tokens"), ...all.filter(rank)].sort((a, b) => rank(a) - rank(b));
-  return along(new Map(points.map((p) => [`${p.tokens.value} ${p.accuracy.value}`, p])).values(), axis);
-}
-
-function reading(slice, axis, point) {
+function reading({ slice, axis, evaluation }, point) {
   const interval = range(point.accuracy, percent);
+  const { advice } = evaluation;
   return [
     h(
       "p.reading",
-      h("strong", count(point[axis].value)),
-      ` ${AXES[axis].unit} give `,
       h("strong", percent(point.accuracy.value)),
+      " for ",
+      h("strong", axis.show(axis.of(point))),
+      ` ${axis.unit}`,
     ),
-    h("p.note", `${MEASURES[slice.measure].name} at ${point.setting}${interval && `; ${interval}`}.`),
+    h("p.note", `${measureOf(slice).name} at ${point.setting}${interval && `; ${interval}`}.`),
+    command(`thinkrate serve ${optionsOf(point, evaluation)}`),
+    advice && slice === evaluation.slices[0] && h("p.note", `The evaluation's advice: ${advice.reason}`),
   ];
 }
 
-function context(slice, point) {
+function context({ slice, axes }, point) {
   const rivals = rivalsOf(slice, point).filter((rival) => !["best", "single"].includes(rival.strategy));
+  if (isCascade(slice)) {
+    const alone = (tier) => [
+      tier.setting,
+      `${percent(tier.accuracy.value)} for ${axes[0].show(axes[0].of(tier))}`,
+    ];
+    return [h("h3", `Each tier alone, in ${axes[0].unit}`), facts(...pointsOf(slice, "tier").map(alone))];
+  }
   return [
-    rivals.length > 0 && h("h3", "For the same tokens"),
+    rivals.length > 0 && h("h3", `Fixed strategies, for the same ${axes[0].noun}`),
     facts(...rivals.map((rival) => [chip(rival.strategy), percent(rival.accuracy.value)])),
     point.control != null && [
-      h("h3", `Control, against a target of ${count(point.target)} tokens`),
+      h("h3", `How evenly it spends, about ${count(point.target)} tokens`),
       facts(
-        ["Queries within bounds", share(point.control)],
+        ["Requests within bounds", share(point.control)],
         ["Mean deviation", hundredths(point.mean_deviation)],
         ["RMSE", hundredths(point.rmse)],
       ),
@@ -63,30 +51,35 @@ function context(slice, point) {
 
 /** `onread` is given the setting under the slider, at once and whenever it moves. */
 export function budgetPanel(view, onread) {
-  const { slice, axis, operating } = view;
-  const points = stops(slice, axis, operating);
+  const { slice, axis, evaluation, operating } = view;
+  const servable = pointsOf(slice, "auto").filter((point) => optionsOf(point, evaluation));
+  if (!servable.length) {
+    onread(operating);
+    const why =
+      "Only prices were evaluated, and serve has no option for a price. Evaluate an effort or a match.";
+    return card({ title: TITLE }, h("p.note", why));
+  }
+  const points = along(servable, axis);
   const [output, more] = [h("div"), h("div")];
   const slider = h("input", {
     type: "range",
     min: 0,
     max: points.length - 1,
-    "aria-label": "Budget",
+    "aria-label": "Setting",
     oninput: read,
+    onchange: () => remember({ setting: points[slider.valueAsNumber].setting }),
   });
-  slider.value = points.indexOf(operating);
+  const asked = points.find((point) => point.setting === here().params.setting);
+  slider.value = Math.max(0, points.indexOf(asked ?? operating));
 
   function read() {
     const point = points[slider.valueAsNumber];
-    fill(output, reading(slice, axis, point), setting(view, point));
-    fill(more, context(slice, point));
-    slider.setAttribute("aria-valuetext", output.firstChild.textContent);
+    fill(output, reading(view, point));
+    fill(more, context(view, point));
+    slider.setAttribute("aria-valuetext", `${point.setting}: ${output.firstChild.textContent}`);
     onread(point);
   }
   read();
-  const ends = h(
-    ".ends",
-    h("span", count(points[0][axis].value)),
-    h("span", count(points.at(-1)[axis].value)),
-  );
-  return card({ title: "What a budget buys" }, slider, ends, output, more);
+  const ends = h(".ends", h("span", points[0].setting), h("span", points.at(-1).setting));
+  return card({ title: TITLE }, slider, ends, output, more);
 }

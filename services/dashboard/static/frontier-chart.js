@@ -1,25 +1,28 @@
-// Accuracy against tokens or wait: the policy and every fixed strategy.
+// Accuracy against cost, tokens or latency: the policy, each tier, and every fixed strategy.
 
 import { logAxis, plain } from "./chart.js";
-import { AXES, MEASURES, along, efficient, pointsOf } from "./curves.js";
-import { compact, count, percent, range } from "./format.js";
+import { along, efficient, isCascade, measureOf, optionsOf, pointsOf } from "./curves.js";
+import { percent, range } from "./format.js";
 import { colour, colourOf, symbolOf } from "./palette.js";
 
 /** These have several parameters, so their line joins only the settings worth having. */
 const SWEPT = ["auto", "race"];
+const NAMES = { auto: "thinkrate", single: "one sample", tier: "a tier alone" };
 
-function describe(strategy, point) {
+function describe(strategy, point, { axes, evaluation }) {
   const interval = range(point.accuracy, percent);
   return [
-    plain(`${strategy}: ${point.setting}`),
+    plain(`${NAMES[strategy] ?? strategy}: ${point.setting}`),
     percent(point.accuracy.value) + (interval && ` (${interval})`),
-    `${count(point.tokens.value)} tokens, wait ${count(point.wait.value)}`,
+    ...axes.map((axis) => plain(`${axis.show(axis.of(point))} ${axis.unit}`)),
+    ...(strategy === "auto" && !optionsOf(point, evaluation) ? ["No option of serve runs this setting"] : []),
   ].join("<br>");
 }
 
-function traces({ strategy, points }, { slice, axis, intervals }) {
+function traces({ strategy, points }, view) {
+  const { slice, axis, intervals, evaluation } = view;
   const ours = strategy === "auto";
-  const at = (some) => ({ x: some.map((p) => p[axis].value), y: some.map((p) => p.accuracy.value) });
+  const at = (some) => ({ x: some.map(axis.of), y: some.map((p) => p.accuracy.value) });
   const joined = SWEPT.includes(strategy) ? efficient(points, axis) : along(points, axis);
   const shared = { legendgroup: strategy, showlegend: false, hoverinfo: "skip", mode: "lines" };
   const edge = (end) => joined.map((point) => point.accuracy[end]);
@@ -32,74 +35,84 @@ function traces({ strategy, points }, { slice, axis, intervals }) {
     line: { width: 0 },
   };
   // Every fixed strategy is a single sample when it is given one.
-  const origin = ours || axis === "wait" ? [] : pointsOf(slice, "single");
+  const origin = ours || axis.key === "wait" ? [] : pointsOf(slice, "single");
   const line = {
     ...shared,
     ...at([...origin, ...joined]),
-    line: { color: colourOf(strategy), width: ours ? 3.5 : 1.5 },
+    line: { color: colourOf(strategy), width: ours ? 3 : 1.5 },
   };
+  const named = (point) => strategy === "tier" || (ours && optionsOf(point, evaluation));
+  const ringed = (point) =>
+    axis.of(point) === axis.of(view.operating) && point.accuracy.value === view.operating.accuracy.value;
   const marks = {
     ...at(points),
-    name: ours ? "thinkrate (auto)" : plain(strategy),
+    name: plain(NAMES[strategy] ?? strategy),
     legendgroup: strategy,
     legendrank: slice.curves.findIndex((curve) => curve.strategy === strategy),
-    mode: "markers",
+    mode: "markers+text",
     marker: {
       color: colourOf(strategy),
       symbol: symbolOf(strategy),
-      size: ours || strategy === "single" ? 9 : 7.5,
+      size: points.map((point) => (named(point) || strategy === "single" ? 11 : ours ? 5 : 7.5)),
+      opacity: 1,
+      line: { width: 0 },
     },
     error_y: {
-      visible: intervals === "all" && (!ours || joined.length < 2),
+      visible: intervals !== "none" && (ours ? joined.length < 2 : intervals === "all"),
       array: points.map(({ accuracy }) => accuracy.high - accuracy.value),
       arrayminus: points.map(({ accuracy }) => accuracy.value - accuracy.low),
       color: colourOf(strategy, 0.45),
       thickness: 1,
       width: 2,
     },
-    text: points.map((point) => describe(strategy, point)),
+    text: points.map((point) =>
+      named(point) && !(ours && ringed(point)) ? plain(point.setting.replace(/^effort /, "")) : "",
+    ),
+    textposition: ours ? "top center" : "bottom center",
+    textfont: { color: colourOf(strategy), weight: 600 },
+    cliponaxis: false,
+    hovertext: points.map((point) => describe(strategy, point, view)),
     hoverinfo: "text",
   };
-  return [...(ours && intervals !== "none" ? [band] : []), line, marks];
+  return [ours && intervals !== "none" && band, strategy !== "tier" && line, marks].filter(Boolean);
 }
 
 /** `operating` is ringed and labelled, and `read` is where the slider stands. */
 export function frontierFigure(view) {
   const { slice, axis, operating, label, read } = view;
-  const everything = slice.curves.flatMap((curve) => curve.points);
-  const [x, y] = [operating[axis].value, operating.accuracy.value];
-  const xaxis = logAxis(
-    everything.map((point) => point[axis].value),
-    compact,
-  );
+  // In a cascade, one sample is the last tier.
+  const curves = slice.curves.filter((curve) => !(isCascade(slice) && curve.strategy === "single"));
+  const [x, y] = [axis.of(operating), operating.accuracy.value];
+  const xaxis = logAxis(curves.flatMap((curve) => curve.points).map(axis.of), axis.tick);
   const ring = {
     x: [x],
     y: [y],
     name: label,
     mode: "markers",
-    marker: { symbol: "circle-open", size: 19, color: colour("text"), line: { width: 2 } },
+    marker: { symbol: "circle-open", size: 20, color: colour("text"), line: { width: 2 } },
     showlegend: false,
     hoverinfo: "skip",
   };
   const guide = { type: "line", layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" } };
   const leftmost = (Math.log10(x) - xaxis.range[0]) / (xaxis.range[1] - xaxis.range[0]) < 0.35;
   return {
-    data: [...[...slice.curves].reverse().flatMap((curve) => traces(curve, view)), ring],
+    data: [...[...curves].reverse().flatMap((curve) => traces(curve, view)), ring],
     layout: {
       hovermode: "closest",
-      xaxis: { ...xaxis, title: AXES[axis].title },
-      yaxis: { title: `${MEASURES[slice.measure].name}, %`, tickformat: ".1~%" },
+      xaxis: { ...xaxis, title: plain(axis.title) },
+      yaxis: { title: measureOf(slice).name, tickformat: ".1~%" },
       shapes: [
-        { ...guide, x0: read[axis].value, x1: read[axis].value, yref: "paper", y0: 0, y1: 1 },
+        { ...guide, x0: axis.of(read), x1: axis.of(read), yref: "paper", y0: 0, y1: 1 },
         { ...guide, y0: read.accuracy.value, y1: read.accuracy.value, xref: "paper", x0: 0, x1: 1 },
       ],
       annotations: [
         {
           x: Math.log10(x),
           y,
-          text: label,
-          ax: leftmost ? 0 : -64,
-          ay: leftmost ? -56 : -36,
+          text: `${label}<br>${plain(operating.setting)}`,
+          ax: leftmost ? 0 : -72,
+          ay: leftmost ? -64 : -44,
+          bgcolor: colour("card", 0.85),
           standoff: 10,
           arrowhead: 0,
           arrowwidth: 1,

@@ -1,8 +1,8 @@
 // The three things that whoever pays wants to know.
 
-import { MEASURES, pointsOf, rivalOf } from "./curves.js";
+import { isCascade, measureOf, optionsOf, pointsOf, rivalOf } from "./curves.js";
 import { h } from "./dom.js";
-import { count, percent, points, range, share, times } from "./format.js";
+import { percent, points, range, share, times } from "./format.js";
 import { tile } from "./parts.js";
 
 const WORTH_NAMING = 0.0005;
@@ -10,69 +10,128 @@ const WORTH_NAMING = 0.0005;
 const within = (interval, format, name = "") =>
   range(interval, format) && ` (${name}${range(interval, format)})`;
 
-function overOneSample(slice, point) {
+// Each of these gives a tile's label and figure, and then its lines.
+
+function overOneSample({ slice, operating: point, axes: [axis] }) {
   const [single] = pointsOf(slice, "single");
-  const { gain } = rivalOf(slice, point, "single");
-  return tile(
+  const gain = point.gain ?? rivalOf(slice, point, "single").gain;
+  return [
     {
       label: "Over one sample",
       value: `${points(gain.value)} points`,
-      unit: `for ${times(point.tokens.value / single.tokens.value)} the tokens`,
+      unit: `for ${times(axis.of(point) / axis.of(single))} the ${axis.noun}`,
     },
-    `${percent(point.accuracy.value)} ${MEASURES[slice.measure].noun} against ${percent(single.accuracy.value)}${within(gain, points, "gain ")}.`,
-    `${count(point.tokens.value)} tokens a query against ${count(single.tokens.value)}.`,
-  );
+    `${percent(point.accuracy.value)} ${measureOf(slice).noun} against ${percent(single.accuracy.value)}${within(gain, points, "gain ")}.`,
+    `${axis.show(axis.of(point))} ${axis.unit} against ${axis.show(axis.of(single))}.`,
+  ];
 }
 
-function needs(who, { saving, reaches }) {
-  const tokens = `${times(saving.value)} the tokens${within(saving, times)}`;
-  return reaches ? `${who} needs ${tokens}.` : `${who} falls short, and peaks at ${tokens}.`;
-}
+const saved = (part, { key }) =>
+  `${share(Math.abs(part))} ${part < 0 ? "more" : key === "cost" ? "less" : "fewer"} ${key}`;
 
-function overAVote(slice, point, featured) {
+function overAVote({ slice, evaluation, operating: point, axes: [axis] }) {
   const [vote, best] = ["vote", "best"].map((name) => rivalOf(slice, point, name));
-  const noSlower = point.setting === featured && slice.saving_no_slower;
-  const saved = 1 - 1 / vote.saving.value;
-  const headline =
-    vote.reaches || saved > 0
+  const noSlower = point.setting === evaluation.setting && slice.saving_no_slower;
+  const needs = (who, { saving, reaches }) => {
+    const spend = `${times(saving.value)} the ${axis.noun}${within(saving, times)}`;
+    return reaches ? `${who} needs ${spend}.` : `${who} falls short, and peaks at ${spend}.`;
+  };
+  const part = 1 - 1 / vote.saving.value;
+  const figure =
+    vote.reaches || part > 0
       ? {
-          value: `${share(Math.abs(saved))} ${saved < 0 ? "more" : "fewer"} tokens`,
-          unit: `for ${vote.reaches ? "the same" : "higher"} ${MEASURES[slice.measure].noun}`,
+          value: saved(part, axis),
+          unit: `for ${vote.reaches ? "the same" : "higher"} ${measureOf(slice).noun}`,
         }
       : { value: `${points(vote.gain.value)} points`, unit: "over the best vote" };
-  return tile({ label: "Over a fixed vote", ...headline }, needs("A vote", vote), [
-    needs("The best fixed mix in hindsight", best),
-    noSlower && ` If no slower, ${times(noSlower.value)}${within(noSlower, times)}.`,
-  ]);
+  return [
+    { label: "Over a fixed vote", ...figure },
+    needs("A vote", vote),
+    [
+      needs("The best fixed mix in hindsight", best),
+      noSlower && ` If no slower, ${times(noSlower.value)}${within(noSlower, times)}.`,
+    ],
+  ];
 }
 
-function withMoreBudget(slice, point) {
+/** An untrained cascade learns as it goes, and how soon is luck that the intervals leave out. */
+function luck({ slice, evaluation, operating, axes: [axis] }) {
+  if (
+    evaluation.routers.length < 2 ||
+    slice !== evaluation.slices[0] ||
+    operating.setting !== evaluation.setting
+  )
+    return null;
+  const costs = evaluation.routers.map(({ cost: value }) => axis.of({ cost: { value }, tokens: { value } }));
+  const spread = range({ low: Math.min(...costs), high: Math.max(...costs) }, axis.show);
+  return spread && `It learns as it goes: ${costs.length} new routers spent from ${spread}.`;
+}
+
+function costOfCascade(view) {
+  const {
+    slice,
+    operating: point,
+    axes: [axis],
+  } = view;
+  const [[single], last] = [pointsOf(slice, "single"), slice.tiers.at(-1).name];
+  return [
+    {
+      label: "Against the last tier",
+      value: saved(1 - axis.of(point) / axis.of(single), axis),
+      unit: `than ${last} alone`,
+    },
+    `${axis.show(axis.of(point))} ${axis.unit} against ${axis.show(axis.of(single))}.`,
+    luck(view),
+  ];
+}
+
+function qualityOfCascade({ slice, operating: point }) {
+  const [[single], { name, noun }] = [pointsOf(slice, "single"), measureOf(slice)];
+  const judged = slice.referee === "reference" && slice.measure === "agreement";
+  return [
+    { label: name, value: percent(point.accuracy.value), unit: range(point.accuracy, percent) },
+    judged
+      ? "With no labels, a changed answer may be better or worse."
+      : `The last tier's ${noun} is ${percent(single.accuracy.value)}, so the difference is ${points(point.gain.value)} points${within(point.gain, points)}.`,
+  ];
+}
+
+function withMoreBudget({ slice, evaluation, operating: point, axes: [axis] }) {
   const label = "With more budget";
   const better = pointsOf(slice, "auto").filter(
     (other) =>
-      other.tokens.value > point.tokens.value && other.accuracy.value > point.accuracy.value + WORTH_NAMING,
+      optionsOf(other, evaluation) &&
+      axis.of(other) > axis.of(point) &&
+      other.accuracy.value > point.accuracy.value + WORTH_NAMING,
   );
   if (!better.length)
-    return tile({ label, value: "No further gain" }, "No dearer setting that was evaluated does better.");
-  const best = better.reduce((a, b) => (b.accuracy.value > a.accuracy.value ? b : a));
-  const next = better.find((other) => other.parameters.effort) ?? best;
+    return [
+      { label, value: "No further gain" },
+      "No dearer setting that was evaluated and can be served does better.",
+    ];
+  const [next, best] = [better[0], better.reduce((a, b) => (b.accuracy.value > a.accuracy.value ? b : a))];
   const gain = (other) => `${points(other.accuracy.value - point.accuracy.value)} points`;
-  const cost = (other) => `for ${times(other.tokens.value / point.tokens.value)} the tokens`;
-  return tile(
+  const cost = (other) => `for ${times(axis.of(other) / axis.of(point))} the ${axis.noun}`;
+  return [
     { label, value: gain(next), unit: cost(next) },
     `${percent(next.accuracy.value)} at ${next.setting}.`,
-    next === best ? "That is the top of the curve." : `The top of the curve is ${gain(best)}, ${cost(best)}.`,
-  );
+    next !== best && `The most is ${gain(best)} at ${best.setting}, ${cost(best)}.`,
+  ];
 }
 
-const unmeasured = () =>
-  tile({ label: "Over fixed strategies", value: "Not measured" }, [
-    "To compare them, run ",
-    h("code", "thinkrate evaluate TRACES --policy DIR --json DIR/evaluation.json"),
-    " and reload.",
-  ]);
+const unmeasured = () => [
+  { label: "Over fixed strategies", value: "Not measured" },
+  ["To compare them, run ", h("code", "thinkrate evaluate TRACES --policy DIR"), " and reload."],
+];
 
-export function headline(slice, point, featured) {
-  const compared = rivalOf(slice, point, "vote") ? [overOneSample, overAVote] : [unmeasured];
-  return [...compared, withMoreBudget].map((make) => make(slice, point, featured));
+/** `kind` marks every tile, as in `tile`. */
+export function headline(view, kind) {
+  const compared = isCascade(view.slice)
+    ? [costOfCascade, qualityOfCascade]
+    : rivalOf(view.slice, view.operating, "vote")
+      ? [overOneSample, overAVote]
+      : [unmeasured];
+  return [...compared, withMoreBudget]
+    .map((make) => make(view))
+    .map(([figure, ...lines]) => tile({ ...figure, kind }, ...lines));
 }

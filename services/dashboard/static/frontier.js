@@ -1,108 +1,112 @@
 // The Frontier view, in the dashboard and in a report alike.
 
 import { chart } from "./chart.js";
-import { AXES, fittest, operatingPoint, slicesOf } from "./curves.js";
+import { axesOf, slicesOf, subjectOf } from "./curves.js";
 import { fill, h } from "./dom.js";
 import { plural } from "./format.js";
 import { budgetPanel } from "./frontier-budget.js";
 import { frontierFigure } from "./frontier-chart.js";
 import { headline } from "./frontier-headline.js";
 import { frontierTables } from "./frontier-tables.js";
-import { field, heading, select } from "./parts.js";
+import { heading, picker } from "./parts.js";
+import { servedPoint } from "./serving.js";
+import { setSubject } from "./subject.js";
 
 const INTERVALS = [
-  ["policy", "Policy"],
+  ["policy", "Router's"],
   ["all", "All"],
   ["none", "None"],
 ];
 
-/** A choice among the slices of some evaluations, and the one chosen at first. */
-export function slicePicker(evaluations, onchange, models) {
+/** A choice among the slices of some evaluations, and the one chosen at first: a served model's, if any is. */
+export function slicePicker(evaluations, onchange, models = []) {
   const all = slicesOf(evaluations);
-  const first = fittest(all, models);
-  const control = select(
-    all.map(({ name }, place) => [place, name]),
-    all.indexOf(first),
-    (place) => onchange(all[place]),
+  const usual = (all.find(({ slice }) => models.includes(slice.model)) ?? all[0]).name;
+  const named = (wanted) => all.find(({ name }) => name === wanted);
+  const choice = picker(
+    { label: "Model and data set", name: "slice", options: all.map(({ name }) => name), usual },
+    (name) => onchange(named(name)),
   );
-  return [all.length > 1 && field("Model and data set", control), first];
+  return [all.length > 1 && choice.node, named(choice.value)];
 }
 
-function basis({ evaluation, slice }) {
-  return [
-    plural(slice.questions, "question"),
-    evaluation.folds && `${evaluation.folds}-fold cross-validation`,
-    evaluation.budget && `a cap of ${plural(evaluation.budget, "token")} a query`,
-  ]
-    .filter(Boolean)
-    .join(", ");
-}
-
-/** `source` says whose curves these are. Only a running router has a `knob`, `models` and a `typical` length. */
-export function frontier(
-  { evaluations, source, knob, models, typical, pass_through: paused, credit },
-  banner,
-) {
-  const view = { knob, typical, axis: "tokens", intervals: "policy" };
-  const [lead, tiles, side, tables] = [h("span"), h(".tiles.headline"), h(".side"), h(".stack")];
-  const change = (changes, redraw) => {
-    Object.assign(view, changes);
-    redraw();
+/** The same facts as an export carries, and how the questions were held out. */
+export function provenance(chosen, policy) {
+  const { folds, budget } = chosen.evaluation;
+  const subject = {
+    ...subjectOf(chosen, policy),
+    Method: folds && `${folds}-fold cross-validation`,
+    Cap: budget && `${plural(budget, "token")} a request`,
   };
+  setSubject(subject);
+  const known = Object.entries(subject).filter(([, value]) => value);
+  return known.map((pair) => pair.join(": ")).join(" · ");
+}
+
+const caution = (title, items) =>
+  items.length > 0 &&
+  h(
+    ".banner.caution",
+    { role: "status" },
+    h("strong", title),
+    h(
+      "ul",
+      items.map((item) => h("li", item)),
+    ),
+  );
+
+function chartCard(view, side) {
+  const { slice, axes } = view;
   const paint = () => plot.draw(() => frontierFigure(view));
   const slide = () =>
     fill(
       side,
-      budgetPanel(view, (read) => change({ read }, paint)),
+      budgetPanel(view, (read) => ((view.read = read), paint())),
     );
-  const measured = evaluations[0].slices[0].curves[0].points.some(
-    ({ accuracy }) => accuracy.low < accuracy.high,
+  const choose = (key) => (view.axis = axes.find((each) => each.key === key));
+  const against = picker(
+    { label: "Against", name: "axis", options: axes.map(({ key, name }) => [key, name]), usual: axes[0].key },
+    (key) => (choose(key), slide()),
   );
+  const intervals = picker(
+    { label: "Intervals", name: "intervals", options: INTERVALS, usual: "policy" },
+    (which) => ((view.intervals = which), paint()),
+  );
+  const measured = slice.curves[0].points.some(({ accuracy }) => accuracy.low < accuracy.high);
   const plot = chart({
     title: "Budget against accuracy",
-    note: `Up and to the left is better. Points below their line trade tokens against wait.${measured ? " Intervals are 95%, over questions." : ""}`,
+    note: `Up and to the left is better.${measured ? " Intervals are 95%, over questions." : ""}`,
     height: 440,
-    controls: [
-      field(
-        "Against",
-        select(
-          Object.entries(AXES).map(([axis, { name }]) => [axis, name]),
-          view.axis,
-          (axis) => change({ axis }, slide),
-        ),
-      ),
-      measured &&
-        field(
-          "Intervals",
-          select(INTERVALS, view.intervals, (intervals) => change({ intervals }, paint)),
-        ),
-    ],
+    controls: [against.node, measured && intervals.node],
   });
+  choose(against.value);
+  view.intervals = intervals.value;
+  slide();
+  return plot.node;
+}
 
-  function draw() {
-    const { point, exact } = operatingPoint(view.slice, view.evaluation.setting, knob);
-    view.operating = point;
-    view.label = !knob
-      ? "Operating point"
-      : paused
-        ? "Once pass-through ends"
-        : exact
-          ? "Serving now"
-          : "Nearest to now";
-    fill(lead, h("span.badge", source), ` At ${point.setting}; ${basis(view)}.`);
-    fill(tiles, headline(view.slice, point, view.evaluation.setting));
-    fill(tables, frontierTables(view));
-    slide();
+/** `source` says whose curves these are. Only a running router has a `now`, and a `banner` on its traffic. */
+export function frontier({ evaluations, source, policy, credit }, now, banner) {
+  const [lead, body] = [h("span"), h(".stack")];
+
+  function draw(chosen) {
+    const { point, label, reasons } = servedPoint(chosen, now);
+    const view = { ...chosen, axes: axesOf(chosen.evaluation), operating: point, label };
+    const side = h(".side");
+    fill(lead, h("span.badge", source), ` ${provenance(chosen, policy)}`);
+    fill(
+      body,
+      caution("The router is not serving what these figures show.", reasons),
+      caution("Reasons to doubt this evaluation", chosen.evaluation.warnings),
+      h("h2.section", `At ${point.setting}${reasons.length ? ", as it was evaluated" : ""}`),
+      h(".tiles.headline", headline(view, reasons.length > 0 && "estimate")),
+      banner,
+      h(".columns.with-side", chartCard(view, side), side),
+      frontierTables(view),
+    );
   }
 
-  const [picker, first] = slicePicker(evaluations, (chosen) => change(chosen, draw), models);
-  change(first, draw);
-  return [
-    heading("What the tokens buy", lead, picker),
-    tiles,
-    banner,
-    h(".columns.with-side", plot.node, side),
-    tables,
-    credit && h("p.note", credit),
-  ];
+  const [choice, first] = slicePicker(evaluations, draw, now?.models);
+  draw(first);
+  return [heading("What each setting buys", lead, choice), body, credit && h("p.note", credit)];
 }

@@ -1,61 +1,81 @@
-// The Learning view: the predictor, the bandit and the policy's versions.
+// The Learning view: the bandit by task, the policy's versions, and its predictor.
 
 import { get } from "./api.js";
-import { armCards, banditTiles } from "./arms.js";
+import { armCards, taskName, tasksCard } from "./arms.js";
 import { fill, h } from "./dom.js";
-import { card, field, heading, select, state } from "./parts.js";
+import { auditsOff } from "./live-tiles.js";
+import { card, heading, picker, state } from "./parts.js";
 import { calibrationCard, featuresCard } from "./predictor.js";
+import { setSubject, trafficSubject } from "./subject.js";
 import { versionsCard } from "./versions.js";
 
-const unlearned = () =>
-  card(
-    { title: "Arms" },
-    state(
-      "The bandit has seen no traffic yet",
-      "It learns from requests that leave the strategy to the router. Post feedback to /v1/feedback, or serve with ",
-      h("code", "--audits 0.02"),
-      ".",
-    ),
+/** Why the bandit is choosing for no request now, whatever it has learned. */
+const idle = ({ pass_through, shadow, match }) =>
+  (pass_through && "pass-through is on") ||
+  (shadow != null && "shadow mode is on (--shadow)") ||
+  (match && `the router matches a vote (--match ${match})`);
+
+function unlearned(now) {
+  const off = ["Every request gets the frozen policy, because of ", h("code", "--no-bandit"), "."];
+  const waiting = [
+    "It learns from requests that leave the depth of a vote to the router, once they get feedback at /v1/feedback or an audit. ",
+    now.cascades.length > 0 && "A cascade learns which tiers to trust on its own: see the Overview.",
+  ];
+  return card(
+    { title: "Learned against frozen" },
+    now.bandit ? state("The bandit has seen no traffic yet", waiting) : state("The bandit is off", off),
   );
+}
+
+function bandit(tasks, now) {
+  const body = h(".stack");
+  const names = tasks.map(taskName);
+  const choice = picker({ label: "Task", name: "task", options: names, usual: names[0] }, draw);
+
+  function draw() {
+    const chosen = tasks[names.indexOf(choice.value)];
+    const focused = choice.node.contains(document.activeElement);
+    fill(body, tasksCard(tasks, chosen, now.effort), armCards(chosen, tasks.length > 1 && choice.node));
+    if (focused) choice.node.control.focus();
+  }
+  if (tasks.length) draw();
+  const why = now.bandit && idle(now);
+  return [
+    why && h("p.banner.caution", `The bandit has no say in ordinary requests while ${why}.`),
+    now.bandit && !now.audits && h("p.banner", "The bandit learns from feedback alone. ", auditsOff()),
+    tasks.length ? body : unlearned(now),
+  ];
+}
 
 export async function learning({ signal }) {
-  const [lead, picker, body] = [h("span"), h("div"), h(".stack")];
-  const problem = h("p.problem", { role: "alert" });
-  let model;
+  const [lead, body] = [h("span"), h(".stack")];
+  const problem = h("p.banner.alarm.stale", { role: "alert" });
 
   async function load() {
-    const [found, traffic] = await Promise.all([
-      get("learning", signal, { model }),
-      get("traffic", signal, { period: "month" }),
+    const [found, now, traffic] = await Promise.all([
+      get("learning", signal),
+      get("now", signal),
+      get("traffic", signal, { period: "month", by: "policy" }),
     ]);
     const versions = found.versions.map((each) => ({
       ...each,
-      traffic: traffic.spend.policy.find((row) => row.policy === each.name),
+      traffic: traffic.spend.find((row) => row.group === each.name),
     }));
+    setSubject(trafficSubject(now));
     fill(lead, h("span.badge", `Policy ${found.policy}`), ` ${found.verdict}`);
-    if (found.models.length > 1 && !picker.firstChild) {
-      fill(
-        picker,
-        field(
-          "Task",
-          select(found.models, found.model, (chosen) => ((model = chosen), reload())),
-        ),
-      );
-    }
     fill(
       body,
-      found.report && h(".tiles.three", banditTiles(found)),
-      versionsCard({ ...found, versions }, reload),
-      found.report ? armCards(found) : unlearned(),
+      bandit(found.tasks, now),
+      versionsCard({ ...found, versions, admin: now.admin }, reload),
       h(".columns", calibrationCard(found.calibration), featuresCard(found.importances)),
     );
   }
   const reload = () =>
     load().then(
       () => fill(problem),
-      (error) => fill(problem, error.message),
+      (error) => fill(problem, `What follows is not current. ${error.message}`),
     );
 
   await load();
-  return [heading("What the policy has learned", lead, picker), problem, body];
+  return [heading("What the router has learned", lead), problem, body];
 }

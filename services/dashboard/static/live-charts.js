@@ -29,7 +29,7 @@ function overTime({ since, until, step }, yaxis) {
 const bars = ({ series, step }, name, amount, marker) => ({
   type: "bar",
   name,
-  x: series.map((row) => moment(row.start)),
+  x: series.map((row) => moment(row.group)),
   y: series.map(amount),
   width: step * 820,
   marker,
@@ -37,8 +37,12 @@ const bars = ({ series, step }, name, amount, marker) => ({
 });
 
 export const requestsFigure = (traffic) => ({
-  data: [bars(traffic, "Requests", (row) => row.requests, { color: colour("strong") })],
-  layout: { ...overTime(traffic, { title: `Requests per ${stepName(traffic.step)}` }), showlegend: false },
+  data: [
+    bars(traffic, "Answered", (row) => row.requests, { color: colour("strong") }),
+    bars(traffic, "Failed", (row) => row.failures, { color: colour("alarm") }),
+    bars(traffic, "Client left", (row) => row.abandoned, { color: colour("faint") }),
+  ],
+  layout: overTime(traffic, { title: `Requests per ${stepName(traffic.step)}` }),
 });
 
 export const tokensFigure = (traffic) => ({
@@ -51,6 +55,7 @@ export const tokensFigure = (traffic) => ({
       { color: colour("medium") },
     ),
     bars(traffic, "Cancelled", (row) => row.cancelled_tokens, { color: colour("faint") }),
+    bars(traffic, "Unanswered", (row) => row.unanswered_tokens, { color: colour("alarm") }),
     bars(traffic, "Audits", (row) => row.audit_tokens, { color: colour("audit") }),
   ],
   layout: overTime(traffic, { title: `Tokens per ${stepName(traffic.step)}` }),
@@ -61,7 +66,7 @@ export function qualityFigure(traffic) {
     const rows = traffic.series.filter((row) => row[counted]);
     return {
       name,
-      x: rows.map((row) => moment(row.start)),
+      x: rows.map((row) => moment(row.group)),
       y: rows.map(mean),
       customdata: rows.map((row) => row[counted]),
       mode: "lines+markers",

@@ -1,15 +1,17 @@
 // The Live view: traffic from the log's totals, and the load at this moment.
 
+import { alerts } from "./alerts.js";
 import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { fill, h } from "./dom.js";
 import { latencyFigure, mixFigure, qualityFigure, requestsFigure, tokensFigure } from "./live-charts.js";
 import { loadCards } from "./live-load.js";
 import { spendTable } from "./live-spend.js";
-import { estimateTile, qualityTiles, trafficTiles } from "./live-tiles.js";
-import { field, heading, select, state } from "./parts.js";
+import { qualityTiles, trafficTiles } from "./live-tiles.js";
+import { heading, picker, state } from "./parts.js";
+import { keepCurrent, onChange } from "./refresh.js";
+import { setSubject, trafficSubject } from "./subject.js";
 
-const REFRESH_MS = 5000;
 const PERIODS = {
   hour: "Last hour",
   hours: "Last 6 hours",
@@ -18,35 +20,52 @@ const PERIODS = {
   year: "Last 365 days",
 };
 
-let period = "hour";
-
+/** Each chart, with its figure and whether the traffic has anything for it. */
 function charts() {
+  const unanswered = () => state("No request was answered in this period");
   const unrated = state(
     "No feedback or audits in this period",
-    "Rate answers in the Playground, or post rewards to /v1/feedback.",
+    "Rate an answer on its request's page, or post rewards to /v1/feedback.",
   );
   return [
-    [chart({ title: "Requests" }), requestsFigure],
-    [chart({ title: "Tokens" }), tokensFigure],
-    [chart({ title: "Strategies by difficulty" }), mixFigure],
-    [chart({ title: "Latency" }), latencyFigure],
+    [chart({ title: "Requests" }), requestsFigure, ({ total }) => total.all],
+    [chart({ title: "Completion tokens" }), tokensFigure, ({ total }) => total.all],
+    [
+      chart({
+        title: "What ran, by difficulty",
+        note: "Where a client left the choice to the router, this is what its choice amounted to.",
+        empty: state("No routed request was answered in this period"),
+      }),
+      mixFigure,
+      ({ mix }) => mix.length,
+    ],
+    [
+      chart({ title: "Latency", note: "Of the requests that were answered.", empty: unanswered() }),
+      latencyFigure,
+      ({ total }) => total.requests,
+    ],
     [
       chart({ title: "Feedback and audits", empty: unrated, height: 240 }),
       qualityFigure,
-      (total) => total.feedback + total.audits,
+      ({ total }) => total.feedback + total.audits,
     ],
   ];
 }
 
 export async function live({ signal }) {
-  const [plots, spend, load] = [charts(), spendTable(), loadCards()];
-  const [tiles, quality, scope] = [h(".tiles"), h(".tiles.three"), h("span")];
-  const problem = h("p.problem", { role: "alert" });
+  const update = () => current.update();
+  const [plots, spend, load] = [charts(), spendTable(update), loadCards()];
+  const [tiles, quality, scope, notices] = [h(".tiles"), h(".tiles.three"), h("span"), h(".stack")];
+  const period = picker(
+    { label: "Period", name: "period", options: Object.entries(PERIODS), usual: "hour" },
+    update,
+  );
   const nodes = plots.map(([plot]) => plot.node);
   const full = h(
     ".stack",
     h(".columns", nodes.slice(0, 2)),
     h(".columns", nodes.slice(2, 4)),
+    quality,
     nodes[4],
     spend.node,
   );
@@ -60,54 +79,36 @@ export async function live({ signal }) {
       ".",
     ),
   );
-  let [drawn, curves] = [null, null];
 
-  async function refresh() {
-    const asked = period;
-    const [traffic, now] = await Promise.all([get("traffic", signal, { period }), get("now", signal)]);
-    if (curves?.policy !== now.policy) curves = await get("frontier", signal);
-    if (asked !== period) return;
-    fill(
-      scope,
-      traffic.key == null ? "Every key's traffic" : `The traffic of key ${traffic.key}`,
-      ", on every replica that shares this log.",
-    );
-    load.draw(now);
-    const seen = JSON.stringify([traffic, now.knob, now.policy]);
-    if (seen === drawn) return;
-    drawn = seen;
-    full.hidden = tiles.hidden = quality.hidden = !traffic.total.requests;
+  const drawTraffic = onChange((traffic) => {
+    full.hidden = tiles.hidden = !traffic.total.all;
     blank.hidden = !full.hidden;
     fill(tiles, trafficTiles(traffic));
-    fill(quality, qualityTiles(traffic), estimateTile(curves, now));
+    fill(quality, qualityTiles(traffic));
     spend.draw(traffic);
-    for (const [plot, figure, has = (total) => total.requests] of plots)
-      plot.draw(has(traffic.total) && (() => figure(traffic)));
-  }
+    for (const [plot, figure, has] of plots) plot.draw(has(traffic) && (() => figure(traffic)));
+  });
 
-  const update = () =>
-    refresh().then(
-      () => fill(problem),
-      (error) => fill(problem, `These figures are not current. ${error.message} Trying again shortly.`),
-    );
-
-  async function poll() {
-    if (signal.aborted) return;
-    if (!document.hidden) await update();
-    setTimeout(poll, REFRESH_MS);
-  }
-
-  await refresh();
-  setTimeout(poll, REFRESH_MS);
-  const choose = (chosen) => ((period = chosen), update());
-  return [
-    heading("Live", scope, field("Period", select(Object.entries(PERIODS), period, choose))),
-    problem,
-    load.warnings,
-    tiles,
-    quality,
-    load.node,
-    blank,
-    full,
-  ];
+  const current = await keepCurrent({
+    signal,
+    seconds: 5,
+    read: () =>
+      Promise.all([
+        get("traffic", signal, { period: period.value, by: spend.by.value }),
+        get("now", signal),
+        get("failures", signal),
+      ]),
+    draw([traffic, now, failures]) {
+      setSubject(trafficSubject(now, traffic.since));
+      fill(
+        scope,
+        traffic.key == null ? "Every key's traffic" : `The traffic of the key ${traffic.key}`,
+        ", on every replica that shares this log.",
+      );
+      fill(notices, alerts(now, failures));
+      load.draw(now);
+      drawTraffic({ ...traffic, currency: now.currency, auditShare: now.audits });
+    },
+  });
+  return [heading("Live", scope, period.node), current.warning, notices, tiles, load.node, blank, full];
 }

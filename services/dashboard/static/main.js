@@ -1,12 +1,12 @@
 // The entry point of the served dashboard.
 
-import { get, hasKey, setKey } from "./api.js";
+import { hasKey, setKey } from "./api.js";
 import { h } from "./dom.js";
 import { start } from "./frame.js";
-import { frontier } from "./frontier.js";
+import { servedFrontier } from "./frontier-served.js";
 import { learning } from "./learning.js";
 import { live } from "./live.js";
-import { trafficBanner } from "./live-tiles.js";
+import { overview } from "./overview.js";
 import { button, field, state } from "./parts.js";
 import { playground } from "./playground.js";
 import { request } from "./request.js";
@@ -20,7 +20,7 @@ function forgetKey() {
 const signOut = button("Sign out", forgetKey, { class: "quiet", hidden: !hasKey() });
 document.querySelector(".tools").append(signOut);
 
-function signIn(error, retry) {
+function signIn(retry) {
   const input = h("input", {
     type: "password",
     required: true,
@@ -40,30 +40,32 @@ function signIn(error, retry) {
   );
   node.append(
     h("form.controls", { onsubmit }, field("API key", input), h("button.primary", "Sign in")),
-    h("p.problem", { role: "alert" }, hasKey() && error.message),
+    h(
+      "p.problem",
+      { role: "alert" },
+      hasKey() && "The router refused the key that you gave. It is mistyped, or has been replaced.",
+    ),
   );
   return node;
 }
 
 function explain(error, retry) {
-  if (error.status === 401) return h(".card", signIn(error, retry));
+  document.querySelector("dialog")?.close();
+  if (error.status === 401) return h(".card", signIn(retry));
   const node = state(error.status === 404 ? "Not found" : "This view did not load", error.message);
   node.append(h(".controls", button("Try again", retry)));
   return h(".card", { role: "alert" }, node);
 }
 
-async function servedFrontier({ signal }) {
-  const [curves, now] = await Promise.all([get("frontier", signal), get("now", signal)]);
-  return frontier({ ...now, ...curves }, trafficBanner(signal));
-}
-
-start(
+const fail = start(
   {
-    frontier: { label: "Frontier", open: servedFrontier },
+    overview: { label: "Overview", open: overview },
     live: { label: "Live", open: live },
-    learning: { label: "Learning", open: learning },
     requests: { label: "Requests", open: (visit) => (visit.argument ? request(visit) : requestList(visit)) },
+    frontier: { label: "Frontier", open: servedFrontier },
+    learning: { label: "Learning", open: learning },
     playground: { label: "Playground", open: playground },
   },
   explain,
 );
+addEventListener("keyrefused", (event) => fail(event.detail));

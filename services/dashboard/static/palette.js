@@ -5,6 +5,8 @@ import { h } from "./dom.js";
 const MARKS = new Map([
   ["auto", ["circle", ""]],
   ["single", ["square", ""]],
+  ["cascade", ["circle", ""]],
+  ["tier", ["square", ""]],
   ["vote", ["diamond", ""]],
   ["race", ["triangle-up", ""]],
   ["first_finish", ["triangle-left", ""]],

@@ -1,6 +1,8 @@
 // The pieces that views are laid out from.
 
+import { here, remember } from "./address.js";
 import { h } from "./dom.js";
+import { NONE } from "./format.js";
 
 export const heading = (title, lead, ...controls) =>
   h(".heading", h("div", h("h1", title), h("p.lead", lead)), h(".controls", controls));
@@ -46,4 +48,20 @@ export function select(options, chosen, onchange = () => {}) {
 export const button = (label, onclick, attributes) =>
   h("button", { type: "button", onclick, ...attributes }, label);
 
-export const fileName = (title) => `thinkrate-${title.toLowerCase().replace(/[^a-z0-9]+/g, "-")}`;
+/** A choice that the address keeps as `name`. `value` is what is chosen now. */
+export function picker({ label, name, options, usual = "" }, onchange) {
+  const asked = here().params[name];
+  const known = options.some((option) => [option].flat()[0] === asked);
+  const made = { value: known ? asked : usual };
+  const choose = (value) => {
+    made.value = value;
+    remember({ [name]: value === usual ? null : value });
+    onchange(value);
+  };
+  made.node = field(label, select(options, made.value, choose));
+  return made;
+}
+
+export const clipped = (value) => h("span.clip", { title: value }, value ?? NONE);
+export const short = (value) => h("span.clip.short", { title: value }, value ?? NONE);
+export const command = (line) => h("code.command", line);

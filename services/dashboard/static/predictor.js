@@ -34,11 +34,11 @@ function reliability({ stage, bins, auc, error }) {
 export function calibrationCard(stages) {
   const plot = chart({
     title: "Calibration",
-    note: "Difficulty is the predicted chance that a sample differs from a deep vote. The dotted line is perfect.",
+    note: "Difficulty is the predicted chance that a sample differs from a large vote. The dotted line is perfect.",
     empty: state(
       "Not measured for this policy",
       "Run ",
-      h("code", "thinkrate evaluate TRACES --policy DIR --json DIR/evaluation.json"),
+      h("code", "thinkrate evaluate TRACES --policy DIR"),
       " on recordings that it has not seen.",
     ),
     height: 340,

@@ -4,24 +4,27 @@ import { post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { button } from "./parts.js";
 
-export function rating(id) {
-  const status = h("span.note", { role: "status" });
-  const buttons = [
-    ["Right", 1],
-    ["Wrong", 0],
-  ].map(([label, reward]) => {
-    const node = button(label, () => rate(node, reward), { "aria-pressed": "false" });
-    return node;
-  });
+const REWARDS = { Right: 1, Wrong: 0 };
 
-  async function rate(pressed, reward) {
+/** `given` is the reward that the request already has, or a promise of it. */
+export function rating(id, given, onrate) {
+  const status = h("span.note", { role: "status" });
+  const buttons = Object.entries(REWARDS).map(([label, reward]) =>
+    button(label, () => rate(reward), { "aria-pressed": "false" }),
+  );
+  const press = (reward) =>
+    buttons.forEach((each) => each.setAttribute("aria-pressed", REWARDS[each.textContent] === reward));
+  Promise.resolve(given).then(press);
+
+  async function rate(reward) {
     try {
       await post("v1/feedback", { id, reward });
-      for (const each of buttons) each.setAttribute("aria-pressed", each === pressed);
-      fill(status, "Feedback saved.");
     } catch (error) {
-      fill(status, h("span.problem", `Not saved. ${error.message}`));
+      return fill(status, h("span.problem", `Not saved. ${error.message}`));
     }
+    press(reward);
+    fill(status, "Feedback saved.");
+    onrate?.(reward);
   }
   return h(
     ".controls.rating",

@@ -2,18 +2,21 @@
 
 import { fill, h } from "./dom.js";
 import { start } from "./frame.js";
-import { frontier, slicePicker } from "./frontier.js";
+import { frontier, provenance, slicePicker } from "./frontier.js";
 import { heading, state } from "./parts.js";
 import { calibrationCard } from "./predictor.js";
 
 const evaluations = JSON.parse(document.getElementById("evaluations").textContent);
 
-function learning() {
-  const body = h("div");
-  const draw = ({ slice }) => fill(body, calibrationCard(slice.calibration));
-  const [picker, first] = slicePicker(evaluations, draw);
+function calibration() {
+  const [lead, body] = [h("span"), h("div")];
+  const draw = (chosen) => {
+    fill(lead, provenance(chosen));
+    fill(body, calibrationCard(chosen.slice.calibration));
+  };
+  const [choice, first] = slicePicker(evaluations, draw);
   draw(first);
-  return [heading("What the policy knows", "How well it foretells which questions are hard.", picker), body];
+  return [heading("How well the policy foretells hard questions", lead, choice), body];
 }
 
 start(
@@ -22,7 +25,7 @@ start(
       label: "Frontier",
       open: () => frontier({ evaluations, source: "Replayed from recordings" }),
     },
-    learning: { label: "Learning", open: learning },
+    calibration: { label: "Calibration", open: calibration },
   },
   (error) =>
     state(

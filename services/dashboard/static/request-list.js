@@ -1,53 +1,32 @@
-// The log's requests, newest first, with filters and a search by id.
+// The log's requests, with filters, orders and a search by id.
 
+import { here, keepPlace, link, place } from "./address.js";
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { NONE, count, hundredths, moment, seconds, share, utc } from "./format.js";
-import { chip, inOrder } from "./palette.js";
-import { button, field, heading, select, state } from "./parts.js";
-import { exported, numeric, table, text } from "./table.js";
+import { count } from "./format.js";
+import { inOrder } from "./palette.js";
+import { button, field, heading, picker, state } from "./parts.js";
+import { addressOf, columns, trouble } from "./request-rows.js";
+import { setSubject, trafficSubject } from "./subject.js";
+import { table } from "./table.js";
 
 const PAGE = 50;
-/** A store may look through part of its log and find nothing, so a page can take several calls. */
-const CALLS_A_PAGE = 5;
-const EITHER = [
-  ["", "Any"],
-  ["true", "Yes"],
-  ["false", "No"],
+const MOST_A_CALL = 1000;
+const ORDERS = {
+  newest: "Newest",
+  cost: "Most expensive",
+  tokens: "Most tokens",
+  seconds: "Slowest",
+  confidence: "Least confident",
+  reward: "Worst rated",
+};
+const either = (yes, no) => [
+  ["true", yes],
+  ["false", no],
 ];
 
-const filters = {};
-
-export const addressOf = (id) => `#requests/${encodeURIComponent(id)}`;
-
-const clipped = (style) => (value) => h(`span.${style}`, { title: value }, value ?? NONE);
-
-const columns = (rows) => [
-  text(
-    "Time (UTC)",
-    (row) => utc(row.time),
-    (_, row) => h("a", { href: addressOf(row.id) }, moment(row.time)),
-  ),
-  exported("Id", (row) => row.id),
-  rows.some((row) => row.prompt != null) && [
-    text("Prompt", (row) => row.prompt, clipped("clip")),
-    text("Answer", (row) => row.answer, clipped("clip.short")),
-  ],
-  text("Model", (row) => row.model, clipped("clip.short")),
-  text("Key", (row) => row.key, clipped("clip.short")),
-  text(
-    "Strategy",
-    (row) => row.strategy,
-    (name) => chip(name),
-  ),
-  exported("Reason", (row) => row.reason),
-  numeric("Difficulty", (row) => row.difficulty, share),
-  numeric("Calls", (row) => row.started, count),
-  numeric("Tokens", (row) => row.tokens, count),
-  numeric("Latency", (row) => row.seconds, seconds),
-  numeric("Reward", (row) => row.reward, hundredths),
-  exported("Audit agreement", (row) => row.agreement),
-];
+/** The list as the reader last had it, for a request's page to lead back to. */
+export let lastList = "#requests";
 
 function search() {
   const input = h("input", {
@@ -63,66 +42,111 @@ function search() {
   return h("form.controls", { onsubmit }, field("Response id", input), h("button", "Open"));
 }
 
+function filterPickers(choices, onchange) {
+  const { params } = here();
+  // A link may name a value that the totals do not have, and the list must then be empty, not unfiltered.
+  const named = (name, values = choices[name]) => [...new Set([...values, params[name]].filter(Boolean))];
+  const filters = [
+    ["Status", "failed", either("Failed", "Not failed")],
+    ["Task", "task", named("task")],
+    ["Model", "model", named("model")],
+    (choices.key.length > 1 || params.key) && ["Key", "key", named("key")],
+    ["Asked for", "requested", inOrder(named("requested"))],
+    ["Ran", "strategy", inOrder(named("strategy"))],
+    ["Rated", "rated", either("Yes", "No")],
+    ["Audited", "audited", either("Yes", "No")],
+  ];
+  return filters
+    .filter(Boolean)
+    .map(([label, name, options]) => [
+      name,
+      picker({ label, name, options: [["", "Any"], ...options] }, onchange),
+    ]);
+}
+
+/** Go on from `{rows, next}` until there are `wanted` rows. A store may look through a page and find nothing. */
+async function newest(filters, { rows, next }, wanted, signal, report) {
+  while (next !== null && rows.length < wanted) {
+    const limit = Math.min(wanted - rows.length, MOST_A_CALL);
+    const page = await get("requests", signal, { ...filters, before: next, limit });
+    [rows, next] = [rows.concat(page.rows), page.next];
+    report?.(rows.length);
+  }
+  return { rows, next, more: next !== null };
+}
+
 export async function requestList({ signal }) {
-  const empty = state(
-    "No requests found",
-    "Loosen the filters, or ",
-    h("a", { href: "#playground" }, "ask a question in the Playground"),
-    ".",
+  const [choices, now] = await Promise.all([get("filters", signal), get("now", signal)]);
+  const changed = () => update({ rows: [] }, PAGE);
+  const pickers = filterPickers(choices, changed);
+  const order = picker(
+    { label: "Order", name: "order", options: Object.entries(ORDERS), usual: "newest" },
+    changed,
   );
+  const filters = () => Object.fromEntries(pickers.map(([name, own]) => [name, own.value]));
   const list = table({
     title: "Logged requests",
-    note: "Newest first. Choose a time to open its request.",
-    empty,
+    note: "Choose a time to open its request. The CSV holds every request that matches, newest first.",
+    empty: state(
+      "No requests found",
+      "Loosen the filters, or ",
+      h("a", { href: "#playground" }, "ask a question in the Playground"),
+      ".",
+    ),
     most: Infinity,
+    detail: trouble,
+    async everything(report) {
+      const { rows } = await newest(filters(), { rows: [] }, Infinity, signal, report);
+      return [columns(rows, now.currency), rows];
+    },
   });
-  const problem = h("p.problem", { role: "alert" });
-  const older = button("Show older", () => update(shown));
-  let shown = { rows: [] };
-  let asked = 0;
+  const [problem, scope] = [h("p.banner.alarm.stale", { role: "alert" }), h("p.note")];
+  const more = button("Show more", () => update(shown, shown.rows.length + PAGE));
+  let [shown, asked] = [null, 0];
 
-  async function load(from) {
+  async function load(from, wanted) {
     const turn = ++asked;
-    let { rows, next } = from;
-    for (
-      let calls = 0;
-      calls < CALLS_A_PAGE && next !== null && rows.length < from.rows.length + PAGE;
-      calls++
-    ) {
-      const page = await get("requests", signal, { ...filters, before: next });
-      [rows, next] = [[...rows, ...page.rows], page.next];
-    }
+    const chosen = Object.entries(filters()).filter(([, value]) => value);
+    lastList = link("requests", here().params);
+    keepPlace("rows", wanted);
+    const sorted = order.value !== "newest";
+    const found = sorted
+      ? await get("requests", signal, {
+          ...filters(),
+          order: order.value,
+          limit: Math.min(wanted, MOST_A_CALL),
+        })
+      : await newest(filters(), from, wanted, signal);
     if (turn !== asked) return;
-    shown = { rows, next };
-    older.hidden = next === null;
-    list.draw(columns(rows), rows);
+    shown = found;
+    more.hidden = !found.more || (sorted && wanted >= MOST_A_CALL);
+    fill(
+      scope,
+      found.among && `Only the latest ${count(found.among)} requests that match are put in this order.`,
+    );
+    setSubject({
+      ...trafficSubject(now),
+      Filters: chosen.map((pair) => pair.join(" = ")).join(", ") || "none",
+    });
+    list.draw(columns(found.rows, now.currency), found.rows);
   }
 
-  const update = (from) =>
-    load(from).then(
+  const update = (from, wanted) =>
+    load(from, wanted).then(
       () => fill(problem),
-      (error) => fill(problem, error.message),
+      (error) => fill(problem, `The list below is not what you asked for. ${error.message}`),
     );
-  const filter = (label, name, options) =>
-    field(
-      label,
-      select(options, filters[name], (value) => ((filters[name] = value), update({ rows: [] }))),
-    );
-  const any = (values) => [["", "Any"], ...values];
 
-  const [choices] = await Promise.all([get("filters", signal), load(shown)]);
+  await load({ rows: [] }, place("rows") ?? PAGE);
   return [
     heading("Requests", "Open one to see its samples, and why each was bought or cancelled.", search()),
     h(
-      ".controls",
-      filter("Model", "model", any(choices.model)),
-      filter("Strategy", "strategy", any(inOrder(choices.strategy))),
-      choices.key.length > 1 && filter("Key", "key", any(choices.key)),
-      filter("Rated", "rated", EITHER),
-      filter("Audited", "audited", EITHER),
+      ".controls.filters",
+      order.node,
+      pickers.map(([, own]) => own.node),
     ),
     problem,
     list.node,
-    h(".controls", older),
+    h(".controls", more, scope),
   ];
 }

@@ -1,66 +1,21 @@
 // One request: what it asked, what ran, and why.
 
 import { get } from "./api.js";
-import { callsOf, tokensOf, waitOf } from "./calls.js";
+import { callsOf, tokensOf } from "./calls.js";
 import { chart } from "./chart.js";
 import { fill, h } from "./dom.js";
-import { NONE, count, hundredths, moment, plural, seconds, share, thousandths } from "./format.js";
-import { chip } from "./palette.js";
-import { card, facts, field, heading, select, state, tile } from "./parts.js";
-import { exported, numeric, table, text } from "./table.js";
+import { count, hundredths, moment, percent, thousandths } from "./format.js";
+import { card, clipped, field, heading, select, state } from "./parts.js";
+import { rating } from "./rating.js";
+import { feedbackTile, routingCard, shadowCard, tiles, troubles } from "./request-facts.js";
+import { lastList } from "./request-list.js";
+import { isRouted } from "./request-rows.js";
+import { setSubject } from "./subject.js";
+import { exported, numeric, tableOf, text } from "./table.js";
 import { decisions, timelineFigure } from "./timeline.js";
 import { treeCard } from "./tree.js";
 
-const clipped = (value) => h("span.clip", { title: value }, value ?? NONE);
 const block = (content) => h("pre", { tabindex: 0 }, content);
-
-function tiles(entry, calls) {
-  const returned = calls.find((call) => call.returned);
-  const votes = calls.filter((call) => call.answer != null && call.answer === returned?.answer);
-  return h(
-    ".tiles",
-    tile(
-      { label: "Answer", value: clipped(returned?.answer) },
-      !returned
-        ? "It failed, or its caller left."
-        : votes.length
-          ? `Given by ${count(votes.length)} of ${plural(calls.length, "call")}`
-          : "None was extracted.",
-    ),
-    tile(
-      { label: "Tokens spent", value: count(entry.tokens) },
-      `${count(tokensOf(calls.filter((call) => call.end === "cancelled")))} cancelled`,
-    ),
-    tile({ label: "Latency", value: seconds(entry.seconds) }, `${count(waitOf(calls))} sequential tokens`),
-    tile(
-      { label: "Feedback", kind: "feedback", value: hundredths(entry.reward) },
-      entry.reward == null ? "Not rated" : "The reward, from 0 to 1",
-    ),
-    tile(
-      {
-        label: "Audit",
-        kind: "audit",
-        value: entry.agreement == null ? NONE : entry.agreement >= 0.5 ? "Agreed" : "Differed",
-      },
-      entry.audit_tokens == null
-        ? "Not audited"
-        : `A deep vote, for ${count(entry.audit_tokens)} more tokens`,
-    ),
-  );
-}
-
-function details({ draw, ...entry }) {
-  return facts(
-    ["Strategy", chip(entry.strategy)],
-    ["Difficulty", share(entry.difficulty)],
-    ["Model", entry.model],
-    ["Policy", entry.policy],
-    ["Key", entry.key],
-    draw && ["Arm drawn", `${draw.arm}, with a chance of ${share(draw.shares[draw.arm])}`],
-    entry.control && ["Rollout group", "Control: one sample"],
-    ["Prompt tokens", count(entry.prompt_tokens)],
-  );
-}
 
 function prompt({ prompt, messages }) {
   if (prompt == null)
@@ -78,14 +33,52 @@ function prompt({ prompt, messages }) {
   );
 }
 
-function callsTable(calls) {
-  const made = table({ title: "Calls", empty: h("p.note", "No call started.") });
-  made.draw(
+function tiersTable({ tiers, tier: replied }, calls) {
+  if (!tiers.length) return null;
+  const own = (tier) => calls.filter((call) => call.tier === tier.name);
+  const answers = (tier) => [...new Set(own(tier).flatMap((call) => call.answer ?? []))].join(", ") || null;
+  const part = (tier) =>
+    tier.name === replied ? "wrote the reply" : own(tier).length ? "called" : "not called";
+  return tableOf(
+    { title: "Tiers", note: "Cheapest first. The last is the reference." },
+    [
+      text("Tier", (tier) => tier.name, clipped),
+      text("Model", (tier) => tier.model, clipped),
+      text("Part", part),
+      text("Answers", answers, clipped),
+      numeric("Calls", (tier) => own(tier).length, count),
+      numeric("Tokens", (tier) => tokensOf(own(tier)), count),
+    ],
+    tiers,
+    (tier) => tier.name === replied,
+  );
+}
+
+function fieldsTable({ fields, hashed }) {
+  const rows = Object.entries(fields).sort((a, b) => a[1] - b[1]);
+  const unnamed = hashed ? " With no text kept, only those that vote_on names have their names." : "";
+  return (
+    rows.length > 0 &&
+    tableOf(
+      {
+        title: "Fields",
+        note: `The fields of the reply that were compared, the least sure first.${unnamed}`,
+      },
+      [text("Field", ([name]) => name, clipped), numeric("Confidence", ([, value]) => value, percent)],
+      rows,
+    )
+  );
+}
+
+const callsTable = (calls) =>
+  tableOf(
+    { title: "Calls", empty: h("p.note", "No call started.") },
     [
       text("Call", (call) => call.name),
+      exported("Tier", (call) => call.tier),
       text("Ended", (call) => (call.returned ? `${call.end}, returned` : call.end)),
       text("Answer", (call) => call.answer, clipped),
-      numeric("Start", (call) => call.start, count),
+      numeric("Began at token", (call) => call.start, count),
       numeric("Tokens", (call) => call.tokens, count),
       numeric("Seconds", (call) => call.seconds, hundredths),
       calls.some((call) => call.score != null) && numeric("Score", (call) => call.score, thousandths),
@@ -94,25 +87,53 @@ function callsTable(calls) {
     calls,
     (call) => call.returned,
   );
-  return made.node;
-}
 
 function texts(calls) {
-  const written = calls.filter((call) => call.text);
+  const whole = ({ text, tool_calls }) =>
+    [text, tool_calls && JSON.stringify(tool_calls, null, 2)].filter(Boolean).join("\n");
+  const written = calls.filter(whole);
   if (!written.length) return null;
   const first = written.find((call) => call.returned) ?? written[0];
-  const shown = block(first.text);
+  const shown = block(whole(first));
   const options = written.map((call) => [call.index, call.returned ? `${call.name}, returned` : call.name]);
-  const picker = field(
+  const choice = field(
     "Call",
-    select(options, first.index, (index) => fill(shown, calls[index].text)),
+    select(options, first.index, (index) => fill(shown, whole(calls[index]))),
   );
-  return card({ title: "What the model wrote", action: picker }, shown);
+  return card({ title: "What the model wrote", action: choice }, shown);
+}
+
+/** The router takes feedback only from the key that made the request. */
+function feedback(entry, key) {
+  let shown = feedbackTile(entry);
+  const onrate = (reward) => shown.replaceWith((shown = feedbackTile({ reward })));
+  const form =
+    entry.key === key
+      ? rating(entry.id, entry.reward, onrate)
+      : h("p.note", `Only the key ${entry.key} can rate this answer.`);
+  return [shown, form];
 }
 
 export async function request({ argument, signal }) {
-  const entry = await get("request", signal, { id: decodeURIComponent(argument) });
-  const calls = callsOf(entry);
+  const [entry, now] = await Promise.all([
+    get("request", signal, { id: decodeURIComponent(argument) }),
+    get("now", signal),
+  ]);
+  const [calls, began] = [callsOf(entry), `${moment(entry.time)} UTC`];
+  const [rated, form] = isRouted(entry) && entry.outcome === "answered" ? feedback(entry, now.key) : [];
+  setSubject({ Request: entry.id, Began: began, Model: entry.model, Task: entry.task, Policy: entry.policy });
+  const top = [
+    heading(
+      "One request",
+      [`${began} · `, h("code", entry.id)],
+      h("a", { href: lastList }, "Back to the list"),
+    ),
+    troubles(entry),
+    h(".tiles", tiles(entry, calls, now.currency), rated),
+    form,
+  ];
+  if (!isRouted(entry)) return [top, routingCard(entry)];
+
   const timeline = chart({
     title: "Timeline",
     note: "Each call, with its answer. Dotted lines are decisions.",
@@ -120,24 +141,33 @@ export async function request({ argument, signal }) {
     height: 160,
   });
   timeline.draw(calls.length > 0 && ((width) => timelineFigure({ ...entry, calls }, width)));
+  const ending = entry.outcome === "answered" ? entry.reason : null;
   return [
-    heading(
-      "One request",
-      [`${moment(entry.time)} UTC · `, h("code", entry.id)],
-      h("a", { href: "#requests" }, "All requests"),
-    ),
-    tiles(entry, calls),
+    top,
     h(
       ".columns.with-side",
-      h(".stack", card({ title: "Prompt" }, prompt(entry)), timeline.node),
       h(
         ".stack",
-        card({ title: "Decisions", note: "On the token clock." }, decisions({ ...entry, calls })),
-        card({ title: "Routing" }, details(entry)),
+        card({ title: "Prompt" }, prompt(entry)),
+        timeline.node,
+        tiersTable(entry, calls),
+        fieldsTable(entry),
+        texts(calls),
+      ),
+      h(
+        ".stack",
+        routingCard(entry),
+        shadowCard(entry, now.currency),
+        card(
+          {
+            title: "Decisions",
+            note: "Time is counted in tokens. Only the calls listed as begun were made.",
+          },
+          decisions({ calls, notes: entry.notes, reason: ending }),
+        ),
       ),
     ),
     treeCard(calls),
-    texts(calls),
     callsTable(calls),
   ];
 }

@@ -62,7 +62,7 @@ export function timelineFigure({ calls, notes, strategy, span = 0 }, width) {
       height: 104 + Math.min(Math.max(calls.length, 2), MOST_LABELS) * (calls.length > 16 ? 18 : 26),
       barmode: "overlay",
       margin: { l: 8, r: 12, t: 32, b: 8 },
-      xaxis: { title: "Sequential tokens", tickformat: ",", tickangle: 0, range: [0, end / (1 - room)] },
+      xaxis: { title: "Time, in tokens", tickformat: ",", tickangle: 0, range: [0, end / (1 - room)] },
       yaxis: {
         range: [calls.length - 0.4, -0.6],
         tickvals: ticks.map((call) => call.index),
@@ -83,9 +83,17 @@ export function timelineFigure({ calls, notes, strategy, span = 0 }, width) {
   };
 }
 
-/** The notes that the strategy made and, once it has stopped, why. */
+/** The notes that the strategy made, each call that really began, and once it has stopped, why. */
 export function decisions({ calls, notes, reason }) {
-  const all = [...notes, ...(reason ? [[waitOf(calls), `Stopped: ${reason}.`]] : [])];
+  const began = [...Map.groupBy(calls, (call) => call.start)].map(([clock, own]) => {
+    const names = own.map((call) => call.name);
+    return [
+      clock,
+      `Began: ${names.length > 4 ? `${names.length} calls, from ${names[0]}` : names.join(", ")}.`,
+    ];
+  });
+  const all = [...notes, ...began].sort((a, b) => a[0] - b[0]);
+  if (reason) all.push([waitOf(calls), `Stopped: ${reason}.`]);
   const item = ([clock, text]) => h("li", h("span.note", `at ${count(clock)}`), h("span", text));
   return h("ol.decisions", { tabindex: 0, "aria-label": "Decisions" }, all.map(item));
 }

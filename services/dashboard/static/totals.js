@@ -22,10 +22,3 @@ export function latencyWithin(total, bounds, quantile) {
   const bin = total.latency.findIndex((requests) => (seen += requests) >= quantile * total.requests);
   return bin < bounds.length ? `within ${seconds(bounds[bin])}` : `over ${seconds(bounds.at(-1))}`;
 }
-
-export function money(amount, currency) {
-  if (amount == null) return NONE;
-  const places = amount === 0 || amount >= 1 ? 2 : amount >= 0.0001 ? 4 : 6;
-  const digits = { minimumFractionDigits: places, maximumFractionDigits: places };
-  return `${amount.toLocaleString("en-US", digits)}${currency ? ` ${currency}` : ""}`;
-}

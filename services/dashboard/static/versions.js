@@ -1,82 +1,94 @@
 // Policy versions side by side, and an admin's buttons.
 
-import { post } from "./api.js";
-import { fill, h } from "./dom.js";
-import { NONE, count, moment, percent, points, share } from "./format.js";
-import { button } from "./parts.js";
-import { exported, numeric, ranged, table, text } from "./table.js";
+import { confirm } from "./confirm.js";
+import { h } from "./dom.js";
+import { change, count, moment, percent, points, range, share } from "./format.js";
+import { button, clipped, field } from "./parts.js";
+import { exported, numeric, tableOf, text } from "./table.js";
 import { meanAgreement, meanReward, tokensEach } from "./totals.js";
 
-/** Nothing is sent until the reader confirms, and a refusal is shown in the same dialog. */
-function confirm({ verb, question, path, body }, done) {
-  const problem = h("p.problem", { role: "alert" });
-  const act = async () => {
-    go.disabled = true; // A second rollback would go back one more version.
-    try {
-      await post(`dashboard/api/${path}`, body);
-    } catch (error) {
-      return fill(problem, error.message);
-    }
-    dialog.close();
-    done();
-  };
-  const go = button(verb, act, { class: "primary" });
-  const buttons = h(
-    ".controls",
-    button("Cancel", () => dialog.close()),
-    go,
+const verdict = ({ evidence }) =>
+  evidence &&
+  h(evidence.no_worse ? "p" : "p.problem", h("strong", "The learner's verdict: "), evidence.verdict);
+
+/** Every effort is shown, since one of them alone can flatter a version that the learner refused. */
+function heldOut({ evidence }) {
+  const within = (interval, format) =>
+    [format(interval.value), range(interval, format) && `(${range(interval, format)})`].join(" ").trim();
+  const efforts = Object.entries(evidence.efforts).map(
+    ([effort, { accuracy, spend }]) =>
+      `${effort}, ${within(accuracy, points)} points and ${within(spend, change)} tokens`,
   );
-  const dialog = h(
-    "dialog",
-    { "aria-label": verb, onclose: () => dialog.remove() },
-    h(".stack", h("p", question), problem, buttons),
-  );
-  document.body.appendChild(dialog).showModal();
+  return `By effort, with 90% intervals: ${efforts.join("; ")}.`;
 }
 
-export function versionsCard({ versions, admin, back, held, trial }, done) {
-  const action = (request, label) =>
-    button(request.verb, () => confirm(request, done), { class: "quiet", "aria-label": label });
-  const promote = (name) =>
-    action(
-      {
-        verb: "Promote",
-        question: `Give all traffic, on every replica, to ${name}?`,
-        path: "promote",
-        body: { version: name },
-      },
-      `Promote ${name}`,
+function promotion(version, { serving, candidate }) {
+  const ends = candidate && candidate !== version.name && ` That ends the trial of ${candidate}.`;
+  return {
+    verb: "Promote",
+    content: [h("p", `Give all traffic, on every replica, to ${version.name}?`, ends), verdict(version)],
+    path: "promote",
+    body: () => ({ version: version.name, expect: serving }),
+  };
+}
+
+function trialOf(version, { serving, candidate }) {
+  const input = h("input", { type: "number", min: 1, max: 99, step: "any", value: 10, required: true });
+  const ends = candidate && candidate !== version.name && ` That ends the trial of ${candidate}.`;
+  return {
+    verb: "Start a trial",
+    content: [
+      h("p", `Give part of the traffic to ${version.name}, and the rest to ${serving}?`, ends),
+      verdict(version),
+      field("Its share, %", input),
+    ],
+    path: "promote",
+    body: () => ({ version: version.name, share: input.valueAsNumber / 100, expect: serving }),
+  };
+}
+
+const rollback = ({ candidate, undoable, back }) => ({
+  verb: candidate ? "End the trial" : "Roll back",
+  content: h("p", `Take ${undoable} out of service, and give all traffic, on every replica, to ${back}?`),
+  path: "rollback",
+  body: () => ({ expect: undoable }),
+});
+
+export function versionsCard(releases, done) {
+  const { versions, admin, undoable, held, trial } = releases;
+  const action = (make, name) => {
+    const { verb } = make();
+    return button(verb, () => confirm(make(), done), {
+      class: "quiet",
+      "aria-label": name && `${verb}: ${name}`,
+    });
+  };
+  const actions = (_, row) =>
+    row.state !== "serving" &&
+    h(
+      ".controls",
+      [trialOf, promotion].map((make) => action(() => make(row, releases), row.name)),
     );
-  const rollBack = action({
-    verb: "Roll back",
-    question: `Give all traffic, on every replica, back to ${back}?`,
-    path: "rollback",
-    body: {},
-  });
   const notes = [
-    "Traffic is over 30 days. Versions met different questions; held-out audits compare a candidate on the same ones, with 90% intervals.",
+    "Traffic is over 30 days. Versions met different requests, unless they shared the traffic in a trial.",
     held && "A rollback stands, so the learner promotes nothing.",
-    !admin && "Promoting and rolling back need an admin's key.",
+    !admin && "Trials, promotion and rolling back need an admin's key.",
   ];
-  const made = table({
-    title: "Policy versions",
-    note: notes.filter(Boolean).join(" "),
-    controls: admin && back && rollBack,
-    empty: h("p.note", "The store has not answered yet. Reload in a moment."),
-  });
-  const compared = (row) => row.evidence?.efforts.medium;
   const traffic = (figure) => (row) => row.traffic && figure(row.traffic);
-  made.draw(
+  return tableOf(
+    {
+      title: "Policy versions",
+      note: notes.filter(Boolean).join(" "),
+      controls: admin && undoable && action(() => rollback(releases)),
+      empty: h("p.note", "The store has not answered yet. Reload in a moment."),
+      detail: (row) => row.evidence && [verdict(row), h("p.note", heldOut(row))],
+    },
     [
-      text(
-        "Version",
-        (row) => row.name,
-        (name, row) => h("span.clip", { title: row.evidence?.verdict ?? name }, name),
-      ),
+      text("Version", (row) => row.name, clipped),
       text(
         "State",
         (row) => row.state,
-        (state) => (state === "candidate" && trial ? `candidate, ${share(trial)}` : state),
+        (state) => (state === "candidate" ? `on trial, ${share(trial)}` : state),
       ),
       text(
         "Added (UTC)",
@@ -85,31 +97,23 @@ export function versionsCard({ versions, admin, back, held, trial }, done) {
       ),
       exported("Source", (row) => row.source),
       numeric(
-        "Requests",
+        "Answered",
         traffic((total) => total.requests),
+        count,
+      ),
+      numeric(
+        "Failed",
+        traffic((total) => total.failures),
         count,
       ),
       numeric("Tokens each", traffic(tokensEach), count),
       numeric("Feedback accuracy", traffic(meanReward), percent),
       numeric("Audit agreement", traffic(meanAgreement), percent),
-      versions.some(compared) && [
-        ...ranged("Held out: points", (row) => compared(row)?.accuracy, points),
-        numeric(
-          "Held out: tokens",
-          (row) => compared(row)?.spend.value,
-          (spend) => (spend == null ? NONE : `${points(spend)}%`),
-        ),
-      ],
       exported("Verdict", (row) => row.evidence?.verdict),
-      admin && {
-        label: "Action",
-        value: () => null,
-        show: (_, row) => row.state !== "serving" && promote(row.name),
-        numeric: true,
-      },
+      exported("Held out", (row) => row.evidence && heldOut(row)),
+      admin && { label: "Action", show: actions, numeric: true },
     ],
     versions,
     (row) => row.state === "serving",
   );
-  return made.node;
 }
