@@ -4,7 +4,7 @@
     peer/bin/python benchmarks/cascade_peers.py FILES...
 
 A file's first line has each tier's `tiers` prices, and each other line a `request` with its `samples`.
-cascadeflow's vLLM provider talks to a server on loopback, which returns the recorded reply and counts the
+cascadeflow talks to a server on loopback, which returns the recorded reply and counts the
 cost. The recordings have no log-probabilities, so cascadeflow judges drafts by its heuristics.
 
 Each cell is how many times cheaper than the last tier alone, and the points of accuracy gained. "Tuned" is
@@ -77,17 +77,21 @@ class Engine:
 async def cascadeflow(engine: Engine, models: list[str], questions: list[Row]) -> list[Result]:
     server = await asyncio.start_server(engine.serve, "127.0.0.1")
     url, results = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}/v1", []
-    # It orders models by one price. Tiers of one price stay in the order given.
-    agent = CascadeAgent(
-        [
-            ModelConfig(name=model, provider="vllm", base_url=url, cost=sum(engine.prices[model]) / 2000)
-            for model in models
-        ]
+    # Only its OpenAI provider calls tools, and that takes its address only once it is made.
+    calls_tools = any("tools" in question["request"] for question in questions)
+    where = (
+        {"provider": "openai", "api_key": "unused"} if calls_tools else {"provider": "vllm", "base_url": url}
     )
+    # It orders models by one price. Tiers of one price stay in the order given.
+    agent = CascadeAgent([ModelConfig(name=m, cost=sum(engine.prices[m]) / 2000, **where) for m in models])
+    for provider in agent.model_providers.values():
+        provider.base_url = url
     for question in questions:
         engine.question, engine.spent, request = question, 0.0, question["request"]
         tools = [tool["function"] for tool in request.get("tools", ())] or None
         result = await agent.run(request["messages"], max_tokens=32_000, temperature=0, tools=tools)
+        if not engine.spent:
+            raise RuntimeError(f"cascadeflow made no call for the question {question['id']!r}.")
         writer = models[0] if result.draft_accepted else result.model_used.split("+")[-1]
         confidence = result.metadata.get("draft_confidence") if result.cascaded else None
         results.append(Result(engine.spent, engine.alone(question, writer).right, confidence))

@@ -20,7 +20,7 @@ ALLOWANCE = 0.22
 """While tiers are tried, the mean request costs at most this share more than the reference alone."""
 STAKE = 0.2
 """What is spent on trying them later, as a share of what a cheaper route may yet save."""
-YOUTH, DECAY = 220, 3.0
+YOUTH, DECAY = 240, 3.0
 """The requests after which that spending falls, and the power with which it does."""
 RECORDED_YOUTH = 30
 """Recorded questions count as requests, and this many count as one each."""

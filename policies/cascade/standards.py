@@ -64,6 +64,6 @@ class Standard(Struct, frozen=True):
 
 STANDARDS = {
     "low": Standard(0.08, Preference(-0.04, 10), Preference(-0.03, 5)),
-    "medium": Standard(0.03, Preference(-0.016, 40, caution=1), Preference(-0.008, 15, worst=-0.016)),
+    "medium": Standard(0.03, Preference(-0.016, 40, caution=1), Preference(-0.006, 15, worst=-0.016)),
     "high": Standard(0.01, Preference(0.0, 150, 1, ceiling=2), Preference(0.0, 100, 1, ceiling=2)),
 }
