@@ -89,7 +89,9 @@ async def cascadeflow(engine: Engine, models: list[str], questions: list[Row]) -
     for question in questions:
         engine.question, engine.spent, request = question, 0.0, question["request"]
         tools = [tool["function"] for tool in request.get("tools", ())] or None
-        result = await agent.run(request["messages"], max_tokens=32_000, temperature=0, tools=tools)
+        result = await agent.run(
+            request["messages"], max_tokens=32_000, temperature=0, tools=tools, max_steps=1
+        )
         if not engine.spent:
             raise RuntimeError(f"cascadeflow made no call for the question {question['id']!r}.")
         writer = models[0] if result.draft_accepted else result.model_used.split("+")[-1]
