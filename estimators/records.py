@@ -55,6 +55,10 @@ class Sample(Struct, omit_defaults=True, gc=False):
     prompt_tokens: int | None = None
     tool_calls: list[dict[str, Any]] | None = None
     """Kept only where the text is."""
+    malformed: bool = False
+    """Whether its answer breaks the format that was asked for, so that an equal one is returned first."""
+    misspelt: bool = False
+    """Whether a client could not parse its value, so that it votes only beside an equal one that is not."""
 
 
 class Note(Struct, array_like=True, frozen=True):

@@ -103,6 +103,7 @@ def play(episode: Episode, deal: Permutation) -> Playback:
     received: list[tuple[Sample, int | None]] = []
     # Groups are renumbered as they appear, since a recording's own numbers may tell which is right.
     seen: dict[int, int] = {}
+    held: dict[int | None, list[Call]] = {}  # As when serving, a misspelt answer waits for a proper one.
     while True:
         ask = episode.advance()
         while ask is not None:
@@ -126,10 +127,22 @@ def play(episode: Episode, deal: Permutation) -> Playback:
         call.prompt_tokens = sample.prompt_tokens or 0
         end = sample.end if call.tokens == sample.tokens else "cut"
         if end == "finished":
-            call.answer, call.signals, call.text = sample.answer, sample.signals, sample.text or ""
-            call.abstains = sample.answer == ABSTAINED
-            if group is not None:
-                call.group = seen.setdefault(group, len(seen))
+            call.signals, call.text, call.abstains = (
+                sample.signals,
+                sample.text or "",
+                sample.answer == ABSTAINED,
+            )
+            if sample.misspelt and group not in seen:
+                held.setdefault(group, []).append(call)
+            else:
+                call.answer, call.group = (
+                    sample.answer,
+                    None if group is None else seen.setdefault(group, len(seen)),
+                )
+                if group in held:
+                    for earlier in held.pop(group):
+                        earlier.answer, earlier.group = received[earlier.index][0].answer, call.group
+                    episode.recount()
         episode.settle(call, end, clock)
 
 

@@ -8,6 +8,7 @@ import pytest
 from pytest import approx
 
 from tests.support.traces import TIERS, made_up_cascade, made_up_traces, thinkrate, write_lines
+from tests.support.wire import Say
 from thinkrate.services.cli.main import app
 from thinkrate.services.python import InputError, evaluate, load_evaluation
 
@@ -59,6 +60,39 @@ def test_a_task_learns_that_its_samples_never_differ():
 def test_a_task_s_rules_are_replayed():
     traces = [trace | {"task": "tickets"} for trace in made_up_traces()]
     assert auto(evaluate(traces, task={"tickets": {"comparable": False}}, **MEDIUM)).samples == 1
+
+
+def test_of_equal_answers_the_one_in_the_right_format_is_returned():
+    proper = {"answer": "05", "tokens": 30, "correct": True}
+    sloppy = {"answer": "5", "tokens": 30, "correct": False, "malformed": True}
+    traces = [{"id": n, "samples": [proper, sloppy]} for n in range(10)]
+    point = auto(evaluate(traces, efforts="high", repeats=2))
+    assert (point.samples, point.accuracy.value) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {
+            "messages": [
+                {
+                    "role": "user",
+                    "content": "Is 'I want my money back' billing or account? Reply with the label only.",
+                }
+            ]
+        },
+        {"messages": [{"role": "user", "content": "Write a poem about the sea."}]},
+        {"messages": [{"role": "user", "content": "What is 6 * 7?"}], "top_k": 1},
+    ],
+)
+def test_evaluate_takes_one_sample_exactly_where_a_real_router_does(body, wire, serve):
+    wire.script(Say("billing"))
+    served = serve(wire.url, mlflow="off").post(**body, thinkrate={"effort": "high"}).json()["thinkrate"]
+    request = {field: value for field, value in body.items() if field != "messages"}
+    asked, samples = body["messages"][0]["content"], [{"answer": "billing", "tokens": 1}] * 8
+    traces = [{"id": n, "prompt": f"({n}) {asked}", "request": request, "samples": samples} for n in range(5)]
+    found = evaluate(traces, efforts="high", repeats=1)
+    assert (auto(found).samples == 1) == (served["samples"] == 1)
 
 
 def test_a_hosted_engine_bills_cancelled_samples_and_every_prompt():
@@ -125,7 +159,9 @@ def test_one_label_in_many_is_not_called_accuracy(tmp_path, capsys):
     )
     for printed in (trained, run(capsys, "evaluate", path, "--repeats", 2)):
         assert (
-            "Accuracy" not in printed and "Agreement" in printed and "23 questions have no right" in printed
+            "accura" not in printed.lower()
+            and "Agreement" in printed
+            and "23 questions have no right" in printed
         )
 
 

@@ -16,7 +16,7 @@ from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.replay import identity
 from thinkrate.router.replay.bench import ACCURACY, COST, TOKENS, Bench
 from thinkrate.router.replay.datasets import fingerprints, folds, permutations, questions_from
-from thinkrate.router.replay.driver import replay
+from thinkrate.router.replay.driver import Permutation, replay
 
 THINGS = ("apples", "coins", "books", "stamps", "marbles")
 PROBLEMS = [
@@ -150,3 +150,13 @@ def test_where_cancelling_saves_nothing_a_cancelled_sample_is_billed_in_full():
     bench = Bench([replace(question, context=replace(question.context, cancel_saves=False))], 3)
     assert set(bench.play(FirstFinish(samples=4))[0, :, TOKENS]) == {10 + 11 + 12 + 13}
     assert bench.play(Race(lead=1, samples=4, spare=1)) == approx(bench.race(1, 4, 1))
+
+
+def test_a_misspelt_answer_votes_only_once_an_equal_one_is_written_properly():
+    samples = [Sample(1, "7", misspelt=True), Sample(2, "7", misspelt=True), Sample(3, "8"), Sample(4, "07")]
+
+    def votes(count):
+        [episode] = replay(Vote(samples=count, wait=True), [Permutation(samples, [0, 0, 1, 0], range(4))])
+        return sorted(episode.tally.votes.values())
+
+    assert [votes(count) for count in (2, 3, 4)] == [[], [1], [1, 3]]

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Episode
 from thinkrate.policies.policy import Policy
 from thinkrate.router.gate import Verdict
@@ -19,7 +20,7 @@ from thinkrate.router.planner import Planner
 from thinkrate.router.query import Query
 from thinkrate.router.replay.bench import Bench
 from thinkrate.router.replay.datasets import Question
-from thinkrate.router.replay.driver import play, play_together
+from thinkrate.router.replay.driver import Permutation, play, play_together
 from thinkrate.router.settings import RoutingSettings
 
 AT_ONCE = (4, 32)
@@ -90,10 +91,27 @@ class Traffic:
         play_together(play(episode, bench.permutations[row]) for row, _, _, episode, _ in begun)
         for row, query, plan, episode, aimed in begun:
             self._served += 1
+            _prefer_well_formed(episode, bench.permutations[row])
             planner.learn(query, plan, episode, str(self._served))
             if mean is not None:
                 mean.observe(aimed, bench.billed(row, episode)[0])
             yield row, plan, episode
+
+
+def _prefer_well_formed(episode: Episode, dealt: Permutation) -> None:
+    """Of the winning answer's samples, serving returns one in the format that was asked for, if any is."""
+    outcome, calls = episode.outcome, episode.ledger.calls
+    if outcome is None or (chosen := outcome.call) is None or chosen.group is None or chosen.spec.arm:
+        return
+
+    def well_formed(call: Call) -> bool:
+        return (place := dealt.received(calls, call.index)) is not None and not dealt.samples[place].malformed
+
+    if not well_formed(chosen):
+        equal = (
+            call for call in calls if call.group == chosen.group and not call.spec.arm and well_formed(call)
+        )
+        outcome.call = min(equal, key=lambda call: call.tokens, default=chosen)
 
 
 def gate_reason(plan: Plan, episode: Episode) -> str | None:

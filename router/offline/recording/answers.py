@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from thinkrate.estimators.answers import Shape, read_together
+from thinkrate.estimators.answers import Shape
+from thinkrate.estimators.answers.samples import Samples
 from thinkrate.estimators.records import Sample
 from thinkrate.router.execution.reading import BLOCKS
 from thinkrate.router.execution.reply import Reply
@@ -20,6 +21,9 @@ def sample_of(reply: Reply) -> Sample:
 def read_answers(shape: Shape, samples: Iterable[Sample]) -> None:
     """Read one question's samples together, since they may show each other where the answer is."""
     said = [sample for sample in samples if sample.end == "finished" and (sample.text or sample.tool_calls)]
-    answers = read_together(shape, [(sample.text or "", sample.tool_calls or []) for sample in said])
-    for sample, answer in zip(said, answers, strict=True):
-        sample.answer = answer
+    together = Samples(shape)
+    for sample in said:
+        together.add(sample.text or "", sample.tool_calls or [])
+    for sample, reading in zip(said, together.readings, strict=True):
+        sample.answer, sample.misspelt = reading.answer, reading.misspelt
+        sample.malformed = not reading.well_formed
