@@ -1,9 +1,10 @@
 """The manual's savings: recorded traffic, served through a real router by the trial script.
 
-    python -m benchmarks.trials TRIAL.py RECORDINGS results.jsonl [--only cascade-tools] [--jobs 2]
+    python -m benchmarks.trials TRIAL.py RECORDINGS results.jsonl POLICY [--only cascade-tools] [--jobs 2]
 
-RECORDINGS holds traffic/ and traces/votes/. Each result is a line of the results file, and a trial that is
-there already is not run again. The tables are printed from that file.
+RECORDINGS holds traffic/ and traces/votes/. POLICY serves `exams`, and is made by
+`training.shipped --without exams`. Each result is a line of the results file, and a trial that is there
+already is not run again. The tables are printed from that file.
 """
 
 import argparse
@@ -45,6 +46,8 @@ def run(options, workload, given):
     else:
         files = [options.recordings / "traffic" / f"{workload}.jsonl.gz"]
     command = [sys.executable, options.trial, *files, *given.split()]
+    if workload == "exams" and "--train" not in given:  # The shipped policy was trained on it.
+        command += [*["--"] * ("--" not in command), "--policy", options.without_exams.resolve()]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         print(f"{workload} {given}: {done.stderr[-500:]}", file=sys.stderr)
@@ -91,21 +94,13 @@ def match_table(found):
 
 
 def effort_table(found):
-    rows = [
-        [
-            workload,
-            given.removeprefix(PASSES),
-            f"{row['reference']}%",
-            f"{row['points']:+.1f}",
-            str(row["cost"]),
-        ]
-        + [
-            str(row["wait"]),
-            *(str(row.get("confidence", {}).get(key, "")) for key in ("calibration_error", "auc")),
-        ]
-        for (workload, given), row in found.items()
-        if PASSES in given and "--match" not in given
-    ]
+    def cells(workload, given, row):
+        scores = row.get("confidence", {})
+        figures = row["cost"], row["wait"], scores.get("calibration_error", ""), scores.get("auc", "")
+        setting = given.removeprefix(PASSES)
+        return [workload, setting, f"{row['reference']}%", f"{row['points']:+.1f}", *map(str, figures)]
+
+    rows = [cells(*key, row) for key, row in found.items() if PASSES in key[1] and "--match" not in key[1]]
     table(
         ["Workload", "Setting", "One sample", "Points", "Cost", "Wait", "Calibration error", "AUC"],
         *sorted(rows),
@@ -117,6 +112,7 @@ def main():
     parser.add_argument("trial", type=Path)
     parser.add_argument("recordings", type=Path)
     parser.add_argument("results", type=Path)
+    parser.add_argument("without_exams", type=Path)
     parser.add_argument("--only", default="", help="a pattern for the workload and its arguments")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()

@@ -143,9 +143,11 @@ def test_demand_is_the_same_under_pressure_and_falls_with_traffic():
     async def main(slots):
         async with open_site(SimulatedEngine(slots), capacity=slots, max_queue=5) as site:
             await site.offer(queries(150), 0.2, HIGH | {"comparable": True})
-            served = await site.offer(queries(700), 4, HIGH | {"comparable": True})
+            offering = asyncio.create_task(site.offer(queries(700), 4, HIGH | {"comparable": True}))
+            await asyncio.sleep(700 / 4)  # Demand decays once arrivals stop, while the last queries run on.
             demand = site.replicas[0].demand[MODEL]
             peak = demand.tokens_per_second
+            served = await offering
             await asyncio.sleep(300)
             assert demand.tokens_per_second < peak / 100
             return peak, sum(one.tokens for one in served) / (700 / 4)
