@@ -48,7 +48,7 @@ async def engine(request: web.Request) -> web.Response:
 async def logging_cost(
     redis: str | None, policy: Path | None, options: dict[str, object], text: bool
 ) -> float:
-    """One real request's result is shown to learning again and again, with every background chore running."""
+    """One real run is shown to learning again and again, with every background job running."""
     runner = web.ServerRunner(web.Server(engine))
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", 0).start()
@@ -62,17 +62,17 @@ async def logging_cost(
             open_learning(router, settings, Path(state), False, CollectorRegistry()) as learning,
         ):
             for _ in range(20):
-                result = await router.route(query)
-                await learning.rate(Rating(result.id, 1), "local")
+                run = await router.route(query)
+                await learning.rate(Rating(run.id, 1), "local")
             await asyncio.sleep(2)
             began, started = time.process_time(), time.monotonic()
             for tick in range(SECONDS * TICKS):
                 await asyncio.sleep(started + tick / TICKS - time.monotonic())
                 for _ in range(RATE // TICKS):
-                    router.choose_policy(query, result.plan)
-                    router.choose_arm(query, result.plan)
-                    result.id = router.issue_id(query, result.plan)
-                    router.observers[0](result)
+                    router.choose_policy(query, run.plan)
+                    router.choose_arm(query, run.plan)
+                    run.id = router.issue_id(query, run.plan)
+                    router.observers[0](run)
             await learning.flush()
             spent = time.process_time() - began
     await runner.cleanup()
@@ -108,6 +108,12 @@ def fill(store: Store, requests: int) -> None:
                 notes=[Note(0, "Generated for a benchmark.")],
                 draw=bandit.choose(model, difficulty, weights, rng),
                 typical=1100,
+                task=f"task-{number % 12}",
+                requested="auto",
+                effort="medium",
+                unit="tokens",
+                cost=sum(sample.tokens for sample in samples),
+                reference_cost=samples[0].tokens,
             )
             episodes.append(logged)
         store.append(Batch(episodes, sums=request_sums(bandits.find, episodes)))

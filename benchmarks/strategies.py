@@ -11,6 +11,7 @@ from thinkrate.router.core import open_router
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.query import Query
+from thinkrate.router.receipt import receipt_of
 
 SETTINGS = [
     {"strategy": "single"},
@@ -42,11 +43,11 @@ async def answer(router, problem, options, arguments):
     }
     body |= {"temperature": 0.7, "max_tokens": arguments.max_tokens, "thinkrate": options}
     try:
-        result = await router.route(Query.parse(body))
+        run = await router.route(Query.parse(body))
     except EngineError as error:
         print(f"{problem['id']} failed: {error}")
         return False, None
-    receipt, groups = result.receipt(), result.driver.sampler.reader.groups
+    receipt, groups = receipt_of(run), run.driver.sampler.reader.groups
     given = receipt["answer"]
     return given is not None and await groups.add(given) == await groups.add(problem["answer"]), receipt
 

@@ -6,15 +6,19 @@ from typing import Any
 
 from msgspec import Struct
 
-from thinkrate.estimators.records import Note, Record, Sample, Tier
+from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
+from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample, Tier
+from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.ids import issued_at
 from thinkrate.router.learning.naming import Names
 from thinkrate.router.learning.redaction import LONGEST, redacted, without_parameters
 from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, Endpoint, Logged
+from thinkrate.router.receipt import field_confidence, sample_of
 from thinkrate.router.run import Run
 
 UNKNOWN_MODEL = "unknown"
+SAMPLING_FIELDS = ("temperature", "top_p", "top_k", "min_p", "reasoning_effort")
 REASONING_EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 FIELDS = 64
 """The most fields whose confidence is logged: the least sure."""
@@ -38,7 +42,7 @@ class Passed(Struct, frozen=True, kw_only=True):
 def logged(run: Run, names: Names) -> Logged:
     plan, query, call, confidence = run.plan, run.query, run.outcome.call, run.confidence
     episode = Logged(
-        record=_record(run, names),
+        record=_named_record(run, names),
         time=issued_at(run.id),
         policy=plan.policy.version,
         strategy=run.strategy,
@@ -47,7 +51,7 @@ def logged(run: Run, names: Names) -> Logged:
         reason=run.reason,
         seconds=round(run.seconds, 4),
         prompt_tokens=run.prompt_tokens,
-        all_prompt_tokens=run.receipt()["all_prompt_tokens"],
+        all_prompt_tokens=run.charge.prompt,
         chosen=call.index if call is not None and call.index >= 0 else None,
         notes=run.driver.episode.notes or [],
         control=plan.control,
@@ -107,14 +111,45 @@ def logged_passage(
     )
 
 
+def record_of(run: Run, *, text: bool) -> Record:
+    """The episode as it was observed. Without `text` it still holds the answers."""
+    query, messages = run.query, run.query.body["messages"]
+    plain = (
+        len(messages) == 1 and messages[0]["role"] == "user" and isinstance(messages[0].get("content"), str)
+    )
+    sampling = {field: query.body[field] for field in SAMPLING_FIELDS if query.body.get(field) is not None}
+    return Record(
+        id=run.id,
+        samples=[_charged_sample(run, call, text=text) for call in run.ledger.calls],
+        prompt=query.turns[-1][1] if text else None,
+        messages=messages if text and not plain else None,
+        features=list(run.plan.context.features),
+        feature_version=FEATURE_VERSION,
+        model=query.model,
+        sampling=sampling or None,
+        complete=False,
+        tiers=list(query.tiers) or None,
+        task=query.task,
+        format=RECORD_FORMAT,
+    )
+
+
 def strip_text(record: Record) -> None:
     record.prompt = record.messages = record.request = None
     for sample in record.samples:
         sample.text = sample.tool_calls = None
 
 
-def _record(run: Run, names: Names) -> Record:
-    record = run.record(text=names.text)
+def _charged_sample(run: Run, call: Call, *, text: bool) -> Sample:
+    """With the tokens that were charged for it, so that the log's totals equal `usage`."""
+    sample = sample_of(run, call, text=text)
+    if (charge := run.charges.get(call)) is not None:
+        sample.tokens = charge.completion
+    return sample
+
+
+def _named_record(run: Run, names: Names) -> Record:
+    record = record_of(run, text=names.text)
     for sample, made in zip(record.samples, run.ledger.calls, strict=True):
         sample.answer = names.of(sample.answer, made.group)
     # The caller writes these fields, and could put any text in them.
@@ -131,7 +166,7 @@ def _record(run: Run, names: Names) -> Record:
 
 def _fields(run: Run, *, text: bool) -> dict[str, float]:
     """A reply's keys are its text, so only those that `vote_on` names go by their names."""
-    named, found = run.query.options.vote_on or (), enumerate((run.fields or {}).items(), 1)
+    named, found = run.query.options.vote_on or (), enumerate((field_confidence(run) or {}).items(), 1)
     fields = [(name if text or name in named else f"#{place}", value) for place, (name, value) in found]
     return dict(fields if len(fields) <= FIELDS else sorted(fields, key=lambda field: field[1])[:FIELDS])
 

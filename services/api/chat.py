@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 
 from thinkrate.router.engines.client import Json
 from thinkrate.router.query import Request as ChatRequest
+from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer
 from thinkrate.services.api.incoming import query_of, read_object, router_of
@@ -27,7 +28,7 @@ class ChatFormat:
 
     def whole(self, run: Run) -> Json:
         body = run.chosen[0].head | _head(run, "chat.completion")
-        return body | {"choices": run.choices(), "usage": run.usage(), "thinkrate": run.receipt()}
+        return body | {"choices": run.choices(), "usage": usage_of(run), "thinkrate": receipt_of(run)}
 
     def delta(self, run: Run, index: int, choice: Json) -> bytes:
         delta, opening = choice.get("delta") or {}, b""
@@ -40,10 +41,10 @@ class ChatFormat:
     def end(self, run: Run) -> bytes:
         ends = [[_choice(c["index"], {}) | {"finish_reason": c["finish_reason"]}] for c in run.choices()]
         options = run.query.request.stream_options
-        last: Json = {"thinkrate": run.receipt()}
+        last: Json = {"thinkrate": receipt_of(run)}
         if options is not None and options.include_usage:
             ends.append([])
-            last["usage"] = run.usage()
+            last["usage"] = usage_of(run)
         return b"".join([*(_chunk(run, choices) for choices in ends[:-1]), _chunk(run, ends[-1], last), DONE])
 
     def failure(self, body: Json) -> bytes:

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from thinkrate.router.engines.client import Json
+from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer
 from thinkrate.services.api.errors import anthropic_error
@@ -106,7 +107,7 @@ class MessagesFormat:
         if run.abandoned:  # It is still running. The last event has the engine's final counts.
             usage = {"input_tokens": run.prompt_tokens or run.query.prompt_tokens}
         else:
-            usage = _usage(run.usage())
+            usage = _usage(usage_of(run))
         blank: Json = {"content": [], "stop_reason": None, "stop_sequence": None}
         message = _head(run) | blank | {"usage": usage | {"output_tokens": 0}}
         self._event({"type": "message_start", "message": message})
@@ -186,7 +187,7 @@ def _stop(run: Run, choice: Json) -> Json:
 
 
 def _accounts(run: Run) -> Json:
-    return {"usage": _usage(run.usage()), "thinkrate": run.receipt()}
+    return {"usage": _usage(usage_of(run)), "thinkrate": receipt_of(run)}
 
 
 def _usage(usage: Json) -> Json:

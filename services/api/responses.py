@@ -5,6 +5,7 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from thinkrate.router.engines.client import Json
+from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer, as_delta
 from thinkrate.services.api.incoming import query_of, read_object, router_of
@@ -84,7 +85,7 @@ class ResponsesFormat:
             )
             self._emit("output_item.done", call.place, item=call.item)
         self._response |= {"status": status, "incomplete_details": {"reason": reason} if reason else None}
-        self._response |= {"usage": _usage(run.usage()), "thinkrate": run.receipt()}
+        self._response |= {"usage": _usage(usage_of(run)), "thinkrate": receipt_of(run)}
         self._emit(status, {}, response=self._response)
         return self._flush()
 

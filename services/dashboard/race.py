@@ -10,6 +10,7 @@ from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.execution.relay import SendChunk
 from thinkrate.router.query import Query
+from thinkrate.router.receipt import receipt_of, trace_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import Exchange, ResponseWriter
@@ -21,7 +22,7 @@ def race(router: Router, query: Query) -> Exchange:
     async def work(writer: ResponseWriter) -> None:
         async def follow(run: Run) -> None:
             while True:
-                await writer.stream(_event(run.trace() | {"seconds": time.time() - run.created}))
+                await writer.stream(_event(trace_of(run) | {"seconds": time.time() - run.created}))
                 await asyncio.sleep(FRAME_SECONDS)
 
         def watch(run: Run) -> SendChunk:
@@ -49,10 +50,10 @@ async def _drop(index: int, choice: Json) -> None:
 
 def _ending(run: Run) -> Json:
     reply = run.chosen[0]
-    return run.trace() | {
+    return trace_of(run) | {
         "id": run.id,
         "seconds": run.seconds,
-        "receipt": run.receipt(),
+        "receipt": receipt_of(run),
         "content": reply.text() or reply.full_text,
     }
 

@@ -12,6 +12,7 @@ from thinkrate.policies.policy import Policy
 from thinkrate.router.core import Router, open_router
 from thinkrate.router.offline.recording.patience import served_model
 from thinkrate.router.query import Query, Request
+from thinkrate.router.receipt import receipt_of
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.python.arguments import (
     Cascades,
@@ -55,7 +56,7 @@ class Client:
             raise
         reply = run.chosen[0]
         return Answer(
-            split_thinking(reply.text())[1], reply.answer, run.choices()[0]["message"], run.receipt()
+            split_thinking(reply.text())[1], reply.answer, run.choices()[0]["message"], receipt_of(run)
         )
 
 

@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.wire import eventually
+from thinkrate.router.learning.episodes import record_of
 
 pytestmark = pytest.mark.engine
 
@@ -25,7 +26,7 @@ FORMAT = {"type": "json_schema", "json_schema": {"name": "ticket", "strict": Tru
 @pytest.mark.parametrize("options", [{}, {"strategy": "vote", "samples": 5}], ids=["auto", "vote"])
 def test_samples_with_different_reasoning_vote_by_their_label(routed, options):
     records = []
-    routed.router.observers.append(lambda run: records.append(run.record(text=True)))
+    routed.router.observers.append(lambda run: records.append(record_of(run, text=True)))
     reply = routed.chat(TICKET, options, response_format=FORMAT, temperature=1, seed=1, max_tokens=64)
     receipt, returned = reply.thinkrate, json.loads(reply.choices[0].message.content)
     eventually(lambda: records)

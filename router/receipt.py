@@ -1,0 +1,129 @@
+"""What a caller is told of a run beside its reply: the receipt, the usage and the trace."""
+
+from weakref import WeakKeyDictionary
+
+import msgspec
+from msgspec.structs import replace
+
+from thinkrate.estimators.records import Sample
+from thinkrate.policies.calls import Call
+from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.reply import Reply
+from thinkrate.router.run import Run
+
+MAX_ALTERNATIVES = 8
+_known_fields: WeakKeyDictionary[Run, dict[str, float] | None] = WeakKeyDictionary()
+"""The receipt and the log both ask, and the answer takes a forecast for each field."""
+
+
+def receipt_of(run: Run) -> Json:
+    """The response's `thinkrate` object."""
+    call, calls, charge = run.outcome.call, run.ledger.calls, run.charge
+    receipt = {
+        "strategy": run.strategy,
+        "requested": run.query.options.strategy,
+        "effort": run.plan.effort,
+        "difficulty": round(float(run.difficulty), 4),
+        "answer": call and call.answer,
+        "confidence": run.confidence and round(run.confidence.value, 4),
+        "confidence_basis": run.confidence and run.confidence.basis,
+        "alternatives": _alternatives(run),
+        "task": run.query.fingerprint,
+        "policy": run.plan.policy.version,
+        "reason": run.reason,
+        "samples": run.ledger.samples,
+        "votes": sum(call is not None and call.group is not None and c.group == call.group for c in calls),
+        "total_tokens": charge.completion,
+        "sequential_tokens": max((call.start + call.tokens for call in calls), default=0),
+        "cancelled_tokens": run.cancelled_tokens,
+        "returned_tokens": call.length if call else 0,
+        "all_prompt_tokens": charge.prompt,
+        "estimated": charge.estimated,
+    }
+    receipt |= run.outcome.details or {}
+    optional = {"fields": field_confidence(run), "tier": run.tier, "cost": run.cost if run.priced else None}
+    receipt |= {name: value for name, value in optional.items() if value is not None}
+    if (wanted := run.query.options.min_confidence) is not None:
+        receipt["confidence_met"] = run.confidence is not None and run.confidence.value >= wanted
+    if run.chosen and run.chosen[0].forced:
+        receipt["forced"] = True
+    if run.warnings:
+        receipt["warnings"] = run.warnings
+    if run.query.options.trace:
+        receipt["trace"] = trace_of(run)
+    return receipt
+
+
+def usage_of(run: Run) -> Json:
+    """OpenAI's `usage`: the caller's prompt once, and the completion tokens of every call."""
+    prompt, completion = run.prompt_tokens, run.charge.completion
+    usage: Json = {
+        "prompt_tokens": prompt,
+        "completion_tokens": completion,
+        "total_tokens": prompt + completion,
+    }
+    if run.chosen and (cached := run.chosen[0].usage.get("prompt_tokens_details")):
+        usage["prompt_tokens_details"] = cached | {
+            "cached_tokens": min(prompt, cached.get("cached_tokens") or 0)
+        }
+    details = [found for r in run.replies.values() if (found := r.usage.get("completion_tokens_details"))]
+    if details:
+        usage["completion_tokens_details"] = {
+            key: sum(count for d in details if isinstance(count := d.get(key), int)) for key in details[0]
+        }
+    return usage
+
+
+def trace_of(run: Run) -> Json:
+    """Every call and decision so far."""
+    calls = [
+        msgspec.to_builtins(sample_of(run, call, text=False)) | {"end": call.state}
+        for call in run.ledger.calls
+    ]
+    chosen = run.outcome.call
+    return {
+        "calls": calls,
+        "chosen": chosen and chosen.index,
+        "notes": msgspec.to_builtins(run.driver.episode.notes),
+    }
+
+
+def sample_of(run: Run, call: Call, *, text: bool) -> Sample:
+    sample = (run.replies.get(call) or Reply()).sample(text=text)
+    sample.tokens, sample.start, sample.role = call.tokens, call.start, call.spec.role
+    sample.score, sample.parent = call.score, None if call.spec.parent is None else call.spec.parent.index
+    sample.prompt_tokens = call.prompt_tokens or None
+    sample.tier = run.query.tiers[call.spec.tier].name if run.query.tiers else None
+    if call.state not in ("finished", "cut", "failed"):
+        sample.end, sample.answer, sample.signals = "cancelled", None, None
+    return sample
+
+
+def field_confidence(run: Run) -> dict[str, float] | None:
+    """Each compared field's confidence: that of a vote on it alone, and at least the answer's."""
+    if run not in _known_fields:
+        _known_fields[run] = _field_confidence(run)
+    return _known_fields[run]
+
+
+def _field_confidence(run: Run) -> dict[str, float] | None:
+    finished, chosen = run.finished, run.outcome.call
+    if chosen not in finished or run.confidence is None:
+        return None
+    known: dict[tuple[int | None, ...], float] = {}
+    found = run.driver.sampler.reader.fields(finished, chosen) or {}
+    for groups in set(map(tuple, found.values())):
+        calls = [replace(call, group=group) for call, group in zip(finished, groups, strict=True)]
+        own = run.plan.policy.confidence(run.plan.context, calls, calls[finished.index(chosen)])
+        known[groups] = round(max(own.value, run.confidence.value), 4)
+    return {name: known[tuple(groups)] for name, groups in found.items()} or None
+
+
+def _alternatives(run: Run) -> list[Json]:
+    """The other answers, the commonest first."""
+    chosen = run.outcome.call
+    found: dict[int, Json] = {}
+    for call in run.finished:
+        if call.group is not None and (chosen is None or call.group != chosen.group):
+            found.setdefault(call.group, {"answer": call.answer, "votes": 0})["votes"] += 1
+    return sorted(found.values(), key=lambda other: -other["votes"])[:MAX_ALTERNATIVES]
