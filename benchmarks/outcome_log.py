@@ -23,11 +23,11 @@ from thinkrate.router.core import open_router
 from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import releases
-from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.feedback import Rating
+from thinkrate.router.learning.bandit.bandits import Bandits
+from thinkrate.router.learning.bandit.updates import request_sums, update_for
+from thinkrate.router.learning.feedback.handler import Rating
 from thinkrate.router.learning.service import open_learning
 from thinkrate.router.learning.settings import LearningSettings
-from thinkrate.router.learning.updates import request_sums, update_for
 from thinkrate.router.outcomes.entries import Feedback, Logged
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import Batch, Filter, Store

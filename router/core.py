@@ -16,11 +16,11 @@ from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet, open_fleet
 from thinkrate.router.engines.settings import EngineSettings
-from thinkrate.router.execution.chunks import chunk_sizes
 from thinkrate.router.execution.live import LiveDriver
-from thinkrate.router.execution.reading import Reader
 from thinkrate.router.execution.relay import Relay, SendChunk
-from thinkrate.router.execution.request_body import CallOptions
+from thinkrate.router.execution.replies.reading import Reader
+from thinkrate.router.execution.requests.body import CallOptions
+from thinkrate.router.execution.requests.chunk_sizes import chunk_sizes
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.scorers.registry import ScorerRegistry, open_scorers
 from thinkrate.router.execution.tiers import Samplers, barred_tiers

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import Json
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.run import Run
 
 MAX_ALTERNATIVES = 8

@@ -7,7 +7,7 @@ from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.execution.charges import Charge, total
 from thinkrate.router.execution.live import DEADLINE, QUOTA, LiveDriver
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 

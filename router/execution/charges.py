@@ -10,7 +10,7 @@ from msgspec import Struct
 from thinkrate.policies.calls import Ask, Call, Score
 from thinkrate.router.engines.client import Engine, EngineError
 from thinkrate.router.engines.errors import Rejected, Unreachable
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.query import Query
 
 BYTES_A_TOKEN = 3

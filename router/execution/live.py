@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import NEVER, Episode
-from thinkrate.router.execution.batches import alike
 from thinkrate.router.execution.continuation.continued import Continued
-from thinkrate.router.execution.logprobs import logprob_sum
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.logprobs import logprob_sum
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
+from thinkrate.router.execution.sending.batches import alike
 
 DEADLINE, QUOTA = "deadline", "quota"
 """Why a run may be stopped from outside."""

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import Json
-from thinkrate.router.execution.reply import REASONING_FIELDS, Reply
+from thinkrate.router.execution.replies.reply import REASONING_FIELDS, Reply
 from thinkrate.router.query import Request
 
 SendChunk = Callable[[int, Json], Awaitable[None]]

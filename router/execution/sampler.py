@@ -13,24 +13,24 @@ from thinkrate.policies.calls import Call, Continue, PluginCheck, Score
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.engines.streams import Idle
-from thinkrate.router.execution.batches import batch_body, share_out
 from thinkrate.router.execution.charges import Charge, Meters, total
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.continuation.penalty import has_plugin
 from thinkrate.router.execution.continuation.rendering import CLOSE
-from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.exchange import Exchange, OnProgress
-from thinkrate.router.execution.logprobs import has_logprobs, overthought
-from thinkrate.router.execution.reading import Reader
-from thinkrate.router.execution.refusals import Make, send_adapting
 from thinkrate.router.execution.relay import Relay
-from thinkrate.router.execution.reply import Reply
-from thinkrate.router.execution.request_body import CallOptions
+from thinkrate.router.execution.replies.logprobs import has_logprobs, overthought
+from thinkrate.router.execution.replies.reading import Reader
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.stops import callers_stops, can_hold, ended_unanswered
+from thinkrate.router.execution.requests.body import CallOptions
+from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
+from thinkrate.router.execution.requests.refusals import Make, send_adapting
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
-from thinkrate.router.execution.shared_request import SharedRequest
-from thinkrate.router.execution.stops import callers_stops, can_hold, ended_unanswered
+from thinkrate.router.execution.sending.batches import batch_body, share_out
+from thinkrate.router.execution.sending.sender import Exchange, OnProgress
+from thinkrate.router.execution.sending.shared_request import SharedRequest
 from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from contextlib import closing
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning import evaluations, releases
-from thinkrate.router.learning.jobs import JobError, job_for, run_job
-from thinkrate.router.learning.mirroring import NAMED
+from thinkrate.router.learning.learner.jobs import JobError, job_for, run_job
+from thinkrate.router.learning.registry.mirroring import NAMED
 from thinkrate.router.learning.releases import Version
 from thinkrate.router.learning.settings import NO_MLFLOW, Whereabouts
 from thinkrate.router.offline.evaluation.scorecard import Evaluation

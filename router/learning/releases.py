@@ -1,7 +1,7 @@
 """Which policy versions exist, and which of them serve.
 
 The outcome store holds this, and the policies themselves, so replicas need nothing else and a rollback
-works while MLflow is down. MLflow's versions and aliases are kept in step with it, by `registry.py`.
+works while MLflow is down. MLflow's versions and aliases are kept in step with it, by `registry/sync.py`.
 """
 
 import logging
@@ -16,7 +16,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
-from thinkrate.router.learning.updates import PROGRESS, learned_field, stamp_field, state_name
+from thinkrate.router.learning.bandit.updates import PROGRESS, learned_field, stamp_field, state_name
 from thinkrate.router.outcomes.store import Store, encode
 
 log = logging.getLogger(__name__)

@@ -16,24 +16,24 @@ from thinkrate.policies.card import Card
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.core import Router
 from thinkrate.router.learning import evaluations, releases
-from thinkrate.router.learning.audits import Auditor
-from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.episodes import Passed, logged, logged_passage
-from thinkrate.router.learning.feedback import FeedbackHandler, Rating
-from thinkrate.router.learning.ids import Claim, issue_id
-from thinkrate.router.learning.keys import Keyring
-from thinkrate.router.learning.learner import Learner
-from thinkrate.router.learning.meters import Meters
-from thinkrate.router.learning.naming import Names
+from thinkrate.router.learning.bandit.bandits import Bandits
+from thinkrate.router.learning.bandit.standings import TaskReport, task_reports
+from thinkrate.router.learning.bandit.updates import request_sums
+from thinkrate.router.learning.feedback.audits import Auditor
+from thinkrate.router.learning.feedback.handler import FeedbackHandler, Rating
+from thinkrate.router.learning.feedback.ratings import FirstRatings
+from thinkrate.router.learning.learner.loop import Learner
+from thinkrate.router.learning.log.answer_names import Names
+from thinkrate.router.learning.log.episodes import Passed, logged, logged_passage
+from thinkrate.router.learning.log.ids import Claim, issue_id
+from thinkrate.router.learning.log.keys import Keyring
+from thinkrate.router.learning.log.writer import Writer
+from thinkrate.router.learning.metrics import Meters
 from thinkrate.router.learning.periodic import PeriodicJobs
-from thinkrate.router.learning.ratings import FirstRatings
 from thinkrate.router.learning.releases import Releases
 from thinkrate.router.learning.serving import Serving
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
 from thinkrate.router.learning.shadow import Finding
-from thinkrate.router.learning.standings import TaskReport, task_reports
-from thinkrate.router.learning.updates import request_sums
-from thinkrate.router.learning.writer import Writer
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.router.outcomes.entries import Shadow, Ticket
 from thinkrate.router.outcomes.opening import open_store, private_folder

@@ -18,8 +18,8 @@ from thinkrate.policies.cascade.strategies import Audit
 from thinkrate.policies.episode import Episode, Flow, Outcome, finish
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.core import Router
-from thinkrate.router.execution.chunks import MOST
 from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.tiers import Samplers
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe

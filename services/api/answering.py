@@ -9,7 +9,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.execution.relay import SendChunk
-from thinkrate.router.execution.reply import REASONING_FIELDS
+from thinkrate.router.execution.replies.reply import REASONING_FIELDS
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.services.api.errors import error_body_of

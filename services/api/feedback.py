@@ -3,7 +3,7 @@
 from fastapi import APIRouter, HTTPException, Request
 
 from thinkrate.router.engines.client import Json
-from thinkrate.router.learning.feedback import Rating, UnknownKeyError, UnknownRequestError
+from thinkrate.router.learning.feedback.handler import Rating, UnknownKeyError, UnknownRequestError
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.outcomes.store import StoreError
 from thinkrate.services.api.incoming import caller_of, read_object

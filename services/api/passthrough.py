@@ -14,7 +14,7 @@ from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.errors import Rejected, Unreachable
 from thinkrate.router.engines.streams import Idle, events
 from thinkrate.router.execution.charges import LONGEST_GUESS, TOKEN_CHARACTERS, Charge, text_tokens, total
-from thinkrate.router.learning.episodes import Passed
+from thinkrate.router.learning.log.episodes import Passed
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat

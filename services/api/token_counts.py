@@ -3,7 +3,7 @@
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.execution.continuation.rendering import render
-from thinkrate.router.execution.request_body import callers_body
+from thinkrate.router.execution.requests.body import callers_body
 from thinkrate.router.query import Query
 
 

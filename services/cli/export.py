@@ -22,7 +22,7 @@ def export(
     everything
         Also write the requests that were not audited. They were stopped early, so cannot be replayed.
     """
-    from thinkrate.router.learning.export import export as write
+    from thinkrate.router.learning.log.export import export as write
 
     with existing_store(where) as store:
         print(f"Wrote {write(store, out, everything=everything):,} traces to {out}.")

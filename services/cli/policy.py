@@ -93,7 +93,7 @@ def retrain(*, where: Where = DEFAULT) -> None:
     """Train a candidate from the log's audits now, and register it with its evidence."""
     import asyncio
 
-    from thinkrate.router.learning.jobs import job_for, run_job
+    from thinkrate.router.learning.learner.jobs import job_for, run_job
 
     with existing_store(where) as store:
         print(asyncio.run(run_job(job_for("retrain", where, where.state))), flush=True)
@@ -121,7 +121,7 @@ def estimate(
         Print JSON in place of a table.
     """
     from thinkrate.router.learning import releases
-    from thinkrate.router.learning.estimates import estimates
+    from thinkrate.router.learning.bandit.estimates import estimates
     from thinkrate.router.outcomes.store import encode
     from thinkrate.services.cli.policy_tables import show_estimates
 
@@ -161,8 +161,8 @@ def learned(
         Print JSON in place of a table.
     """
     from thinkrate.router.learning import releases
-    from thinkrate.router.learning.bandits import Bandits
-    from thinkrate.router.learning.standings import task_reports
+    from thinkrate.router.learning.bandit.bandits import Bandits
+    from thinkrate.router.learning.bandit.standings import task_reports
     from thinkrate.router.outcomes.store import encode
     from thinkrate.services.cli.policy_tables import show_learned
 
@@ -187,8 +187,8 @@ def _report(store: "Store", where: Whereabouts, listed: "Releases") -> None:
 
 def _mirror(store: "Store", where: Whereabouts, *, fetch: bool = False, wanted: str | None = None) -> None:
     """Only an MLflow that the operator names can hold versions that the store has never heard of."""
-    from thinkrate.router.learning.mirroring import behind
     from thinkrate.router.learning.publishing import mirror
+    from thinkrate.router.learning.registry.mirroring import behind
 
     due = behind(where.mlflow, store.values().get) or wanted or (fetch and where.mlflow)
     if due and (trouble := mirror(store, where, wanted)):

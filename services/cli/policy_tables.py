@@ -7,9 +7,9 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from thinkrate.router.learning.estimates import ModelEstimates, Quantity
+from thinkrate.router.learning.bandit.estimates import ModelEstimates, Quantity
+from thinkrate.router.learning.bandit.standings import TaskReport
 from thinkrate.router.learning.releases import Releases
-from thinkrate.router.learning.standings import TaskReport
 
 WIDE = 200
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from thinkrate.router.learning.learner import open_learner
+from thinkrate.router.learning.learner.loop import open_learner
 from thinkrate.router.learning.settings import LearnerSettings
 
 

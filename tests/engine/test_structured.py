@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from tests.support.wire import eventually
-from thinkrate.router.learning.episodes import record_of
+from thinkrate.router.learning.log.episodes import record_of
 
 pytestmark = pytest.mark.engine
 

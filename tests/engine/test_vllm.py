@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from tests.support.commands import PROGRAMS
-from thinkrate.router.execution.chunks import GUESS
+from thinkrate.router.execution.requests.chunk_sizes import GUESS
 
 pytestmark = pytest.mark.engine
 

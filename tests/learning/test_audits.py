@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tests.support.learning import bandit_sum, entry_of, metric, settle, store_of
 from tests.support.wire import Say, boxed, eventually, running_wire
 from thinkrate.policies.strategies.first_finish import FirstFinish
-from thinkrate.router.learning.rewards import AUDIT_SAMPLES
+from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 
 TOKENS = "thinkrate_audit_tokens_total"
 

@@ -9,8 +9,8 @@ from tests.support.learning import bandit_sum, entry_of, metric, rate, report_of
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
 from thinkrate.router.learning import updates as teaching
-from thinkrate.router.learning.ids import PREFIX, read_id
-from thinkrate.router.learning.keys import Key
+from thinkrate.router.learning.log.ids import PREFIX, read_id
+from thinkrate.router.learning.log.keys import Key
 
 LEARNED = "thinkrate_outcomes_learned"
 VOTE = {"strategy": "vote", "samples": 4, "wait": True}
@@ -149,7 +149,7 @@ def test_an_id_from_a_replica_that_started_without_redis_is_never_called_unknown
 
 def test_a_reward_is_learned_even_if_its_episode_was_lost(wire, serve, monkeypatch):
     served = serve(wire.url)
-    monkeypatch.setattr("thinkrate.router.learning.writer.HELD_BYTES", 0)
+    monkeypatch.setattr("thinkrate.router.learning.log.writer.HELD_BYTES", 0)
     rate(served, drawn(served), reward=0.5)
     eventually(lambda: metric(served.http, LEARNED) == 1)
     store = store_of(served)

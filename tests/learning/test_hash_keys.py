@@ -11,8 +11,8 @@ from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, Say, in_thread
 from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.records import Sample
-from thinkrate.router.learning.keys import Key
-from thinkrate.router.learning.naming import Names, hashed, other_hashes
+from thinkrate.router.learning.log.answer_names import Names, hashed, other_hashes
+from thinkrate.router.learning.log.keys import Key
 from thinkrate.router.outcomes.entries import Entry, Feedback
 
 OLD, NEW = "ann:the-old-secret-of-ann", "ann:the-new-secret-of-ann"

@@ -23,11 +23,11 @@ from thinkrate.policies.bandit.selection import EXPLORE
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.files.traces import read_traces
 from thinkrate.router.learning import writer as writing
-from thinkrate.router.learning.export import export
-from thinkrate.router.learning.meters import Meters
+from thinkrate.router.learning.bandit.updates import request_sums
+from thinkrate.router.learning.log.export import export
+from thinkrate.router.learning.metrics import Meters
 from thinkrate.router.learning.releases import decode_releases
 from thinkrate.router.learning.settings import LearningSettings
-from thinkrate.router.learning.updates import request_sums
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared

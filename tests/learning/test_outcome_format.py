@@ -13,8 +13,8 @@ from tests.support.outcomes import batch_of, episode, learn_all
 from tests.support.wire import MODEL, Say, boxed, eventually
 from thinkrate.estimators.records import Sample
 from thinkrate.router.engines.client import EngineError
-from thinkrate.router.learning.episodes import Passed, logged_passage
-from thinkrate.router.learning.redaction import redacted, without_parameters
+from thinkrate.router.learning.log.episodes import Passed, logged_passage
+from thinkrate.router.learning.log.redaction import redacted, without_parameters
 from thinkrate.router.outcomes.entries import ABANDONED, Entry, Feedback, Shadow
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.redis import PREFIX

@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.learning import entry_of, metric, rate
 from tests.support.wire import eventually
-from thinkrate.router.learning.rewards import AUDIT_SAMPLES
+from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 
 pytestmark = pytest.mark.engine
 

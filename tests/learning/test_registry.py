@@ -22,8 +22,8 @@ from thinkrate.policies.episode import QueryContext
 from thinkrate.router.engines.local import free_port
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import evaluations, releases
-from thinkrate.router.learning.mirroring import mark_name
 from thinkrate.router.learning.publishing import publish, publish_evaluation
+from thinkrate.router.learning.registry.mirroring import mark_name
 from thinkrate.router.learning.settings import Whereabouts
 from thinkrate.router.offline.evaluation.scorecard import Dataset
 from thinkrate.router.outcomes.opening import open_store

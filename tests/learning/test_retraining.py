@@ -15,11 +15,12 @@ from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning import releases, retraining
-from thinkrate.router.learning.comparison import compare
-from thinkrate.router.learning.estimates import estimates
-from thinkrate.router.learning.retraining import retrain
-from thinkrate.router.learning.updates import update_for
+from thinkrate.router.learning import releases
+from thinkrate.router.learning.bandit.estimates import estimates
+from thinkrate.router.learning.bandit.updates import update_for
+from thinkrate.router.learning.learner import retraining
+from thinkrate.router.learning.learner.comparison import compare
+from thinkrate.router.learning.learner.retraining import retrain
 from thinkrate.router.outcomes.entries import Audit, Feedback
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.replay.datasets import questions_from
@@ -69,7 +70,7 @@ def trained(monkeypatch):
         return replace(THRIFTY, version=f"trained-{len(given)}")
 
     monkeypatch.setattr(retraining, "train", train)
-    monkeypatch.setattr("thinkrate.router.learning.comparison.FEWEST", 10)
+    monkeypatch.setattr("thinkrate.router.learning.learner.comparison.FEWEST", 10)
     return given
 
 

@@ -5,7 +5,12 @@ from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.bandit.arms import arms_from
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning.rewards import ServedRequest, audit_update, feedback_update, request_update
+from thinkrate.router.learning.bandit.rewards import (
+    ServedRequest,
+    audit_update,
+    feedback_update,
+    request_update,
+)
 
 
 def played(answers, returned="a", complete=False, cap=None, together=1):

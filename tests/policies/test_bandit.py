@@ -16,7 +16,7 @@ from thinkrate.policies.bandit.arms import DEFAULT_ARMS, Arm, arms_from
 from thinkrate.policies.bandit.recorded import Favoured
 from thinkrate.policies.bandit.selection import EXPLORE, EXPLORE_COST, Bandit, Draw
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning.rewards import ServedRequest, feedback_update, request_update
+from thinkrate.router.learning.bandit.rewards import ServedRequest, feedback_update, request_update
 
 ARMS = arms_from([*DEFAULT_ARMS, "single", "vote:samples=8"])
 KNOB = CostWeights(0.01)

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from tests.support.writer import running_writer
-from thinkrate.router.execution.stops import StopFilter
+from thinkrate.router.execution.replies.stops import StopFilter
 
 THINKING, ANSWER = "Perhaps \\boxed{7}.\n\nNo, six sevens.", "It is \\boxed{42}."
 SAID = f"{THINKING}</think>\n\n{ANSWER}\n\nAnother question."

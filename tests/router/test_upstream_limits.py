@@ -32,8 +32,8 @@ from thinkrate.router.engines import probes, streams
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.engines.payload import Encoder, Joined, Spread
 from thinkrate.router.engines.settings import EngineSettings
-from thinkrate.router.execution import exchange
-from thinkrate.router.execution.refusals import tighter_limit
+from thinkrate.router.execution.requests.refusals import tighter_limit
+from thinkrate.router.execution.sending import sender
 from thinkrate.router.query import Query
 
 SINGLE, VOTE = {"strategy": "single"}, {"strategy": "vote", "samples": 3, "wait": True}
@@ -199,16 +199,16 @@ def test_a_sample_that_never_ends_is_cut(serve, event):
         found = serve(api.url).post(thinkrate={"strategy": "vote", "samples": 1}).json()
     assert (found["choices"][0]["finish_reason"], found["thinkrate"]["warnings"]) == (
         "length",
-        [exchange.TOO_LARGE],
+        [sender.TOO_LARGE],
     )
-    assert len(json.dumps(found["choices"])) < 1.1 * exchange.MOST_CHARACTERS
+    assert len(json.dumps(found["choices"])) < 1.1 * sender.MOST_CHARACTERS
 
 
 def test_a_requests_logprobs_are_bounded_over_all_its_samples(served, wire, monkeypatch):
-    monkeypatch.setattr(exchange, "MOST_HELD", 200_000)
+    monkeypatch.setattr(sender, "MOST_HELD", 200_000)
     wire.script(Say(tokens=300))
     assert served.chat(thinkrate=LOGPROBS).choices[0].finish_reason == "stop"
-    assert exchange.TOO_LARGE in served.chat(thinkrate=VOTE, logprobs=True).thinkrate["warnings"]
+    assert sender.TOO_LARGE in served.chat(thinkrate=VOTE, logprobs=True).thinkrate["warnings"]
 
 
 @pytest.mark.parametrize(

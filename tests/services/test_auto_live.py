@@ -15,7 +15,7 @@ from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.core import open_router
 from thinkrate.router.engines.settings import EngineSettings
-from thinkrate.router.execution.request_body import derive_seed
+from thinkrate.router.execution.requests.body import derive_seed
 from thinkrate.router.query import Query
 from thinkrate.router.replay.driver import Permutation, play, play_together
 

@@ -10,7 +10,7 @@ from tests.support.serving import PROBLEM
 from tests.support.wire import Say, boxed, running_wire
 from tests.support.writer import running_writer, verifying
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import open_scorers
 from thinkrate.router.settings import RoutingSettings

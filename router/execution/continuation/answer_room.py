@@ -5,7 +5,7 @@ from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.endpoint import COMPLETIONS
 from thinkrate.router.execution.continuation.continued import Continued, closing
 from thinkrate.router.execution.continuation.rendering import CLOSE, OPEN, RenderedPrompt
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.query import Query
 
 STREAM_FIELDS = ("stream", "stream_options", "stream_interval", "n")

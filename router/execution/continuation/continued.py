@@ -7,8 +7,8 @@ from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.payload import Joined
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.continuation.rendering import CLOSE, OPEN, TEMPLATE_FIELDS, RenderedPrompt
-from thinkrate.router.execution.reply import Reply
-from thinkrate.router.execution.stops import callers_stops
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.stops import callers_stops
 from thinkrate.router.query import LIMIT_FIELDS, Query
 
 CUE = "Final answer:"

@@ -9,7 +9,7 @@ from thinkrate.policies.calls import Score
 from thinkrate.router.engines.client import Json
 from thinkrate.router.engines.payload import Joined
 from thinkrate.router.engines.providers import Provider
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.scorers.remote import Remote
 from thinkrate.router.query import Query
 

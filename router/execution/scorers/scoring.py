@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from thinkrate.policies.calls import Call, Score
 from thinkrate.router.engines.client import EngineError
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.query import Query
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.files.text import MAX_LINE_CHARS
 from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
 from thinkrate.router.offline.prompts.cells import Row, as_json

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from thinkrate.estimators.records import Sample
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.offline.recording.answers import sample_of
 
 

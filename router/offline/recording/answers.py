@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from thinkrate.estimators.answers import Shape
 from thinkrate.estimators.answers.samples import Samples
 from thinkrate.estimators.records import Sample
-from thinkrate.router.execution.reading import BLOCKS
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reading import BLOCKS
+from thinkrate.router.execution.replies.reply import Reply
 
 
 def sample_of(reply: Reply) -> Sample:

@@ -17,7 +17,7 @@ from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import Strategy
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning.rewards import AUDIT_SAMPLES, ServedRequest
+from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES, ServedRequest
 from thinkrate.router.replay.bench import EXPECTED, TOKENS, WAIT, Bench
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, replay

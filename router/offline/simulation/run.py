@@ -13,7 +13,12 @@ from thinkrate.policies.bandit.arms import Arm
 from thinkrate.policies.bandit.selection import EXPLORE, Bandit, Report
 from thinkrate.policies.bandit.state import EPOCH_REQUESTS, Update, expired
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning.rewards import ServedRequest, audit_update, feedback_update, request_update
+from thinkrate.router.learning.bandit.rewards import (
+    ServedRequest,
+    audit_update,
+    feedback_update,
+    request_update,
+)
 from thinkrate.router.offline.simulation.arm_table import RIGHT, ArmTable
 
 MODEL = "simulated"

@@ -11,7 +11,7 @@ from thinkrate.policies.bandit.selection import EXPLORE, Bandit
 from thinkrate.policies.bandit.state import expired
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning import releases
-from thinkrate.router.learning.updates import stamp_field, state_name
+from thinkrate.router.learning.bandit.updates import stamp_field, state_name
 from thinkrate.router.outcomes.store import Store
 
 log = logging.getLogger(__name__)

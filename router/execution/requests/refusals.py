@@ -7,8 +7,8 @@ from thinkrate.policies.calls import Score
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.endpoint import CHAT
 from thinkrate.router.engines.providers import Provider
-from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.responses_api import asks_for_responses
+from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
+from thinkrate.router.execution.requests.responses_api import asks_for_responses
 from thinkrate.router.query import LIMIT_FIELDS, Query
 
 TOO_LONG = re.compile(

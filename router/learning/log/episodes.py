@@ -10,9 +10,9 @@ from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample, Tier
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError
-from thinkrate.router.learning.ids import issued_at
-from thinkrate.router.learning.naming import Names
-from thinkrate.router.learning.redaction import LONGEST, redacted, without_parameters
+from thinkrate.router.learning.log.answer_names import Names
+from thinkrate.router.learning.log.ids import issued_at
+from thinkrate.router.learning.log.redaction import LONGEST, redacted, without_parameters
 from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, Endpoint, Logged
 from thinkrate.router.receipt import field_confidence, sample_of
 from thinkrate.router.run import Run

@@ -13,7 +13,12 @@ from msgspec.structs import replace
 from thinkrate.estimators.records import Record
 from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.bandit.state import Update, context_of
-from thinkrate.router.learning.rewards import ServedRequest, audit_update, feedback_update, request_update
+from thinkrate.router.learning.bandit.rewards import (
+    ServedRequest,
+    audit_update,
+    feedback_update,
+    request_update,
+)
 from thinkrate.router.outcomes.entries import Entry, Logged
 from thinkrate.router.outcomes.totals import Sums
 

@@ -12,10 +12,10 @@ from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.slots import Slot
 from thinkrate.router.engines.streams import Idle
-from thinkrate.router.execution.batches import share_out
-from thinkrate.router.execution.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.exchange import Exchange, OnProgress
-from thinkrate.router.execution.request_body import CallOptions
+from thinkrate.router.execution.requests.body import CallOptions
+from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
+from thinkrate.router.execution.sending.batches import share_out
+from thinkrate.router.execution.sending.sender import Exchange, OnProgress
 
 GRACE = 0.2
 """An engine that has named only one sample after this many seconds ignores `n`. vLLM names all at once."""

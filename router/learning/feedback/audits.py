@@ -13,14 +13,14 @@ from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.vote import Vote
-from thinkrate.router.execution.chunks import MOST
 from thinkrate.router.execution.live import LiveDriver
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.sampler import Sampler
-from thinkrate.router.learning.naming import Names
-from thinkrate.router.learning.rewards import AUDIT_SAMPLES
+from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
+from thinkrate.router.learning.log.answer_names import Names
+from thinkrate.router.learning.log.writer import Writer
 from thinkrate.router.learning.serving import unconstrained
-from thinkrate.router.learning.writer import Writer
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan

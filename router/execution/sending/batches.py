@@ -7,7 +7,7 @@ from itertools import accumulate
 from thinkrate.policies.calls import Call, Continue, Score
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.endpoint import CHAT
-from thinkrate.router.execution.engine_requests import EngineRequest
+from thinkrate.router.execution.requests.engine_requests import EngineRequest
 
 
 def alike(calls: Sequence[Call]) -> list[list[Call]]:

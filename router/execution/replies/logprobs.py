@@ -3,7 +3,7 @@
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.router.engines.client import Json
 from thinkrate.router.execution.continuation.continued import Continued
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 
 LEEWAY = (1.5, 32)
 """Thinking is measured by its share of the text, so it has overrun only past this multiple and margin."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from thinkrate.router.engines.client import Json
 from thinkrate.router.engines.providers import SIGNED_FIELDS, Provider
-from thinkrate.router.execution.reply import REASONING_FIELDS
+from thinkrate.router.execution.replies.reply import REASONING_FIELDS
 from thinkrate.router.query import Query
 
 MARK = re.compile(r"_tr[0-9a-f]{6}\Z")

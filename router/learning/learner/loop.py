@@ -7,8 +7,9 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
 
-from thinkrate.router.learning.bandits import Bandits
-from thinkrate.router.learning.jobs import (
+from thinkrate.router.learning.bandit.bandits import Bandits
+from thinkrate.router.learning.bandit.updates import AUDITS, PROGRESS, update_for
+from thinkrate.router.learning.learner.jobs import (
     RETRAINED,
     Job,
     JobError,
@@ -16,12 +17,11 @@ from thinkrate.router.learning.jobs import (
     lease_name,
     run_job,
 )
-from thinkrate.router.learning.leases import leased
-from thinkrate.router.learning.mirroring import behind
+from thinkrate.router.learning.learner.leases import leased
 from thinkrate.router.learning.periodic import PeriodicJobs
+from thinkrate.router.learning.registry.mirroring import behind
 from thinkrate.router.learning.releases import RELEASES, decode_releases
 from thinkrate.router.learning.settings import LearnerSettings
-from thinkrate.router.learning.updates import AUDITS, PROGRESS, update_for
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared

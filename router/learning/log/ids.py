@@ -19,7 +19,7 @@ from msgspec import Struct
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.bandit.state import context_of, context_parts
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning.keys import LABEL_BYTES, MARK_BYTES, Key, Keyring
+from thinkrate.router.learning.log.keys import LABEL_BYTES, MARK_BYTES, Key, Keyring
 from thinkrate.router.outcomes.entries import Ticket
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query

@@ -9,7 +9,7 @@ from thinkrate.estimators.answers.extraction import Reading
 from thinkrate.estimators.answers.samples import Samples
 from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.grouping import Comparer, Groups
 from thinkrate.router.query import Query
 

@@ -5,7 +5,15 @@ from typing import Any
 from thinkrate.estimators.records import End, Sample
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.streams import events as events
-from thinkrate.router.execution.fragments import Blocks, Text, ToolCalls, add_function, built, checked, merge
+from thinkrate.router.execution.replies.fragments import (
+    Blocks,
+    Text,
+    ToolCalls,
+    add_function,
+    built,
+    checked,
+    merge,
+)
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
 TEXT_FIELDS = frozenset(("content", "refusal", *REASONING_FIELDS))

@@ -13,24 +13,24 @@ from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.endpoint import CHAT, COMPLETIONS, RESPONSES
 from thinkrate.router.engines.payload import Encoder
 from thinkrate.router.engines.providers import Provider
-from thinkrate.router.execution import responses_api
 from thinkrate.router.execution.capabilities import NO_CONTINUATION
 from thinkrate.router.execution.charges import Meter
 from thinkrate.router.execution.continuation.answer_room import use_room, written
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.continuation.penalty import penalty_fields
 from thinkrate.router.execution.continuation.rendering import RenderedPrompt, plain_prompt, render
-from thinkrate.router.execution.history import origin_of
-from thinkrate.router.execution.reply import Reply
-from thinkrate.router.execution.request_body import (
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.stops import StopFilter, callers_stops, can_hold
+from thinkrate.router.execution.requests import responses_api
+from thinkrate.router.execution.requests.body import (
     CallOptions,
     Conversation,
     call_body,
     callers_body,
     chat_body,
 )
+from thinkrate.router.execution.requests.history import origin_of
 from thinkrate.router.execution.scorers.judge import Judge, conversation_text, judge_body
-from thinkrate.router.execution.stops import StopFilter, callers_stops, can_hold
 from thinkrate.router.query import Query
 
 SEAM = 16

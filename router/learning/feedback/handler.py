@@ -12,11 +12,11 @@ from msgspec import Meta, Struct
 from thinkrate.estimators.answers import extract
 from thinkrate.estimators.answers.equality import json_answer
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.ids import Claim, read_id
-from thinkrate.router.learning.keys import Keyring
-from thinkrate.router.learning.naming import hashed, other_hashes
-from thinkrate.router.learning.ratings import FirstRatings
-from thinkrate.router.learning.writer import Writer
+from thinkrate.router.learning.feedback.ratings import FirstRatings
+from thinkrate.router.learning.log.answer_names import hashed, other_hashes
+from thinkrate.router.learning.log.ids import Claim, read_id
+from thinkrate.router.learning.log.keys import Keyring
+from thinkrate.router.learning.log.writer import Writer
 from thinkrate.router.outcomes.entries import Feedback, Ticket
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import StoreError

@@ -10,7 +10,7 @@ from thinkrate.policies.calls import Ask, Call, Spec
 from thinkrate.router.engines.client import Json
 from thinkrate.router.engines.payload import Joined, Spread
 from thinkrate.router.engines.providers import Provider
-from thinkrate.router.execution.history import earlier_turns, origin_of
+from thinkrate.router.execution.requests.history import earlier_turns, origin_of
 from thinkrate.router.query import Query, with_fields
 
 ANSWER_FIELDS = frozenset(

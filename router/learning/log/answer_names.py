@@ -5,7 +5,7 @@ from thinkrate.estimators.answers.equality import canonical, unwrapped
 from thinkrate.estimators.answers.numeric import value_key
 from thinkrate.estimators.answers.units import unit_of
 from thinkrate.estimators.difficulty.features import HASHED
-from thinkrate.router.learning.keys import Key
+from thinkrate.router.learning.log.keys import Key
 
 INSIDE = b"inside"
 _SHAPES = (Shape("json"), Shape("tool"), Shape("agent"))

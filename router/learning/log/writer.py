@@ -10,7 +10,7 @@ import msgspec
 from prometheus_client import Counter
 
 from thinkrate.estimators.records import Sample
-from thinkrate.router.learning.episodes import strip_text
+from thinkrate.router.learning.log.episodes import strip_text
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Batch

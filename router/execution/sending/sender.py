@@ -10,9 +10,9 @@ from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.slots import Slot
 from thinkrate.router.engines.streams import Idle, events
 from thinkrate.router.execution.charges import Meters, prompt_tokens
-from thinkrate.router.execution.engine_requests import EngineRequest
 from thinkrate.router.execution.relay import Relay
-from thinkrate.router.execution.reply import Reply
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.requests.engine_requests import EngineRequest
 from thinkrate.router.query import Query
 
 OnProgress = Callable[[Call, Reply], None]

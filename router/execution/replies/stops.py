@@ -5,7 +5,7 @@ from typing import Literal
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.router.engines.client import Json
 from thinkrate.router.execution.continuation.rendering import CLOSE, HARMONY, OPEN
-from thinkrate.router.execution.reply import REASONING_FIELDS, Reply
+from thinkrate.router.execution.replies.reply import REASONING_FIELDS, Reply
 from thinkrate.router.query import Query
 
 TAGS = ((OPEN, CLOSE), (HARMONY[0], "<|channel|>final<|message|>"))

@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.jobs import Done, Job, lease_name
-from thinkrate.router.learning.leases import lease
+from thinkrate.router.learning.learner.jobs import Done, Job, lease_name
+from thinkrate.router.learning.learner.leases import lease
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import StoreError
 
@@ -20,10 +20,10 @@ NICENESS = 10
 def perform(job: Job) -> str:
     with closing(open_store(Path(job.state), job.redis)) as store, lease(store, lease_name(job.task)):
         if job.task == "mirror":
-            from thinkrate.router.learning.registry import mirror
+            from thinkrate.router.learning.registry.sync import mirror
 
             return mirror(store, job.mlflow, Path(job.state), job.wanted)
-        from thinkrate.router.learning.retraining import retrain
+        from thinkrate.router.learning.learner.retraining import retrain
 
         os.nice(NICENESS)
         return retrain(store, job.after, promote=job.promote)

@@ -60,7 +60,7 @@ def job_for(task: Literal["mirror", "retrain"], settings: StoreSettings, state: 
 async def run_job(job: Job) -> str:
     """Return what it did. The job goes through a pipe, since its URLs may hold passwords."""
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", "thinkrate.router.learning.child"),
+        *(sys.executable, "-P", "-m", "thinkrate.router.learning.learner.child"),
         stdin=asyncio.subprocess.PIPE,
         stdout=asyncio.subprocess.PIPE,
         env=DEFAULTS | dict(os.environ) | NO_TELEMETRY,

@@ -1,0 +1,1 @@
+"""An engine's reply: put together from its chunks, ended at a stop string, and read for its answer."""

@@ -1,0 +1,1 @@
+"""The copy of the policy versions in MLflow's registry."""
