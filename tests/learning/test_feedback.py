@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.learning import bandit_sum, entry_of, metric, rate, report_of, settle, store_of
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
-from thinkrate.router.learning import updates as teaching
+from thinkrate.router.learning.bandit import updates as teaching
 from thinkrate.router.learning.log.ids import PREFIX, read_id
 from thinkrate.router.learning.log.keys import Key
 

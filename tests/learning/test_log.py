@@ -22,8 +22,8 @@ from thinkrate.estimators.records import Sample
 from thinkrate.policies.bandit.selection import EXPLORE
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.files.traces import read_traces
-from thinkrate.router.learning import writer as writing
 from thinkrate.router.learning.bandit.updates import request_sums
+from thinkrate.router.learning.log import writer as writing
 from thinkrate.router.learning.log.export import export
 from thinkrate.router.learning.metrics import Meters
 from thinkrate.router.learning.releases import decode_releases
