@@ -16,7 +16,7 @@ from thinkrate.router.replay.bench import Bench, mean_metrics
 from thinkrate.router.replay.datasets import folds, permutations, questions_from
 from thinkrate.router.replay.driver import replay
 
-KNOBS = {
+WEIGHTS = {
     "tokens are dear": CostWeights(0.05),
     "the wait is dear": CostWeights(0.01, 0.2),
     "accuracy is dear": CostWeights(0.002, 0.001),
@@ -34,7 +34,7 @@ def main() -> None:
     print(
         f"{'one sample':<18}{mean_metrics(np.concatenate([b.relative(b.race(1, 1, 0)) for _, b in pairs]))}"
     )
-    for name, weights in KNOBS.items():
+    for name, weights in WEIGHTS.items():
         result = mean_metrics(np.concatenate([b.relative(b.play(own.auto(weights))) for own, b in pairs]))
         ran = Counter(
             episode.outcome.strategy

@@ -1,5 +1,6 @@
 """The one record that traces and logged episodes share."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -7,6 +8,8 @@ from msgspec import Struct
 RECORD_FORMAT = 2
 
 End = Literal["finished", "cut", "cancelled", "failed"]
+Turns = Sequence[tuple[str, str]]
+"""A conversation, as each turn's role and text."""
 
 
 class Tier(Struct, frozen=True, omit_defaults=True):

@@ -30,7 +30,7 @@ class Card(Struct, frozen=True, kw_only=True):
     scores: dict[str, float]
     """Held-out scores by name."""
     curve: list[Position]
-    """What each position of the knob gave on held-out questions: against labels, or else the deep vote."""
+    """What the cost weights gave on held-out questions: against labels, or else the deep vote."""
     fixed: dict[str, dict[str, Metrics]] = {}
     """What fixed strategies gave on the same questions, by strategy and setting."""
     calibration: list[tuple[float, float, int]] = []

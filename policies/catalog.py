@@ -22,7 +22,7 @@ from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.reasoning import Reasoning
 from thinkrate.policies.strategies.self_refine import SelfRefine
 from thinkrate.policies.strategies.single import Single
-from thinkrate.policies.strategies.thought_penalty import ThoughtPenalty
+from thinkrate.policies.strategies.thought_penalty import ThoughtSwitchPenalty
 from thinkrate.policies.strategies.tree_of_thoughts import TreeOfThoughts
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.policies.strategies.weighted_vote import WeightedVote
@@ -39,7 +39,7 @@ STRATEGIES: dict[str, type[Strategy]] = {
     "dvts": Dvts,
     "self_refine": SelfRefine,
     "budget_forcing": BudgetForcing,
-    "thought_penalty": ThoughtPenalty,
+    "thought_penalty": ThoughtSwitchPenalty,
     "tree_of_thoughts": TreeOfThoughts,
     "reasoning": Reasoning,
     "forced_race": ForcedRace,
@@ -65,12 +65,10 @@ def strategy_from(options: Mapping[str, Any], runs: int = 1) -> Strategy:
 
 
 def lacking(strategy: Strategy, capabilities: Capabilities) -> str | None:
-    """What the strategy needs that is not on offer, in words that follow its name."""
+    """What the strategy needs that is not available, in words that follow its name."""
     for part in _parts(strategy):
-        needs, scorer = (
-            list(part.needs() if isinstance(part, Parameters) else ()),
-            getattr(part, "scorer", None),
-        )
+        needs = list(part.needs() if isinstance(part, Parameters) else ())
+        scorer = getattr(part, "scorer", None)
         if scorer is not None and capabilities.scorer_info(scorer) is None:
             known = ", ".join([*BUILT_IN, *(capabilities.scorers or ())])
             return f"needs the scorer {scorer!r}, which the operator has not configured. Choose from: {known}"

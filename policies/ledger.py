@@ -5,6 +5,7 @@ the grants never add up to more than the budget, so the cap holds however late a
 arrives. The first call is granted all that it could use; others wait until tokens come back.
 """
 
+from enum import StrEnum
 from math import ceil
 
 from msgspec import Struct
@@ -21,6 +22,15 @@ LAST_CALLS = 64
 """Of the limit on calls, those that a search leaves for its conclusions."""
 ANSWER_ROOM = (8, 24, 512)
 """Tokens kept for an answer: too few to be of use, the usual least, and the most."""
+
+
+class Stop(StrEnum):
+    """The reasons to start no more calls that other code acts on. Each value is the receipt's reason."""
+
+    SAMPLE_LIMIT = "sample limit"
+    DEADLINE = "deadline"
+    QUOTA = "quota"
+    ABANDONED = "abandoned"
 
 
 class Limits(Struct, frozen=True):
@@ -167,7 +177,7 @@ class Ledger:
 
     def _spent_out(self, opens: bool, calls_to_leave: int) -> str | None:
         if opens and self.samples >= self.limits.samples:
-            return "sample limit"
+            return Stop.SAMPLE_LIMIT
         if len(self.calls) + calls_to_leave >= self.limits.calls:
             return "call limit"
         if self.limits.extra is not None and self.spent >= self.limits.extra and self.calls:

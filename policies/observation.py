@@ -1,4 +1,4 @@
-"""What one request teaches its task. It holds no text."""
+"""What one request shows of its task. It holds no text."""
 
 import zlib
 from collections.abc import Sequence

@@ -10,8 +10,8 @@ from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
 from thinkrate.policies.auto.fallback import Fallback, Measured
 from thinkrate.policies.auto.first_answer import FirstAnswer
+from thinkrate.policies.auto.outcome import Depth, counted_difficulty
 from thinkrate.policies.auto.recorded_arms import RecordedArm
-from thinkrate.policies.auto.result import Depth, counted_difficulty
 from thinkrate.policies.auto.strategy import Auto, state_after
 from thinkrate.policies.auto.targets import MatchVote, UnderCeiling
 from thinkrate.policies.auto.until_sure import UntilSure

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct, field
 
-from thinkrate.estimators.difficulty.confidence import Standing, Votes
+from thinkrate.estimators.difficulty.confidence import Consensus, Votes
 from thinkrate.estimators.difficulty.features import USUAL_DISAGREEMENT, pair_disagreement
 from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.observation import Observation
@@ -44,7 +44,7 @@ class Mean(Struct, array_like=True, gc=False):
         return (self.count * self.value + worth * assumed) / (self.count + worth)
 
 
-class Account(Struct, array_like=True, gc=False):
+class SpendAccount(Struct, array_like=True, gc=False):
     """Holds the mean spend of a task's queries to a target."""
 
     credit: float = 0.0
@@ -70,8 +70,8 @@ class TaskStats(Struct):
     differing: Mean = field(default_factory=Mean)
     overturned: Mean = field(default_factory=Mean)
     """In audits, how often two samples agreed on an answer that the whole vote rejected."""
-    ratings: dict[Standing, Mean] = {}
-    accounts: dict[str, Account] = {}
+    ratings: dict[Consensus, Mean] = {}
+    accounts: dict[str, SpendAccount] = {}
 
     @property
     def typical(self) -> float | None:
@@ -125,7 +125,7 @@ class TaskStats(Struct):
             self.charge(observation.spend)
 
     def charge(self, spend: Spend) -> None:
-        account = self.accounts.pop(spend.account, Account())
+        account = self.accounts.pop(spend.account, SpendAccount())
         self.accounts[spend.account] = account
         account.charge(spend, self.typical or spend.length)
         if len(self.accounts) > MAX_ACCOUNTS:

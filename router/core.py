@@ -1,4 +1,4 @@
-"""The router: from a query to its result, with no web framework."""
+"""The router: from a query to its finished run, with no web framework."""
 
 import secrets
 import time
@@ -18,7 +18,7 @@ from thinkrate.router.engines.fleet import Fleet, open_fleet
 from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.relay import Relay, SendChunk
-from thinkrate.router.execution.replies.reading import Reader
+from thinkrate.router.execution.replies.reading import AnswerReader
 from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.chunk_sizes import chunk_sizes
 from thinkrate.router.execution.sampler import Sampler
@@ -136,7 +136,7 @@ class Router:
         self, query: Query, plan: Plan, episode: Episode, engine: Engine, warnings: list[str]
     ) -> LiveDriver:
         reference = query.for_tier(query.tiers[-1]) if query.tiers else query
-        reader = Reader(query, self.comparer, warnings)
+        reader = AnswerReader(query, self.comparer, warnings)
         sampler = Sampler(reference, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
         samplers = Samplers(query, sampler) if query.tiers or query.extra_temperature is not None else None
         return LiveDriver(episode, sampler, linger=plan.audit, sampler_for=samplers)
@@ -150,7 +150,7 @@ class Router:
             rest,
             signals | plan.signals | (plan.policy.signals if plan.adaptive or plan.tentative else set()),
             background=query.batch,
-            room=_keeps_room(query, plan, limits, alone=alone or plan.tentative),
+            answer_room=_keeps_answer_room(query, plan, limits, alone=alone or plan.tentative),
             first_chunk=first,
             shared=isinstance(strategy, Vote),
         )
@@ -165,7 +165,7 @@ def _relay(query: Query, plan: Plan, strategy: Strategy, send: SendChunk) -> Rel
     return None
 
 
-def _keeps_room(query: Query, plan: Plan, limits: Limits, *, alone: bool) -> bool:
+def _keeps_answer_room(query: Query, plan: Plan, limits: Limits, *, alone: bool) -> bool:
     """A lone sample with no budget goes to the engine as the caller wrote it."""
     if "continuation" in plan.context.capabilities.lacks:
         return False

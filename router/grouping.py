@@ -46,10 +46,8 @@ class Comparer:
     async def compare(self, first: str, second: str, caller: str = "") -> bool | None:
         if self._closed or (first, second) in self._verdicts:
             return self._verdicts.get((first, second))
-        loop, share = (
-            asyncio.get_running_loop(),
-            self._shares.setdefault(caller, asyncio.Semaphore(CALLER_WORKERS)),
-        )
+        loop = asyncio.get_running_loop()
+        share = self._shares.setdefault(caller, asyncio.Semaphore(CALLER_WORKERS))
 
         def release(_: object) -> None:
             with suppress(RuntimeError):  # The loop has closed.

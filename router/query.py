@@ -15,7 +15,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
-from thinkrate.router.settings import Effort, Fields, Match, Probability
+from thinkrate.router.settings import Effort, FieldNames, Match, Probability
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 TaskName = Annotated[str, Meta(pattern=r"^\w[\w .:/@+-]{0,63}\Z")]
@@ -78,7 +78,7 @@ class RequestOptions(Struct):
     """Put every call and decision in the receipt."""
     task: TaskName | None = None
     """Names the task, in place of recognising it."""
-    vote_on: Fields | None = None
+    vote_on: FieldNames | None = None
     """The fields of a JSON reply or a tool call that are its answer."""
     match: Match | None = None
     """Give the accuracy of this vote, such as vote:8, for as few tokens as can be."""

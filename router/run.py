@@ -4,9 +4,10 @@ from functools import cached_property
 
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Confidence, Outcome
+from thinkrate.policies.ledger import Stop
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.execution.charges import Charge, total
-from thinkrate.router.execution.live import DEADLINE, QUOTA, LiveDriver
+from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
@@ -45,7 +46,7 @@ class Run:
 
     @property
     def cut_by_load(self) -> bool:
-        return self._halted and self.ledger.refusal == "sample limit"
+        return self._halted and self.ledger.refusal is Stop.SAMPLE_LIMIT
 
     @property
     def pressure(self) -> float:
@@ -134,13 +135,13 @@ class Run:
     @property
     def reason(self) -> str:
         call = self.outcome.call
-        if self.ledger.closed in (DEADLINE, QUOTA):
-            return self.ledger.closed
+        if self.ledger.closed in (Stop.DEADLINE, Stop.QUOTA):
+            return str(self.ledger.closed)
         if call is not None and call.state == "cut":
             met = call.tokens == call.limit or self.chosen[0].forced
             own = call.before + (call.limit or 0) == self.query.max_tokens
             return "budget" if self.ledger.limits.budget and met and not own else "length"
-        return "load" if self.cut_by_load else self.plan.reason or self.outcome.reason
+        return "load" if self.cut_by_load else self.plan.reason or str(self.outcome.reason)
 
     @cached_property
     def difficulty(self) -> float:
@@ -161,9 +162,9 @@ class Run:
         errors = [reply.error for reply in self.replies.values() if reply.error is not None]
         if errors:
             return max(errors, key=lambda error: error.refused)
-        if self.ledger.closed == QUOTA:
+        if self.ledger.closed is Stop.QUOTA:
             return EngineError("The key's quota ran out before there was a reply.", 429)
-        if self.ledger.closed == DEADLINE:
+        if self.ledger.closed is Stop.DEADLINE:
             return EngineError(
                 "The deadline passed before the engine made a token.", 408, "thinkrate.deadline"
             )

@@ -19,7 +19,7 @@ MATCH = r"^vote:[1-9][0-9]{0,3}$"
 
 
 Match = Annotated[str, Meta(pattern=MATCH)]
-Fields = Annotated[
+FieldNames = Annotated[
     list[Annotated[str, Meta(min_length=1, max_length=256)]], Meta(min_length=1, max_length=256)
 ]
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -29,7 +29,7 @@ class TaskRules(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True)
     """An operator's rules for one task. A request's own options come first."""
 
     effort: Effort | None = None
-    vote_on: Fields | None = None
+    vote_on: FieldNames | None = None
     match: Match | None = None
     min_confidence: Probability | None = None
     comparable: bool | None = None

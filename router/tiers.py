@@ -22,13 +22,13 @@ CLIENT_FIELDS = frozenset(
     ("model", "messages", "n", "stream", "stream_options", "thinkrate", "max_tokens", "max_completion_tokens")
 )
 """Fields that the router or the client sets for every tier alike."""
-Name = Annotated[str, Meta(min_length=1, max_length=512)]
+ModelName = Annotated[str, Meta(min_length=1, max_length=512)]
 Price = Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class _TierTable(Struct, rename="kebab", forbid_unknown_fields=True):
-    model: Name
-    name: Name | None = None
+    model: ModelName
+    name: ModelName | None = None
     fields: dict[str, Any] = {}
     prompt_price: Price | None = None
     completion_price: Price | None = None

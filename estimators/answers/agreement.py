@@ -14,7 +14,7 @@ MAX_NEAR_MATCHES = 2500
 """Pairs of unequal list items that are compared for each reply."""
 
 Path = tuple[str | int, ...]
-Cells = dict[Path, str | None]
+ValuesByPath = dict[Path, str | None]
 
 
 class Agreement:
@@ -63,7 +63,7 @@ class Agreement:
         end = next((at for at, step in enumerate(path) if isinstance(step, int)), len(path))
         return ".".join(map(str, path[:end])) or "value"
 
-    def _cells(self, value: Any, path: Path) -> Cells:
+    def _cells(self, value: Any, path: Path) -> ValuesByPath:
         self._comparisons = MAX_NEAR_MATCHES
         return dict(cell for cell, _ in zip(self._walk(value, path), range(MAX_VALUES), strict=False))
 

@@ -4,7 +4,7 @@ import re
 
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.equality import canonical
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.units import unit_of
 from thinkrate.estimators.answers.vocabulary import END, START, any_of
 
@@ -19,7 +19,7 @@ _OPENING = re.compile(
 _ARTICLE = re.compile(rf"[AIOEY] (?!{any_of((*words.COPULA, *words.AND, *words.OR, 'because', 'as'))})[a-z]")
 
 
-def stated_choice(value: str, question: Question) -> str | None:
+def stated_choice(value: str, question: ParsedQuestion) -> str | None:
     """The choice in a value that is known to be the answer, as after "Answer:"."""
     if not question.options:
         return _label_at_start(value, question)
@@ -31,7 +31,7 @@ def stated_choice(value: str, question: Question) -> str | None:
     return opening_choice(value, question) or (None if is_formula else mentioned_choice(value, question))
 
 
-def opening_choice(text: str, question: Question) -> str | None:
+def opening_choice(text: str, question: ParsedQuestion) -> str | None:
     """The option that a text begins by naming, as "C) Jupiter, because…" does."""
     found = _OPENING.match(text)
     if not found or found[1].upper() not in question.options or NEGATED.search(found[0]):
@@ -40,7 +40,7 @@ def opening_choice(text: str, question: Question) -> str | None:
     return None if more else found[1].upper()
 
 
-def mentioned_choice(sentence: str, question: Question) -> str | None:
+def mentioned_choice(sentence: str, question: ParsedQuestion) -> str | None:
     """The one option or label that a sentence names, by its letter or its words, and does not deny."""
     choices = question.options or {label: label for label in question.labels}
     named, rest = _named_in_words(sentence, choices)
@@ -88,7 +88,7 @@ def _spelled_out(value: str, options: dict[str, str]) -> str | None:
     return marks[0] if len(marks) == 1 else None
 
 
-def _label_at_start(value: str, question: Question) -> str | None:
+def _label_at_start(value: str, question: ParsedQuestion) -> str | None:
     """The label of "negative (it complains of the delay)"."""
     opening = re.split(r" [-–—(]|[(（,，;:：。]|\.(?!\w)", value.lower())[0].strip(" *\"'`")
     several = len(_named_in_words(value, {label: label for label in question.labels})[0]) > 1

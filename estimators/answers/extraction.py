@@ -13,7 +13,7 @@ from thinkrate.estimators.answers.json_values import (
     written,
 )
 from thinkrate.estimators.answers.shape import Shape, shape_of
-from thinkrate.estimators.answers.structured import Fields
+from thinkrate.estimators.answers.structured import AnswerFields
 from thinkrate.estimators.answers.text import field_value, label_value, read_text
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
@@ -39,11 +39,11 @@ def extract(text: str, prompt: str = "") -> str | None:
     The prompt, if given, supplies the options, labels and format, and the numbers that are no news.
     """
     shape = shape_of({}, [("user", prompt)])
-    answer = read_reply(split_thinking(text)[1], [], shape, Fields(shape)).answer
+    answer = read_reply(split_thinking(text)[1], [], shape, AnswerFields(shape)).answer
     return None if answer == ABSTAINED else answer
 
 
-def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) -> Reading:
+def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: AnswerFields) -> Reading:
     """Read a reply's tool calls, or else its text after the thinking."""
     reading = _read(text, calls, shape, fields)
     answer = reading.answer
@@ -55,7 +55,7 @@ def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fie
     return reading
 
 
-def _read(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) -> Reading:
+def _read(text: str, calls: list[dict[str, Any]], shape: Shape, fields: AnswerFields) -> Reading:
     if calls:
         found = parsed_calls(calls)
         return _structured(fields.of_calls(found), shape) if found else Reading()
@@ -82,7 +82,7 @@ def _read(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Fields) 
 
 def read_label(label: str, shape: Shape) -> str:
     """A right answer in the form that this request's replies are read into, so that the two compare."""
-    value, fields = parsed(label), Fields(shape)
+    value, fields = parsed(label), AnswerFields(shape)
     if are_calls(value):
         calls = [call | {"arguments": _decoded(call["arguments"])} for call in value]
         return _structured(fields.of_calls(calls), shape).answer or label

@@ -10,20 +10,20 @@ from thinkrate.estimators.answers import vocabulary as words
 MAX_SCHEMA_FIELDS = 200
 MAX_SCHEMA_DEPTH = 8
 
-Role = Literal["result", "confidence", "explanation", "support", "prose", "other"]
+FieldRole = Literal["result", "confidence", "explanation", "support", "prose", "other"]
 
 _PARTS = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
 _QUALIFIERS = frozenset(("final", "the", "my", "correct", "predicted", "short", "finale", "最终答案"))
 _VALUE_TYPES = ("integer", "number", "boolean")
 
 
-def role_of(name: str) -> Role:
+def role_of(name: str) -> FieldRole:
     """What a field's name, or a line's label, says that it holds."""
     return _role(name[:80])
 
 
 @lru_cache(maxsize=4096)
-def _role(name: str) -> Role:
+def _role(name: str) -> FieldRole:
     parts = [part.lower() for part in _PARTS.findall(name)] or [name]
     named = [part for part in parts if part not in _QUALIFIERS] or ["answer"]
     if any(part.startswith(words.CONFIDENCE_FIELDS) for part in parts):

@@ -6,7 +6,7 @@ from itertools import combinations, pairwise
 from typing import NamedTuple
 
 from thinkrate.estimators.answers.passage import Passage, sentences
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.values import bare
 from thinkrate.estimators.answers.vocabulary import LETTER
 
@@ -43,13 +43,13 @@ class Edges(NamedTuple):
     first: _Line
 
     @classmethod
-    def of(cls, text: str, question: Question) -> "Edges":
+    def of(cls, text: str, question: ParsedQuestion) -> "Edges":
         passage = Passage(text, question)
         last, first = sentences(passage.closing)[-1:], sentences(passage.opening)[:1]
         return cls(_line("".join(last)), _line("".join(first)))
 
 
-def shared_slots(samples: Sequence[Edges], question: Question) -> list[str | None]:
+def shared_slots(samples: Sequence[Edges], question: ParsedQuestion) -> list[str | None]:
     """What each sample puts in the slot of a line that most of them share."""
     if question.options or question.wants_date:
         return [None] * len(samples)  # The request has shown the shape, and no sample fits it.
@@ -79,7 +79,7 @@ def _line(text: str) -> _Line:
     return _Line(text, pieces, [piece[0].lower() for piece in pieces])
 
 
-def _frame(first: _Line, second: _Line, question: Question) -> _Frame | None:
+def _frame(first: _Line, second: _Line, question: ParsedQuestion) -> _Frame | None:
     most = min(len(first.words), len(second.words)) - 1
     start = next((at for at in range(most) if first.words[at] != second.words[at]), most)
     end = next((at for at in range(most - start) if first.words[~at] != second.words[~at]), most - start)
@@ -95,7 +95,7 @@ def _frame(first: _Line, second: _Line, question: Question) -> _Frame | None:
     return frame if is_label or has_number or _echoes(frame.before + frame.after, question) else None
 
 
-def _echoes(words: list[str], question: Question) -> bool:
+def _echoes(words: list[str], question: ParsedQuestion) -> bool:
     asked = question.asked or question.lowered[-400:]
     unspaced = [a + b for a, b in pairwise(words) if len(a + b) == 2 and not (a + b).isascii()]
     return any(word in asked for word in [*unspaced, *(word for word in words if len(word) > 4)])

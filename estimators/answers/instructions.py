@@ -4,7 +4,7 @@ import re
 
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.options import OPTION, QUOTES
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.vocabulary import END, LETTER, RESULT_WORDS, any_of, mentions
 
 _SECOND_OPTION = re.compile(r"[BБΒイ][).:\]）．、：]|②")
@@ -20,7 +20,7 @@ _ONLY = re.compile(any_of(words.ONLY))
 _SHORT_THING = re.compile(rf"(?:{'|'.join(words.SHORT_THING)})(?:[a-zа-я]?{END})(?<!s)")
 
 
-def states_answer(question: Question) -> bool:
+def states_answer(question: ParsedQuestion) -> bool:
     lowered = question.lowered
     if _SECOND_OPTION.search(question.text) and _is_multiple_choice(question):
         return True
@@ -31,14 +31,14 @@ def states_answer(question: Question) -> bool:
     return _asks_for_bare_value(question) or question.names_verdicts
 
 
-def _is_multiple_choice(question: Question) -> bool:
+def _is_multiple_choice(question: ParsedQuestion) -> bool:
     if len(question.options) > 2 and not "".join(question.options).isascii():
         return True
     marks = [letter for letter, _ in OPTION.findall(question.text)]
     return "B" in marks and "B" in question.options and marks.count("A") <= marks.count("C") + 1
 
 
-def _shows_format(question: Question) -> bool:
+def _shows_format(question: ParsedQuestion) -> bool:
     """An example of the line to end on, such as `Answer: <number>` or "Rating:"."""
     if mentions(question.text, ("\\boxed", "answer", "[[", "####", "MM")) and _FORMAT.search(question.text):
         return True
@@ -55,7 +55,7 @@ def _shows_format(question: Question) -> bool:
     return False
 
 
-def _asks_for_bare_value(question: Question) -> bool:
+def _asks_for_bare_value(question: ParsedQuestion) -> bool:
     if not mentions(question.lowered, words.ONLY):
         return False
     return (

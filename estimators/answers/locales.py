@@ -43,18 +43,18 @@ _POINT_SCRIPT = re.compile(r"[^\W\x00-\u058f\u1e00-\u2fff]")
 
 
 @dataclass
-class Names:
+class LocaleWords:
     units: dict[str, str] = field(default_factory=dict)
     months: dict[str, int] = field(default_factory=dict)
     scales: dict[str, int] = field(default_factory=dict)
 
 
 @cache
-def names() -> Names:
+def names() -> LocaleWords:
     """Loaded when a word first follows a number, which takes about a tenth of a second."""
     from babel.localedata import resolve_locale_filename
 
-    found = Names({name: unit for unit, listed in _CURRENCIES.items() for name in listed.split()})
+    found = LocaleWords({name: unit for unit, listed in _CURRENCIES.items() for name in listed.split()})
     for language in LANGUAGES:
         # Babel's own loader would keep each whole locale in memory for good.
         data = pickle.loads(Path(resolve_locale_filename(language)).read_bytes())

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.locales import ascii_digits, may_use_decimal_comma, with_decimal_points
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 
 HEAD_CHARS = 300
 TAIL_CHARS = 1500
@@ -36,7 +36,7 @@ _ASIDE = re.compile(
 
 
 class Passage:
-    def __init__(self, text: str, question: Question) -> None:
+    def __init__(self, text: str, question: ParsedQuestion) -> None:
         self.text, self.question = text.strip(), question
         if self.text.startswith(("```yaml", "```yml", "```text", "```xml")) and self.text.count("```") == 2:
             self.text = self.text.partition("\n")[2].partition("```")[0].strip()

@@ -42,7 +42,7 @@ _CODING = re.compile(any_of(tuple(map(str.strip, words.CODING))))
 _RATING = re.compile(f"{START}(?:{'|'.join(words.RATING)})|{any_of(words.RATING)}")
 
 
-class Question:
+class ParsedQuestion:
     def __init__(self, text: str) -> None:
         self.text = text
         self.lowered = text.lower()
@@ -139,7 +139,7 @@ class Question:
         shown = any(scale[0].endswith(top) for scale in _SCALE.finditer(self.lowered))
         return shown and (not self.wants_number or self.shows_scale())
 
-    def offers(self, choice: str) -> bool:
+    def has_option(self, choice: str) -> bool:
         """Whether the request sets these words beside an alternative, as in "safe or unsafe"."""
         if not choice or choice.lower() not in self.lowered:
             return False
@@ -167,8 +167,8 @@ def edges(text: str) -> str:
     return text if len(text) <= HEAD_CHARS + TAIL_CHARS + 1 else f"{text[:HEAD_CHARS]}\n{text[-TAIL_CHARS:]}"
 
 
-def read_question(prompt: str) -> Question:
+def read_question(prompt: str) -> ParsedQuestion:
     return _question(edges(prompt))
 
 
-_question = lru_cache(maxsize=256)(Question)
+_question = lru_cache(maxsize=256)(ParsedQuestion)

@@ -8,14 +8,14 @@ from thinkrate.estimators.answers.extraction import Reading, read_reply
 from thinkrate.estimators.answers.frames import Edges, shared_slots
 from thinkrate.estimators.answers.json_values import are_calls
 from thinkrate.estimators.answers.shape import Shape
-from thinkrate.estimators.answers.structured import Fields
+from thinkrate.estimators.answers.structured import AnswerFields
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
 
 ToolCalls = list[dict[str, Any]]
 
 
-class Samples:
+class SampleReader:
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         self.readings: list[Reading] = []
@@ -23,7 +23,7 @@ class Samples:
         self._alone: list[Reading] = []
         self._replies: list[tuple[str, ToolCalls]] = []
         self._edges: dict[int, Edges] = {}
-        self._fields = Fields(shape)
+        self._fields = AnswerFields(shape)
 
     def add(self, text: str, calls: ToolCalls) -> Reading:
         """Read a finished reply, and revise `readings` in its light."""
@@ -81,7 +81,7 @@ class Samples:
 
 def read_together(shape: Shape, replies: Iterable[tuple[str, ToolCalls]]) -> list[str | None]:
     """The answers of one request's finished replies, each given as its text and its tool calls."""
-    samples = Samples(shape)
+    samples = SampleReader(shape)
     for text, calls in replies:
         samples.add(text, calls)
     return [reading.answer for reading in samples.readings]

@@ -8,7 +8,7 @@ from thinkrate.estimators.answers.choices import NEGATED, mentioned_choice, open
 from thinkrate.estimators.answers.options import OPTION
 from thinkrate.estimators.answers.passage import Passage, pieces, sentences
 from thinkrate.estimators.answers.quantities import QUANTITY
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.values import BOLD, REASON, Values, bare, phrase
 from thinkrate.estimators.answers.vocabulary import TOKEN, any_of, mentions, tokens
 
@@ -36,7 +36,7 @@ _FILLERS = frozenset(
 def opening_answer(passage: Passage, values: Values) -> str | None:
     """A choice or a verdict that comes first, with its explanation after it."""
     first, question = "".join(passage.opening[:1]), passage.question
-    if len(first) < 30 and (bare(first).lower() in question.labels or question.offers(bare(first))):
+    if len(first) < 30 and (bare(first).lower() in question.labels or question.has_option(bare(first))):
         return bare(first)
     choice = opening_choice(first, question) if "A" in question.options else None
     if choice and len(OPTION.findall(passage.head)) < 2:
@@ -70,7 +70,7 @@ def closing_answer(passage: Passage, values: Values) -> str | None:
     return _conclusion(found, question, values)
 
 
-def _restated(sentence: str, question: Question) -> str | None:
+def _restated(sentence: str, question: ParsedQuestion) -> str | None:
     """Yes or no, from a clause that only repeats or denies what was asked."""
     clause = re.split(r"[,;:]", REASON.sub("", sentence.lower()))[-1]
     claim = question.claim or ""
@@ -83,7 +83,7 @@ def _restated(sentence: str, question: Question) -> str | None:
     return "No" if NEGATED.search(clause) else "Yes"
 
 
-def _brief(found: list[str], question: Question, values: Values) -> str | None:
+def _brief(found: list[str], question: ParsedQuestion, values: Values) -> str | None:
     first = found[0]
     if len(found) == 2 and (question.wants_number or question.has_figures or values.computed):
         return _conclusion(found, question, values)
@@ -97,7 +97,7 @@ def _brief(found: list[str], question: Question, values: Values) -> str | None:
     return value if value and (is_choice or values.is_news(value)) else None
 
 
-def _conclusion(found: list[str], question: Question, values: Values) -> str | None:
+def _conclusion(found: list[str], question: ParsedQuestion, values: Values) -> str | None:
     """The end of a worked solution. Prose that happens to end on a number has none."""
     last = found[-1]
     is_worked = question.has_figures and len(found) <= MAX_LOOK_BACK and QUANTITY.search(last)
@@ -117,7 +117,7 @@ def _conclusion(found: list[str], question: Question, values: Values) -> str | N
     return None
 
 
-def fact(sentence: str, question: Question) -> str | None:
+def fact(sentence: str, question: ParsedQuestion) -> str | None:
     """The name or term that a short sentence gives: what is bold, new, or on one side of its verb."""
     sentence = re.sub(r"^So,? ", "", REASON.sub("", _CONCLUDES.sub("", sentence, count=1)))
     if len(sentence.split()) > 25 or NEGATED.search(sentence):
@@ -127,7 +127,7 @@ def fact(sentence: str, question: Question) -> str | None:
     return (_new_words(sentence, question) if question.asked else None) or _beside_verb(sentence)
 
 
-def _new_words(sentence: str, question: Question) -> str | None:
+def _new_words(sentence: str, question: ParsedQuestion) -> str | None:
     """What a sentence adds to the question's own words."""
     asked = _FILLERS.union(tokens(question.asked), "的がですま")
     found = list(TOKEN.finditer(sentence))

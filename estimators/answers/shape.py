@@ -8,14 +8,14 @@ from typing import Any, Literal
 
 from thinkrate.estimators.answers.fields import has_answer_fields, names_answer_fields
 from thinkrate.estimators.answers.instructions import states_answer
-from thinkrate.estimators.answers.question import Question, edges, read_question
+from thinkrate.estimators.answers.question import ParsedQuestion, edges, read_question
+from thinkrate.estimators.records import Turns
 
 SYSTEM_TURNS = 3
 FOLLOW_UP_CHARS = 60
 """A message this short may lean on the one before it, as "Yes, go on" does."""
 
 Kind = Literal["text", "json", "tool", "agent"]
-Turns = Sequence[tuple[str, str]]
 
 _states_answer = lru_cache(maxsize=256)(states_answer)  # A system prompt comes again and again.
 
@@ -46,7 +46,7 @@ class Shape:
         return any(map(_states_answer, parts))
 
     @cached_property
-    def question(self) -> Question:
+    def question(self) -> ParsedQuestion:
         """The instructions and the question together, wherever the request put each."""
         asked = list(islice((text for role, text in reversed(self.turns) if role == "user"), 2))
         if asked and len(asked[0]) > FOLLOW_UP_CHARS:

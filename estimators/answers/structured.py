@@ -18,7 +18,7 @@ _PROGRAMS = re.compile(r"code|sql|query|command|script|expression|formula|regex|
 _WORD = re.compile(rf"(?<!\S){LETTER}+")
 
 
-class Fields:
+class AnswerFields:
     """Picks the answer fields of one request's replies.
 
     A field that is prose in one reply is left out of all, so `prose` grows as replies are read.

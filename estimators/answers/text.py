@@ -11,7 +11,7 @@ from thinkrate.estimators.answers.equality import MAX_ANSWER_CHARS, canonical, i
 from thinkrate.estimators.answers.json_values import literal_answer, written
 from thinkrate.estimators.answers.passage import BREAK, Passage, is_aside
 from thinkrate.estimators.answers.quantities import QUANTITY
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.sentences import CHECK, LAST_WORD, closing_answer, fact, opening_answer
 from thinkrate.estimators.answers.values import ARITHMETIC, REASON, Values, bare, is_sentence, phrase
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
@@ -34,19 +34,19 @@ class Stated(NamedTuple):
     """Whether it is marked in a way that the request shows."""
 
 
-def read_text(text: str, question: Question) -> Stated | None:
+def read_text(text: str, question: ParsedQuestion) -> Stated | None:
     stated = _read(text, question)
     return stated if stated and (stated.answer == ABSTAINED or _fits(stated.answer, question)) else None
 
 
-def _fits(answer: str, question: Question) -> bool:
+def _fits(answer: str, question: ParsedQuestion) -> bool:
     """Whether it has the shape that was asked for. "None of these" and "B or C" pick no option."""
     if question.options and question.is_closed:
         return set(answer.split(", ")) <= question.options.keys()
     return not question.wants_date or re.search(r"\d[-/.]\d+[-/.]\d", answer) is not None
 
 
-def _read(text: str, question: Question) -> Stated | None:
+def _read(text: str, question: ParsedQuestion) -> Stated | None:
     passage = Passage(labels.before_next_question(text), question)
     box = labels.last_box(passage.text)
     if box and (labelled := _LABEL_IN_BOX.fullmatch(box)):
@@ -75,7 +75,7 @@ def _read(text: str, question: Question) -> Stated | None:
     return Stated(_as_choice(answer, question), marked=False) if answer else None
 
 
-def field_value(value: str, question: Question) -> str | None:
+def field_value(value: str, question: ParsedQuestion) -> str | None:
     """The answer in a string that holds nothing else, such as a JSON reply's `answer`."""
     if question.has_program:
         return _as_literal(value)
@@ -90,7 +90,7 @@ def field_value(value: str, question: Question) -> str | None:
     return value or None
 
 
-def label_value(label: str, question: Question) -> str:
+def label_value(label: str, question: ParsedQuestion) -> str:
     """A right answer that someone wrote in words, reduced as a reply's would be."""
     value = field_value(label, question) or label
     if "\\" in value or " " not in value or not is_words(canonical(value)):
@@ -112,7 +112,7 @@ def _as_literal(value: str) -> str | None:
     return value.strip()
 
 
-def _as_choice(answer: str, question: Question) -> str:
+def _as_choice(answer: str, question: ParsedQuestion) -> str:
     return (question.options and stated_choice(answer, question)) or answer
 
 
@@ -141,7 +141,7 @@ def _opening_label(passage: Passage, values: Values) -> str | None:
     return _after_answer_label(passage.head, passage.question, values)
 
 
-def _after_answer_label(text: str, question: Question, values: Values) -> str | None:
+def _after_answer_label(text: str, question: ParsedQuestion, values: Values) -> str | None:
     for stated, colon in labels.after_answer_labels(text):
         first, *rest = BREAK.split(stated)
         if question.options and (choice := stated_choice(bare(first), question)):
@@ -157,7 +157,7 @@ def _after_answer_label(text: str, question: Question, values: Values) -> str | 
     return None
 
 
-def _stated(value: str, question: Question, values: Values, *, colon: bool) -> str | None:
+def _stated(value: str, question: ParsedQuestion, values: Values, *, colon: bool) -> str | None:
     """The answer in what follows a label. With no colon, the label may be part of an ordinary sentence."""
     if question.has_program:
         return _as_literal(value.strip(" `*").removesuffix(".").strip("`"))

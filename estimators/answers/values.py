@@ -8,7 +8,7 @@ from thinkrate.estimators.answers.dates import dates_in, formatted
 from thinkrate.estimators.answers.equality import canonical
 from thinkrate.estimators.answers.locales import names
 from thinkrate.estimators.answers.quantities import QUANTITY, SPELLED, balanced
-from thinkrate.estimators.answers.question import Question
+from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.units import measure_at
 from thinkrate.estimators.answers.vocabulary import END, any_of, tokens
 
@@ -96,7 +96,7 @@ def _equation(sentence: str) -> str | None:
 class Values:
     """Reads sentences in the light of the question, and of the working that led up to them."""
 
-    def __init__(self, question: Question, working: str = "") -> None:
+    def __init__(self, question: ParsedQuestion, working: str = "") -> None:
         self._question = question
         results = ARITHMETIC.findall(working)
         self.computed = canonical(results[-1].rstrip(",")) if results else None

@@ -14,7 +14,7 @@ from thinkrate.estimators.difficulty.predictor import chance
 TERMS = ("constant", "odds", "margin", "contested", "third_answers", "length", "oddness", "task")
 _FARTHEST = 2.5  # The log of a relative length, past which it says no more.
 
-Standing = Literal["alone", "unanimous", "clear", "close"]
+Consensus = Literal["alone", "unanimous", "clear", "close"]
 
 
 class Votes(Struct, frozen=True, gc=False):
@@ -34,7 +34,7 @@ class Votes(Struct, frozen=True, gc=False):
         return cls(max(own, 1), rival, len(groups) - own - rival)
 
     @property
-    def standing(self) -> Standing:
+    def standing(self) -> Consensus:
         if not (self.rival or self.others):
             return "alone" if self.own == 1 else "unanimous"
         return "clear" if self.own - self.rival > 1 else "close"

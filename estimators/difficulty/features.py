@@ -85,7 +85,7 @@ class FeatureModel(Struct, frozen=True):
     """What was learned about reading a prompt and a sample."""
 
     prompt: Linear | None = None
-    """Gives the log of a prompt's relative length, and how often its samples dissent."""
+    """Gives the log of a prompt's relative length, and how often its samples disagree."""
     signals: tuple[Signal, ...] = ()
     trust: tuple[float, ...] = (0.0, 0.0)
     """What each of a sample's `traits` adds to the log of its answer's votes."""

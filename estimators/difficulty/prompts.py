@@ -6,6 +6,8 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 
+from thinkrate.estimators.records import Turns
+
 FEATURE_VERSION = 1
 SHAPE_FEATURES = (
     "prompt_length",
@@ -32,8 +34,6 @@ _OPTION = re.compile(r"(?:^|[\s(])([A-J])[).:]\s")
 
 _PLACEHOLDERS = 20
 _PLACEHOLDER_NUMBERS = 1
-
-Turns = Sequence[tuple[str, str]]
 
 
 def prompt_features(turns: Turns) -> tuple[float, ...]:

@@ -9,7 +9,7 @@ from thinkrate.estimators.stats.interval import Interval
 Z = 1.96
 
 
-class Share(Struct):
+class RunningShare(Struct):
     """Of outcomes from 0 to 1, some of which are unknown."""
 
     count: int = 0

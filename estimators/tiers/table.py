@@ -21,7 +21,7 @@ MODEL_WEIGHT = 8
 Places = NDArray[np.intp]
 
 
-class Row(Struct, array_like=True, gc=False):
+class TierRow(Struct, array_like=True, gc=False):
     """One question. It holds no text."""
 
     question: int
@@ -42,7 +42,7 @@ def shape_of(features: Sequence[float]) -> list[float]:
 class Table:
     """The first axis of each array is the question, and the second is the slot."""
 
-    def __init__(self, rows: Sequence[Row], slots: Sequence[int], tiers: Sequence[Tier]) -> None:
+    def __init__(self, rows: Sequence[TierRow], slots: Sequence[int], tiers: Sequence[Tier]) -> None:
         known: dict[str, int] = {}
         self.kinds: Places = np.array([known.setdefault(row.pattern, len(known)) for row in rows])
         """Each question's place in `patterns`."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from thinkrate.policies.auto.result import Depth, counted_difficulty, outcome_of
+from thinkrate.policies.auto.outcome import Depth, counted_difficulty, outcome_of
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.policies.episode import Episode, Flow, QueryContext
 from thinkrate.policies.strategies.race import Race

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from thinkrate.policies.auto.result import Depth, counted_difficulty, outcome_of
+from thinkrate.policies.auto.outcome import Depth, counted_difficulty, outcome_of
 from thinkrate.policies.episode import WAIT, Episode, Flow
 from thinkrate.policies.strategies.race import Race
 

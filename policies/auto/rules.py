@@ -27,7 +27,7 @@ RETRY = 0.5
 _FREE = 1e-7
 
 
-class Rules:
+class StoppingRules:
     """A `surplus` is the log of what the next sample gains over what it costs."""
 
     __slots__ = ("_length_price", "_saving", "_start_price", "haste")

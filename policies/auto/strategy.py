@@ -7,8 +7,8 @@ from msgspec import Struct
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
 from thinkrate.estimators.difficulty.features import FeatureModel, FeatureState
 from thinkrate.estimators.difficulty.predictor import Forecast, Predictor
-from thinkrate.policies.auto.result import Depth, abstained, outcome_of
-from thinkrate.policies.auto.rules import Rules
+from thinkrate.policies.auto.outcome import Depth, abstained, outcome_of
+from thinkrate.policies.auto.rules import StoppingRules
 from thinkrate.policies.calls import Call
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import WAIT, Episode, Flow, Predict, QueryContext
@@ -59,7 +59,10 @@ class Auto(Struct, frozen=True):
     depth: Depth
 
     def run(self, episode: Episode) -> Flow:
-        rules, tracker = Rules(self.weights, episode.context), StateTracker(episode, self.predictor.reading)
+        rules, tracker = (
+            StoppingRules(self.weights, episode.context),
+            StateTracker(episode, self.predictor.reading),
+        )
         if not (rules.haste or episode.started):
             episode.start()
             episode.note("Starting one sample, as the wait has no price.")
@@ -72,7 +75,7 @@ class Auto(Struct, frozen=True):
         _explain(tracker, forecast, f"Stopping: {reason}")
         return outcome_of(episode, reason, tracker.state.leader, forecast.difficulty)
 
-    def _decide(self, tracker: StateTracker, rules: Rules, forecast: Forecast) -> str | None:
+    def _decide(self, tracker: StateTracker, rules: StoppingRules, forecast: Forecast) -> str | None:
         """Start or cancel samples; or else return the reason to stop."""
         episode, state, running = tracker.episode, tracker.state, tracker.episode.running
         if abstained(episode):
@@ -93,7 +96,7 @@ class Auto(Struct, frozen=True):
         return None
 
 
-def _thin(tracker: StateTracker, rules: Rules, forecast: Forecast, surplus: float) -> None:
+def _thin(tracker: StateTracker, rules: StoppingRules, forecast: Forecast, surplus: float) -> None:
     """No new sample is worth its price. Cancel the youngest running until one is worth finishing."""
     episode, running = tracker.episode, tracker.episode.running
     length = forecast.length * (episode.context.typical or tracker.state.mean_length)

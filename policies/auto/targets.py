@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from thinkrate.policies.auto.result import Depth
+from thinkrate.policies.auto.outcome import Depth
 from thinkrate.policies.cost_weights import CostWeights, Spend
 from thinkrate.policies.episode import Episode, Flow, Outcome, Strategy
-from thinkrate.policies.task_stats import Account, TaskStats
+from thinkrate.policies.task_stats import SpendAccount, TaskStats
 
 HEADROOM = 0.06
 """Samples below its ceiling at which an effort aims."""
@@ -34,7 +34,7 @@ MATCH_DEPTH = 3
 """Times N, the deepest that a match goes. What it gains there pays for stopping early elsewhere."""
 
 Voter = Callable[[CostWeights, Depth], Strategy]
-_NEW_TASK, _NEW_ACCOUNT = TaskStats(), Account()
+_NEW_TASK, _NEW_ACCOUNT = TaskStats(), SpendAccount()
 
 
 class UnderCeiling(Struct, frozen=True):

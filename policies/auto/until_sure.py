@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
-from thinkrate.policies.auto.result import Depth, counted_difficulty, outcome_of
+from thinkrate.policies.auto.outcome import Depth, counted_difficulty, outcome_of
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import WAIT, Confidence, Episode, Flow, QueryContext, Strategy
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.policies.auto.result import Depth
+from thinkrate.policies.auto.outcome import Depth
 from thinkrate.policies.auto.targets import UnderCeiling
 from thinkrate.policies.catalog import strategy_from
 from thinkrate.policies.cost_weights import CostWeights

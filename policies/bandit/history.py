@@ -1,6 +1,6 @@
 """One context's sums, weighed by their age, and by whether the traffic has changed since."""
 
-from thinkrate.policies.bandit.state import ANY, EPOCHS, History, Update, epoch, evidence
+from thinkrate.policies.bandit.state import ANY, EPOCHS, SumsByEpoch, Update, epoch, evidence
 
 DECAY = 0.6
 """What an epoch weighs, against the one after it."""
@@ -10,8 +10,8 @@ CHANGE = 3.5
 """Standard errors by which agreement's worth must differ from an earlier epoch's, for that to be dropped."""
 
 
-class Memory:
-    def __init__(self, history: History, inherited: "Memory | None" = None) -> None:
+class DecayedSums:
+    def __init__(self, history: SumsByEpoch, inherited: "DecayedSums | None" = None) -> None:
         """What is `inherited` from the model counts as older than all that a task has seen itself."""
         newest = max(history, default=0)
         self.epoch = epoch(history)

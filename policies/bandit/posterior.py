@@ -10,7 +10,7 @@ import math
 from msgspec import Struct
 
 from thinkrate.policies.bandit.arms import AUTO, Arm
-from thinkrate.policies.bandit.history import CONTEST_NOISE, Memory
+from thinkrate.policies.bandit.history import CONTEST_NOISE, DecayedSums
 from thinkrate.policies.bandit.state import ANY, setting
 from thinkrate.policies.cost_weights import CostWeights
 
@@ -48,7 +48,7 @@ class Normal(Struct, frozen=True):
         return math.sqrt(self.variance)
 
 
-class Lead(Struct, frozen=True):
+class Advantage(Struct, frozen=True):
     """An arm less another. Utility is accuracy less cost, and tokens are in typical samples."""
 
     utility: Normal
@@ -56,20 +56,20 @@ class Lead(Struct, frozen=True):
     tokens: float
 
 
-NO_LEAD = Lead(Normal(0.0, 0.0), 0.0, 0.0)
+NO_LEAD = Advantage(Normal(0.0, 0.0), 0.0, 0.0)
 
 
-def exchange(memory: Memory) -> Normal:
+def exchange(memory: DecayedSums) -> Normal:
     """The accuracy that a unit of agreement is worth."""
     weight, won = max(memory.total(ANY, "contest"), 0), memory.total(ANY, "contest_won")
     return Normal(EXCHANGE, EXCHANGE_ERROR**2).given(won / (weight or 1), weight / CONTEST_NOISE)
 
 
-def mean_of(memory: Memory, where: str, name: str, prior: float) -> float:
+def mean_of(memory: DecayedSums, where: str, name: str, prior: float) -> float:
     return (memory.total(where, name) + prior) / (max(memory.total(where, "plays"), 0) + 1)
 
 
-def lead(memory: Memory, arm: Arm, weights: CostWeights) -> Lead:
+def lead(memory: DecayedSums, arm: Arm, weights: CostWeights) -> Advantage:
     ours, auto = setting(arm.name, weights), setting(AUTO, weights)
     cost, _, count = _cost(memory, ours, auto, weights)
     usual = weights.price * mean_of(memory, auto, "tokens", 2) + weights.wait_price
@@ -87,26 +87,30 @@ def lead(memory: Memory, arm: Arm, weights: CostWeights) -> Lead:
     return _rewarded(memory, ours, auto, weights, utility)
 
 
-def rewarded_lead(memory: Memory, arm: str, against: str, weights: CostWeights, expected: float) -> Lead:
+def rewarded_lead(
+    memory: DecayedSums, arm: str, against: str, weights: CostWeights, expected: float
+) -> Advantage:
     """One arm less another, where agreement tells nothing, and recordings gave the `expected` utility."""
     prior = Normal(expected, UNKNOWN_ERROR**2)
     return _rewarded(memory, setting(arm, weights), setting(against, weights), weights, prior)
 
 
-def _rewarded(memory: Memory, ours: str, theirs: str, weights: CostWeights, utility: Normal) -> Lead:
+def _rewarded(
+    memory: DecayedSums, ours: str, theirs: str, weights: CostWeights, utility: Normal
+) -> Advantage:
     cost, tokens, _ = _cost(memory, ours, theirs, weights)
     accuracy, rewards = memory.contrast(ours, theirs, "reward", "rewards")
-    return Lead(utility.given(accuracy - cost, rewards / REWARD_NOISE), cost, tokens)
+    return Advantage(utility.given(accuracy - cost, rewards / REWARD_NOISE), cost, tokens)
 
 
-def _cost(memory: Memory, ours: str, theirs: str, weights: CostWeights) -> tuple[float, float, float]:
+def _cost(memory: DecayedSums, ours: str, theirs: str, weights: CostWeights) -> tuple[float, float, float]:
     """The extra cost and tokens, and the pairs of requests that they were measured on."""
     tokens, count = _measured(memory, ours, theirs, "tokens", "audit_tokens")
     wait, _ = _measured(memory, ours, theirs, "wait", "audit_wait")
     return weights.price * tokens + weights.wait_price * wait, tokens, count
 
 
-def _measured(memory: Memory, ours: str, theirs: str, served: str, audited: str) -> tuple[float, float]:
+def _measured(memory: DecayedSums, ours: str, theirs: str, served: str, audited: str) -> tuple[float, float]:
     by_requests, plays = memory.contrast(ours, theirs, served, "plays")
     by_audits, audits = memory.contrast(ours, theirs, audited, "audits")
     count = plays + AUDIT_WORTH * audits

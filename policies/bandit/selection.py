@@ -7,8 +7,16 @@ from msgspec import Struct, field
 
 from thinkrate.policies.bandit import state as sums
 from thinkrate.policies.bandit.arms import AUTO, Arm
-from thinkrate.policies.bandit.history import Memory
-from thinkrate.policies.bandit.posterior import NO_LEAD, Lead, Normal, exchange, lead, mean_of, rewarded_lead
+from thinkrate.policies.bandit.history import DecayedSums
+from thinkrate.policies.bandit.posterior import (
+    NO_LEAD,
+    Advantage,
+    Normal,
+    exchange,
+    lead,
+    mean_of,
+    rewarded_lead,
+)
 from thinkrate.policies.bandit.recorded import Favoured
 from thinkrate.policies.bandit.state import ANY, Update, context_parts, price_bucket, setting
 from thinkrate.policies.cost_weights import CostWeights
@@ -52,7 +60,7 @@ class Standing(Struct, frozen=True):
     """The standard error of `utility`."""
 
 
-class Report(Struct, frozen=True):
+class BanditReport(Struct, frozen=True):
     arms: list[Standing]
     learned: Standing
     """All the arms at their shares, against the frozen policy, which is `auto`."""
@@ -65,7 +73,7 @@ class Report(Struct, frozen=True):
 
 
 _ONLY_AUTO = {AUTO: 1.0}
-_NOTHING = Memory({})
+_NOTHING = DecayedSums({})
 
 
 class Bandit:
@@ -77,9 +85,11 @@ class Bandit:
         self.policy, self.explore = policy, explore
         self.arms = {arm.name: arm for arm in arms}
         histories = sums.histories(state)
-        whole = {name: Memory(history) for name, history in histories.items() if not context_parts(name)[2]}
+        whole = {
+            name: DecayedSums(history) for name, history in histories.items() if not context_parts(name)[2]
+        }
         self._memories = {
-            name: whole.get(name) or Memory(history, whole.get(context_parts(name)[0]))
+            name: whole.get(name) or DecayedSums(history, whole.get(context_parts(name)[0]))
             for name, history in histories.items()
         }
         self._needs = {arm.name: arm.samples for arm in arms}
@@ -120,7 +130,7 @@ class Bandit:
         """What to add to the state so that it holds this update."""
         return sums.increments(context, self._memories.get(context, _NOTHING).epoch, update)
 
-    def report(self, context: str, weights: CostWeights) -> Report:
+    def report(self, context: str, weights: CostWeights) -> BanditReport:
         memory, shares = self._memory(context), self._shares_in(context, weights)
         usual = mean_of(memory, setting(AUTO, weights), "tokens", 1)
         arms = [
@@ -140,12 +150,12 @@ class Bandit:
             for name in ("accuracy", "tokens", "utility", "error")
         )
         counts = (memory.total(ANY, name) for name in ("requests", "audited", "feedback"))
-        return Report(arms, Standing("learned", 1.0, *means), exchange(memory).mean, *counts)
+        return BanditReport(arms, Standing("learned", 1.0, *means), exchange(memory).mean, *counts)
 
-    def _memory(self, context: str) -> Memory:
+    def _memory(self, context: str) -> DecayedSums:
         return self._memories.get(context) or self._memories.get(context_parts(context)[0], _NOTHING)
 
-    def _leads(self, memory: Memory, weights: CostWeights, names: Sequence[str]) -> dict[str, Lead]:
+    def _leads(self, memory: DecayedSums, weights: CostWeights, names: Sequence[str]) -> dict[str, Advantage]:
         return {name: NO_LEAD if name == AUTO else lead(memory, self.arms[name], weights) for name in names}
 
     def _shares_in(

@@ -31,7 +31,7 @@ _OLD_EPOCHS = 4
 
 Update = dict[tuple[str, str], float]
 """What to add to each of one context's sums, by setting and the sum's name."""
-History = dict[int, Update]
+SumsByEpoch = dict[int, Update]
 """One context's sums, by epoch."""
 
 
@@ -61,7 +61,7 @@ def evidence(sums: Update) -> float:
     return sum(worth * sums.get((ANY, name), 0) for name, worth in EVIDENCE.items())
 
 
-def epoch(history: History) -> int:
+def epoch(history: SumsByEpoch) -> int:
     """Where new sums are filed. An epoch waits for evidence too, so that rare feedback builds up."""
     newest = max(history, default=0)
     sums = history.get(newest, {})
@@ -79,7 +79,7 @@ def increments(context: str, epoch: int, update: Update) -> dict[str, float]:
     }
 
 
-def histories(state: Mapping[str, float]) -> dict[str, History]:
+def histories(state: Mapping[str, float]) -> dict[str, SumsByEpoch]:
     found: defaultdict[str, defaultdict[int, Update]] = defaultdict(lambda: defaultdict(dict))
     for key, value in state.items():
         context, epoch, place = _parts(key)

@@ -7,8 +7,8 @@ from random import Random
 from msgspec import Struct
 
 from thinkrate.estimators.records import Tier
-from thinkrate.estimators.tiers.table import Row, Table
-from thinkrate.policies.cascade.fit import KEPT, Choice, Fit, fit
+from thinkrate.estimators.tiers.table import Table, TierRow
+from thinkrate.policies.cascade.fit import KEPT, Fit, RouteChoice, fit
 from thinkrate.policies.cascade.standards import STANDARDS
 
 MAX_ROWS = 1500
@@ -30,19 +30,19 @@ ALARM = 8.0
 """The log likelihood ratio, of a route's having gone bad to its being as it was, that ends all trust."""
 
 
-class Evidence(Struct):
+class TierEvidence(Struct):
     slots: list[int]
     """The tier of each."""
     began: int = 0
     """The task's count of requests when this was opened."""
-    rows: list[Row] = []
+    rows: list[TierRow] = []
     changes: int = 0
     fit: Fit | None = None
     doubts: dict[str, float] = {}
     """By effort, Page's cumulative sum of the evidence that its route has gone bad."""
 
     @classmethod
-    def recorded(cls, slots: list[int], rows: list[Row], tiers: Sequence[Tier]) -> "Evidence":
+    def recorded(cls, slots: list[int], rows: list[TierRow], tiers: Sequence[Tier]) -> "TierEvidence":
         """The more questions there are, the older it starts, so that less is spent on trying tiers."""
         evidence = cls(slots, -(len(rows) ** 2) // RECORDED_YOUTH, rows, len(rows))
         if len(rows) >= FIRST_FIT:
@@ -50,10 +50,10 @@ class Evidence(Struct):
         evidence.rows = Random(0).sample(rows, min(len(rows), MAX_ROWS))
         return evidence
 
-    def choice(self, effort: str) -> Choice:
-        return Choice() if self.fit is None else self.fit.choices[effort]
+    def choice(self, effort: str) -> RouteChoice:
+        return RouteChoice() if self.fit is None else self.fit.choices[effort]
 
-    def add(self, row: Row) -> None:
+    def add(self, row: TierRow) -> None:
         """A question counts once. Asked again, it is news only if the tiers now agree in another way."""
         earlier = next((each for each in self.rows if each.question == row.question), None)
         if earlier is not None and earlier.pattern == row.pattern:
@@ -103,14 +103,14 @@ class Evidence(Struct):
         """Of every slot, as a share of the reference's. Until replies are seen, they are of one length."""
         if self.fit is not None:
             return sum(each.cost.value for each in self.fit.alone)
-        rows = self.rows or [Row(0, "", [1] * len(self.slots), [1] * len(self.slots), [])]
+        rows = self.rows or [TierRow(0, "", [1] * len(self.slots), [1] * len(self.slots), [])]
         costs = [
             sum(tiers[tier].cost(row.prompt_tokens[slot], row.tokens[slot]) for row in rows) + 1e-12
             for slot, tier in enumerate(self.slots)
         ]
         return sum(costs) / costs[-1]
 
-    def _watch(self, row: Row) -> None:
+    def _watch(self, row: TierRow) -> None:
         for effort, choice in self.fit.choices.items() if self.fit else ():
             if not choice.routes:
                 continue

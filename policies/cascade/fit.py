@@ -25,7 +25,7 @@ LEAST_MERIT = 0.03
 Z_95 = 1.96
 
 
-class Estimate(Struct, frozen=True):
+class RouteEstimate(Struct, frozen=True):
     """With 95% intervals."""
 
     cost: Interval
@@ -36,22 +36,22 @@ class Estimate(Struct, frozen=True):
     """The share of its answers that are not the reference's."""
 
 
-EVEN = Estimate(Interval(1.0, 1.0, 1.0), Interval(0.0, 0.0, 0.0), Interval(0.0, 0.0, 0.0))
+EVEN = RouteEstimate(Interval(1.0, 1.0, 1.0), Interval(0.0, 0.0, 0.0), Interval(0.0, 0.0, 0.0))
 
 
 class Trusted(Struct, frozen=True):
     route: Route
     share: float
     """Of the requests."""
-    estimate: Estimate
+    estimate: RouteEstimate
     calls: list[float]
     """By slot, the share of its requests on which it is called."""
 
 
-class Choice(Struct, frozen=True):
+class RouteChoice(Struct, frozen=True):
     routes: Sequence[Trusted] = ()
     """The cheapest first. The requests that they leave go to the reference."""
-    estimate: Estimate = EVEN
+    estimate: RouteEstimate = EVEN
     hope: float = 0.0
     """The cost of the cheapest route that more evidence may yet allow."""
 
@@ -63,9 +63,9 @@ class Choice(Struct, frozen=True):
 
 
 class Fit(Struct, frozen=True):
-    choices: dict[str, Choice]
+    choices: dict[str, RouteChoice]
     """By effort."""
-    alone: list[Estimate]
+    alone: list[RouteEstimate]
     """Each slot with no other."""
     elections: Route
     """Which answer is likeliest, and how likely, once every slot has been called."""
@@ -98,10 +98,10 @@ class _Results:
         spread = (mixes @ self._covariance * mixes).sum(axis=1) + (1 - mixes[:, -1]) ** 2 / count
         return mixes @ self._means[0], mixes @ self._means[1], spread / count
 
-    def estimate(self, mix: Floats) -> Estimate:
+    def estimate(self, mix: Floats) -> RouteEstimate:
         (cost,), (gap,), (variance,) = self.of(mix[None])
         count, differs = len(self.gaps), float(self.differs.mean(axis=0) @ mix)
-        return Estimate(
+        return RouteEstimate(
             _interval(cost, (self.costs @ mix - cost * self.costs[:, -1]).var() / count, 0.0, np.inf),
             _interval(gap, variance, -1.0, 1.0),
             _interval(differs, (differs * (1 - differs) + 1 / count) / count, 0.0, 1.0),
@@ -126,7 +126,9 @@ def fit(table: Table, before: Fit | None, *, sequential: bool) -> Fit:
     )
 
 
-def _choose(table: Table, search: Search, results: _Results, standard: Standard, trusted: float) -> Choice:
+def _choose(
+    table: Table, search: Search, results: _Results, standard: Standard, trusted: float
+) -> RouteChoice:
     """Routes that cost less than `trusted` must pass the sequential test."""
     preference = standard.labelled if table.rated.mean() >= LABELLED else standard.unlabelled
     costs, gaps, variances = results.of(results.each)
@@ -139,17 +141,17 @@ def _choose(table: Table, search: Search, results: _Results, standard: Standard,
         if (standard.holds(gap, variance) if cost >= trusted else standard.earned(gap, variance, step))
     ]
     if not passed:
-        return Choice(hope=hope)
+        return RouteChoice(hope=hope)
     pairs = combinations([*passed, results.each[-1]], 2)
     mixes = np.array([*passed, *(share * a + (1 - share) * b for a, b in pairs for share in SHARES)])
     merits = preference.merits(*results.of(mixes)).round(6)
     if merits.max() < LEAST_MERIT:
-        return Choice(hope=hope)
+        return RouteChoice(hope=hope)
     mix, routes = mixes[merits.argmax()], []
     for price in sorted(np.flatnonzero(mix[:-1]).tolist(), key=costs.__getitem__):
         route, calls = search.route(price)
         routes.append(Trusted(route, float(mix[price]), results.estimate(results.each[price]), calls))
-    return Choice(routes, results.estimate(mix), hope)
+    return RouteChoice(routes, results.estimate(mix), hope)
 
 
 def _interval(value: float, variance: float, least: float, most: float) -> Interval:

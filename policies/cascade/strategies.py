@@ -47,7 +47,7 @@ class Follow(Struct, frozen=True):
                 return (yield from _salvage(episode, call))
 
 
-class Audit(Struct, frozen=True):
+class TierAudit(Struct, frozen=True):
     """Runs every slot at once, and returns the reference's reply."""
 
     slots: Sequence[int]

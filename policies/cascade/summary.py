@@ -7,8 +7,8 @@ from msgspec.structs import astuple
 
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.policies.cascade.evidence import Evidence
-from thinkrate.policies.cascade.fit import EVEN, Estimate
+from thinkrate.policies.cascade.evidence import TierEvidence
+from thinkrate.policies.cascade.fit import EVEN, RouteEstimate
 
 IDLE = 0.01
 """A tier that a route calls on fewer than this share of questions earns nothing."""
@@ -18,7 +18,7 @@ class TierSummary(Struct, frozen=True):
     name: str
     calls: float
     """Its calls for the mean question, on the route in use."""
-    alone: Estimate | None
+    alone: RouteEstimate | None
     """None before there is enough evidence."""
 
 
@@ -30,7 +30,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     trusted: bool = False
     """Whether anything but the reference alone is in use."""
     route: str = "the reference"
-    estimate: Estimate = EVEN
+    estimate: RouteEstimate = EVEN
     """Of the route, without its audits."""
     possible_cost: float | None = None
     """The share of the reference's cost that more evidence may yet allow."""
@@ -45,7 +45,9 @@ class Summary(Struct, frozen=True, kw_only=True):
     """How often audits have ended all trust."""
 
 
-def summarise(evidence: Evidence, effort: str, tiers: Sequence[Tier], requests: int, resets: int) -> Summary:
+def summarise(
+    evidence: TierEvidence, effort: str, tiers: Sequence[Tier], requests: int, resets: int
+) -> Summary:
     fit, choice, slots = evidence.fit, evidence.choice(effort), evidence.slots
     calls = [sum(each.share * each.calls[slot] for each in choice.routes) for slot in range(len(slots))]
     calls[-1] += 1 - sum(each.share for each in choice.routes)

@@ -8,13 +8,13 @@ from msgspec import Struct, field
 
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.tiers.patterns import mark, pattern_of
-from thinkrate.estimators.tiers.table import Row, shape_of
-from thinkrate.policies.cascade.evidence import Evidence
+from thinkrate.estimators.tiers.table import TierRow, shape_of
+from thinkrate.policies.cascade.evidence import TierEvidence
 from thinkrate.policies.cascade.ratings import Ratings
 from thinkrate.policies.cascade.reference import Reference
 from thinkrate.policies.cascade.shift import Shift
 from thinkrate.policies.cascade.standards import STANDARDS
-from thinkrate.policies.cascade.strategies import WRITTEN, Audit, Follow, confidence_of
+from thinkrate.policies.cascade.strategies import WRITTEN, Follow, TierAudit, confidence_of
 from thinkrate.policies.cascade.summary import Summary, summarise
 from thinkrate.policies.episode import QueryContext, Strategy
 from thinkrate.policies.observation import Observation, ObservedCall
@@ -34,10 +34,12 @@ def slots_of(count: int, barred: Collection[int], *, greedy: bool) -> list[int]:
     return usable if greedy or len(usable) < 2 else usable[:1] * (SLOTS - len(usable)) + usable
 
 
-def row_of(calls: Sequence[ObservedCall], features: Sequence[float], question: int, request: int = 0) -> Row:
+def row_of(
+    calls: Sequence[ObservedCall], features: Sequence[float], question: int, request: int = 0
+) -> TierRow:
     marks: list[Hashable] = [mark(call.group, call.abstains) for call in calls]
     tokens, prompts = [call.tokens for call in calls], [call.prompt_tokens for call in calls]
-    return Row(question, pattern_of(marks), tokens, prompts, shape_of(features), request)
+    return TierRow(question, pattern_of(marks), tokens, prompts, shape_of(features), request)
 
 
 class Trust(Struct):
@@ -45,7 +47,7 @@ class Trust(Struct):
     """Those that the evidence is of."""
     requests: int = 0
     resets: int = 0
-    evidence: list[Evidence] = []
+    evidence: list[TierEvidence] = []
     ratings: Ratings = field(default_factory=Ratings)
     rated: int = 0
     last_rated: int = 0
@@ -105,9 +107,11 @@ class Trust(Struct):
             explore and len(slots) > 1 and random.random() < self._audit_share(evidence, context, effort)
         )
         if fit is None:
-            return Audit(slots, vote=deeper) if audited else deeper or Reference()
+            return TierAudit(slots, vote=deeper) if audited else deeper or Reference()
         if audited:
-            return Audit(slots, fit.elections, fit.labelled, self._hears_feedback and fit.modelled, deeper)
+            return TierAudit(
+                slots, fit.elections, fit.labelled, self._hears_feedback and fit.modelled, deeper
+            )
         if (route := evidence.choice(effort).draw(random.random())) is None:
             return deeper or Reference(confidence=confidence_of(fit.accuracy, labelled=fit.labelled))
         return Follow(slots, route, fit.labelled, deeper, min_confidence or 0.0)
@@ -115,7 +119,7 @@ class Trust(Struct):
     def audit(self, context: QueryContext) -> Strategy:
         """Run every tier that can take the query, and return the reference's reply."""
         slots = self._evidence_for(context).slots
-        return Audit(slots) if len(slots) > 1 and slots[-1] == len(context.tiers) - 1 else Reference()
+        return TierAudit(slots) if len(slots) > 1 and slots[-1] == len(context.tiers) - 1 else Reference()
 
     def explain(self, effort: str = "medium") -> Summary:
         """Of the set of slots that has the most evidence."""
@@ -144,19 +148,19 @@ class Trust(Struct):
             if evidence.fit is not None:
                 evidence.refit(self.tiers)
 
-    def _evidence_for(self, context: QueryContext) -> Evidence:
+    def _evidence_for(self, context: QueryContext) -> TierEvidence:
         """Evidence from one sample of each tier also serves a request that could take more."""
         count, barred = len(context.tiers), context.barred
         wanted = slots_of(count, barred, greedy=context.greedy)
         for slots in (wanted, slots_of(count, barred, greedy=True)) if self._is_of(context.tiers) else ():
             if (found := self._find(slots)) is not None:
                 return found
-        return Evidence(wanted, self.requests)
+        return TierEvidence(wanted, self.requests)
 
-    def _find(self, slots: list[int]) -> Evidence | None:
+    def _find(self, slots: list[int]) -> TierEvidence | None:
         return next((each for each in self.evidence if each.slots == slots), None)
 
-    def _audit_share(self, evidence: Evidence, context: QueryContext, effort: str) -> float:
+    def _audit_share(self, evidence: TierEvidence, context: QueryContext, effort: str) -> float:
         share = evidence.audit_share(effort, self.requests, context.tiers)
         shifted = evidence.choice(effort).routes and (self.costs.moved or self.rewards.moved)
         return max(share, SHIFTED_AUDITS) if shifted else share
@@ -171,14 +175,14 @@ class Trust(Struct):
     def _add(self, slots: list[int], observation: Observation, calls: Sequence[ObservedCall]) -> None:
         if (evidence := self._find(slots)) is None:
             kept = sorted(self.evidence, key=lambda each: -len(each.rows))[: MAX_EVIDENCE - 1]
-            self.evidence = [*kept, evidence := Evidence(slots, self.requests)]
+            self.evidence = [*kept, evidence := TierEvidence(slots, self.requests)]
         evidence.add(row_of(calls, observation.features, observation.question, observation.id))
         if evidence.alarmed:
             self.evidence, self.resets = [], self.resets + 1
         else:
             self._refresh(evidence)
 
-    def _refresh(self, evidence: Evidence) -> None:
+    def _refresh(self, evidence: TierEvidence) -> None:
         if evidence.stale:
             evidence.refit(self.tiers)
             self.costs = Shift()

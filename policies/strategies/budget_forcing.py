@@ -12,7 +12,7 @@ END = "</think>"
 MAX_WAITS = 256
 
 
-class Thinking(Parameters, frozen=True):
+class ThinkingParameters(Parameters, frozen=True):
     min_thinking: Annotated[int, Meta(ge=0, le=2**20)] = 0
     max_thinking: Tokens | None = None
     waits: Annotated[int, Meta(ge=0, le=MAX_WAITS)] | None = None
@@ -28,7 +28,7 @@ class Thinking(Parameters, frozen=True):
         return ("continuation",)
 
 
-class BudgetForcing(Thinking, frozen=True):
+class BudgetForcing(ThinkingParameters, frozen=True):
     """Below a minimum, say "Wait" when thinking ends; at a maximum, ask for the answer (arXiv 2501.19393)."""
 
     def run(self, episode: Episode) -> Flow:

@@ -7,7 +7,7 @@ from msgspec import Meta
 from thinkrate.policies.calls import Call
 from thinkrate.policies.capabilities import JUDGE
 from thinkrate.policies.episode import Episode, Flow, Outcome
-from thinkrate.policies.strategies.budget_forcing import BudgetForcing, Thinking
+from thinkrate.policies.strategies.budget_forcing import BudgetForcing, ThinkingParameters
 from thinkrate.policies.strategies.parameters import Parameters, Samples, Share
 from thinkrate.policies.strategies.race import Race
 from thinkrate.policies.strategies.scores import rank
@@ -17,14 +17,16 @@ from thinkrate.policies.strategies.vote import Vote
 from thinkrate.policies.strategies.writing import conclude
 
 
-class ForcedRace(Thinking, frozen=True):
+class ForcedRace(ThinkingParameters, frozen=True):
     """A race of budget-forced samples."""
 
     lead: Annotated[int, Meta(ge=1)] = 2
     samples: Samples = 8
 
     def run(self, episode: Episode) -> Flow:
-        forced = BudgetForcing(**{field: getattr(self, field) for field in Thinking.__struct_fields__})
+        forced = BudgetForcing(
+            **{field: getattr(self, field) for field in ThinkingParameters.__struct_fields__}
+        )
         return Race(lead=self.lead, samples=self.samples, of=forced).run(episode)
 
 

@@ -11,7 +11,7 @@ from thinkrate.policies.strategies.writing import Writing, force_answer, paused,
 PROBE = Spec(role="probe", max_tokens=0, task=PluginCheck())
 
 
-class ThoughtPenalty(Parameters, frozen=True):
+class ThoughtSwitchPenalty(Parameters, frozen=True):
     """For `duration` tokens after a thought begins, lower the words that switch approach (arXiv 2501.18585).
 
     A thought begins at the first token, and after each of those words.

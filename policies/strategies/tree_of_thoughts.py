@@ -34,7 +34,7 @@ class Thought(Struct, frozen=True):
         return -1.0 if self.call is None else max(-1.0, rank(self.call))
 
 
-Search = Generator[Wait, Any, Thought | None]
+SearchFlow = Generator[Wait, Any, Thought | None]
 
 
 class TreeOfThoughts(Parameters, frozen=True):
@@ -68,7 +68,7 @@ class TreeOfThoughts(Parameters, frozen=True):
         details = {"scorer": scorer, "thoughts": len(best.thoughts) if best else 0}
         return Outcome(call if call.tokens and call.state != "failed" else None, reason, details=details)
 
-    def _search(self, episode: Episode, scorer: str, driver: list[Thought]) -> Search:
+    def _search(self, episode: Episode, scorer: str, driver: list[Thought]) -> SearchFlow:
         """The stack holds each depth's untried states, best first. An empty depth is a dead end."""
         stack, left = [[Thought()]], self.expansions
         while stack and left and not episode.refused:

@@ -17,7 +17,7 @@ from thinkrate.router.engines.errors import EngineError as EngineError
 from thinkrate.router.engines.load import Load, read_load
 from thinkrate.router.engines.paces import Paces
 from thinkrate.router.engines.payload import Encoder, Payload
-from thinkrate.router.engines.probes import Findings, accepted
+from thinkrate.router.engines.probes import ProbeResults, accepted
 from thinkrate.router.engines.providers import (
     EngineKind,
     Provider,
@@ -46,7 +46,7 @@ class Engine:
         self.address, self.name, self.idle = endpoint.address, endpoint.address.name, idle
         """`idle` is the seconds without progress after which a call has failed."""
         self.models = endpoint.stated_models({})
-        self.load, self.paces, self.findings = Load(), Paces(self._known), Findings()
+        self.load, self.paces, self.probes = Load(), Paces(self._known), ProbeResults()
         self.slots = Slots(self.load)
         self.answered = 0
         self.promised = 0
@@ -67,8 +67,8 @@ class Engine:
 
     def offers(self, model: str) -> Provider:
         """What its kind can do, less what the router's own probes have lately found it to lack."""
-        found: Provider = self.findings.get("fields", model) or self.provider
-        return replace(found, render=None) if self.findings.get("prompt", model) is False else found
+        found: Provider = self.probes.get("fields", model) or self.provider
+        return replace(found, render=None) if self.probes.get("prompt", model) is False else found
 
     async def probe_fields(self, model: str, key: str) -> Provider:
         """Find out which of the router's own fields it refuses, unless that is known."""
@@ -77,7 +77,7 @@ class Engine:
             async with self.request(CHAT, body, key=key) as response:
                 await self.read(response)
 
-        await self.findings.find("fields", model, partial(accepted, self.provider, model, send))
+        await self.probes.find("fields", model, partial(accepted, self.provider, model, send))
         return self.offers(model)
 
     @property

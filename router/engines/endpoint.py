@@ -20,7 +20,7 @@ from thinkrate.router.engines.providers import (
     by_address,
     by_models,
 )
-from thinkrate.router.engines.streams import LONGEST_RESPONSE, Idle, parse, whole
+from thinkrate.router.engines.streams import LONGEST_RESPONSE, IdleTimer, parse, whole
 
 Json = dict[str, Any]
 
@@ -56,7 +56,7 @@ class Endpoint:
         return self._open(self._url(path, self._base), payload, self._headers, timeout)
 
     async def read(self, response: aiohttp.ClientResponse, limit: int = LONGEST_RESPONSE) -> bytes:
-        return await whole(response.content, Idle(self.idle), limit)
+        return await whole(response.content, IdleTimer(self.idle), limit)
 
     async def discover(self) -> dict[str, Json]:
         """Its models, from which its kind is learned too. Raises unless it can be called."""

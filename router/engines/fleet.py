@@ -111,11 +111,9 @@ class Fleet:
         for tick in itertools.count(1):
             await asyncio.sleep(TICK)
             engine.load.tick()
-            hosted, idle, slow = (
-                engine.provider.hosted,
-                tick % IDLE_TICKS == 0,
-                tick % SLOW_TICKS == 0,
-            )
+            hosted = engine.provider.hosted
+            idle = tick % IDLE_TICKS == 0
+            slow = tick % SLOW_TICKS == 0
             if engine in self.down or slow or (idle and not hosted and engine.answered == answered):
                 await self._check(engine)
             answered = engine.answered if idle else answered
@@ -178,7 +176,7 @@ async def open_fleet(settings: EngineSettings) -> AsyncIterator[Fleet]:
         finally:
             watching.cancel()
             for engine in fleet.engines:
-                engine.findings.close()
+                engine.probes.close()
 
 
 def _name_apart(engines: list[Engine]) -> None:

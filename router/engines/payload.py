@@ -10,7 +10,7 @@ BLOCK = 1 << 16
 _GAP = b"\0"
 """Stands for shared bytes. JSON has no other use for it."""
 
-Part = bytes | memoryview
+BodyPart = bytes | memoryview
 
 
 class Spread:
@@ -34,7 +34,7 @@ class Joined:
 class Payload:
     __slots__ = ("parts", "samples", "size")
 
-    def __init__(self, parts: list[Part], samples: int) -> None:
+    def __init__(self, parts: list[BodyPart], samples: int) -> None:
         self.parts, self.samples, self.size = parts, samples, sum(map(len, parts))
 
     async def blocks(self) -> AsyncIterator[memoryview]:
@@ -53,7 +53,7 @@ class Encoder:
         self._kept: dict[Hashable, tuple[object, memoryview]] = {}
 
     def encode(self, body: Mapping[str, Any]) -> Payload:
-        common, fillings = self._common, list[Part]()
+        common, fillings = self._common, list[BodyPart]()
         own = {field: value for field, value in body.items() if common.get(field, self) is not value}
 
         def gap(value: object) -> msgspec.Raw:
@@ -71,7 +71,7 @@ class Encoder:
             fillings.insert(0, self._inside(tuple(shared), shared))
             data = b"{%b%b%b" % (_GAP, b"," if own else b"", data[1:])
         first, *rest = data.split(_GAP)
-        parts: list[Part] = [first]
+        parts: list[BodyPart] = [first]
         for pair in zip(fillings, rest, strict=True):
             parts += pair
         return Payload(parts, _samples_in(body))

@@ -36,7 +36,7 @@ T = TypeVar("T")
 Send = Callable[[dict[str, Any]], Awaitable[None]]
 
 
-class Findings:
+class ProbeResults:
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], tuple[float, Any]] = {}
         self._running: dict[tuple[str, str], asyncio.Task[Any]] = {}
@@ -88,12 +88,12 @@ async def accepted(provider: Provider, model: str, send: Send) -> Provider:
             return False
         return True
 
-    offered = [name for name in OPTIONAL if getattr(provider, name)]
-    if offered and await takes(provider, *offered):
+    optional = [name for name in OPTIONAL if getattr(provider, name)]
+    if optional and await takes(provider, *optional):
         return provider
     other = replace(provider, limit_field=OTHER_LIMIT[provider.limit_field or "max_tokens"])
     for row in (provider, other, *(replace(each, final_count=False) for each in (provider, other))):
         if await takes(row):
-            refused = [name for name in offered if not await takes(row, name)]
+            refused = [name for name in optional if not await takes(row, name)]
             return replace(row, **{name: None if name == "low_priority" else False for name in refused})
     raise EngineError("The engine refuses even a plain request.")

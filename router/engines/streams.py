@@ -16,7 +16,7 @@ DEEPEST = 64
 _decode = msgspec.json.Decoder().decode
 
 
-class Idle:
+class IdleTimer:
     """The socket's timeout catches silence. This catches an engine that sends bytes and makes no progress."""
 
     __slots__ = ("_seconds", "_until")
@@ -36,7 +36,7 @@ class Idle:
             raise timed_out()
 
 
-async def events(stream: StreamReader, idle: Idle | None = None) -> AsyncGenerator[bytes, None]:
+async def events(stream: StreamReader, idle: IdleTimer | None = None) -> AsyncGenerator[bytes, None]:
     """The payloads of a server-sent event stream, without comments or the closing `[DONE]`."""
     begun = bytearray()
     while block := await stream.readany():
@@ -54,7 +54,7 @@ async def events(stream: StreamReader, idle: Idle | None = None) -> AsyncGenerat
             idle.check()
 
 
-async def whole(stream: StreamReader, idle: Idle, limit: int) -> bytes:
+async def whole(stream: StreamReader, idle: IdleTimer, limit: int) -> bytes:
     """Only its end is progress, since some APIs send filler to keep the connection open."""
     blocks, size = list[bytes](), 0
     while block := await stream.readany():

@@ -5,14 +5,12 @@ from collections.abc import Callable, Sequence
 
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import NEVER, Episode
+from thinkrate.policies.ledger import Stop
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.logprobs import logprob_sum
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.sending.batches import alike
-
-DEADLINE, QUOTA = "deadline", "quota"
-"""Why a run may be stopped from outside."""
 
 
 class CallGate:
@@ -56,7 +54,9 @@ class LiveDriver:
     async def run(self, seconds: float | None = None) -> None:
         """Drive the episode to its outcome. However this ends, every call is settled."""
         timer = (
-            None if seconds is None else asyncio.get_running_loop().call_later(seconds, self.stop, DEADLINE)
+            None
+            if seconds is None
+            else asyncio.get_running_loop().call_later(seconds, self.stop, Stop.DEADLINE)
         )
         try:
             self._step()
@@ -64,14 +64,14 @@ class LiveDriver:
                 await self._woken.wait()
                 self._step()
         except BaseException:
-            self.stop("abandoned")
+            self.stop(Stop.ABANDONED)
             self.close()
             raise
         finally:
             if timer is not None:
                 timer.cancel()
 
-    def stop(self, reason: str) -> None:
+    def stop(self, reason: Stop) -> None:
         self.episode.stop(reason)
         self._woken.set()
 

@@ -12,24 +12,24 @@ from thinkrate.estimators.difficulty.signals import signals
 from thinkrate.policies.calls import Call, Continue, PluginCheck, Score
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
-from thinkrate.router.engines.streams import Idle
+from thinkrate.router.engines.streams import IdleTimer
 from thinkrate.router.execution.charges import Charge, Meters, total
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.continuation.penalty import has_plugin
 from thinkrate.router.execution.continuation.rendering import CLOSE
 from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.replies.logprobs import has_logprobs, overthought
-from thinkrate.router.execution.replies.reading import Reader
+from thinkrate.router.execution.replies.reading import AnswerReader
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.replies.stops import callers_stops, can_hold, ended_unanswered
 from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.requests.refusals import Make, send_adapting
+from thinkrate.router.execution.requests.refusals import MakeRequest, send_adapting
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
 from thinkrate.router.execution.sending.batches import batch_body, share_out
-from thinkrate.router.execution.sending.sender import Exchange, OnProgress
+from thinkrate.router.execution.sending.sender import OnProgress, Sender
 from thinkrate.router.execution.sending.shared_request import SharedRequest
 from thinkrate.router.query import Query
 
@@ -55,7 +55,7 @@ class Sampler:
         query: Query,
         fleet: Fleet,
         engine: Engine,
-        reader: Reader,
+        reader: AnswerReader,
         call_options: CallOptions,
         scorers: ScorerRegistry = NO_SCORERS,
         warnings: list[str] | None = None,
@@ -71,7 +71,7 @@ class Sampler:
         self.meters = meters or Meters()
         self.scoring = Scoring(query, scorers, self.warnings)
         self._requests = EngineRequests(query, self.replies)
-        self._exchange = Exchange(query, self.meters, partial(_warn, self.warnings, engine.name))
+        self._sender = Sender(query, self.meters, partial(_warn, self.warnings, engine.name))
         self._joinable: dict[Hashable, SharedRequest] = {}
         self._failed: set[Engine] = set()
 
@@ -141,7 +141,7 @@ class Sampler:
                 len(calls), self.query.caller.name, self.query.batch
             ):
                 return
-            chunks = self._exchange.chunks(requests, body, call_options.background, Idle(engine.idle))
+            chunks = self._sender.chunks(requests, body, call_options.background, IdleTimer(engine.idle))
             async with aclosing(chunks):
                 (response,) = [response async for response, _ in chunks]
             share_out(response, requests)
@@ -187,7 +187,7 @@ class Sampler:
         if key not in self._joinable:
             closed = partial(self._joinable.pop, key)
             self._joinable[key] = SharedRequest(
-                self._requests, self._exchange, self.engine, call_options, progress, closed
+                self._requests, self._sender, self.engine, call_options, progress, closed
             )
         return await self._joinable[key].join(call)
 
@@ -197,9 +197,9 @@ class Sampler:
         if engine is self.engine:
             self.engine = self.fleet.pick(self.query.model, self._failed) or engine
 
-    async def _send(self, make: Make, call: Call, progress: OnProgress) -> EngineRequest:
+    async def _send(self, make: MakeRequest, call: Call, progress: OnProgress) -> EngineRequest:
         send = partial(
-            self._exchange.send, batch=self.call_options.background, progress=progress, relay=self.relay
+            self._sender.send, batch=self.call_options.background, progress=progress, relay=self.relay
         )
         return await send_adapting(make, send, self._requests)
 
@@ -219,7 +219,11 @@ class Sampler:
         )
         if call.spec.logprobs and reply.tokens and not has_logprobs(reply):
             self._warn(NO_LOGPROBS)
-        if outgoing.room and reply.finish_reason == "length" and reply.tokens + outgoing.room == call.limit:
+        if (
+            outgoing.answer_room
+            and reply.finish_reason == "length"
+            and reply.tokens + outgoing.answer_room == call.limit
+        ):
             await self._pass_on(call, reply, await self._requests.use_room(outgoing, call))
         if reply.finish_reason in ABORTED:
             raise EngineError("The engine stopped before the sample ended.")

@@ -3,7 +3,7 @@
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
 
-class Meters:
+class LearningMetrics:
     def __init__(self, registry: CollectorRegistry) -> None:
         def counter(name: str, text: str, *labels: str) -> Counter:
             return Counter(f"thinkrate_{name}", text, labels, registry=registry)
@@ -19,4 +19,4 @@ class Meters:
         self.audit_tokens = counter("audit_tokens", "Completion tokens that audits spent, outside `usage`.")
         self.refused = counter("policies_refused", "Policy versions that could not be loaded.")
         self.share = gauge("policy_share", "Each policy version's share of traffic.", "version")
-        self.failing = gauge("learning_failing", "Background chores whose last turn failed.")
+        self.failing = gauge("learning_failing", "Background jobs whose last turn failed.")

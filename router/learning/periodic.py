@@ -16,7 +16,7 @@ EARLY = 0.002
 class PeriodicJobs:
     def __init__(self) -> None:
         self.failing: dict[str, str] = {}
-        """Why each chore failed, if its last turn did."""
+        """Why each job failed, if its last turn did."""
         self._tasks: list[asyncio.Task[None]] = []
 
     def every(self, seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> asyncio.Event:
@@ -41,7 +41,7 @@ class PeriodicJobs:
                     log.warning("Cannot %s for now: %s", name, error)
                 self.failing[name] = str(error)
             except Exception as error:
-                # A bug. Nothing awaits this task, so ending it would stop the chore for good, unseen.
+                # A bug. Nothing awaits this task, so ending it would stop the job for good, unseen.
                 if name not in self.failing:
                     log.exception("Cannot %s", name)
                 self.failing[name] = repr(error)

@@ -10,13 +10,13 @@ from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.learner.jobs import JobError, job_for, run_job
 from thinkrate.router.learning.registry.mirroring import NAMED
 from thinkrate.router.learning.releases import Version
-from thinkrate.router.learning.settings import NO_MLFLOW, Whereabouts
+from thinkrate.router.learning.settings import NO_MLFLOW, StoreLocation
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.router.outcomes.opening import has_store, open_store
 from thinkrate.router.outcomes.store import Store, StoreError
 
 
-def publish(policy: Policy, where: Whereabouts) -> str:
+def publish(policy: Policy, where: StoreLocation) -> str:
     """Make a trained policy a version that can be promoted. Say how that went; a failure loses nothing."""
     try:
         with closing(open_store(where.state, where.redis)) as store:
@@ -30,7 +30,7 @@ def publish(policy: Policy, where: Whereabouts) -> str:
     return f"{trouble}\n{registered}To serve it: {command}".strip()
 
 
-def publish_evaluation(evaluation: Evaluation, where: Whereabouts) -> str:
+def publish_evaluation(evaluation: Evaluation, where: StoreLocation) -> str:
     """Keep an evaluation with its policy's version, if there is a store that knows that version."""
     if evaluation.policy is None or not has_store(where.state, where.redis):
         return ""
@@ -45,14 +45,14 @@ def publish_evaluation(evaluation: Evaluation, where: Whereabouts) -> str:
     return f"{trouble}\nThe evaluation is kept with version {evaluation.policy}.".strip()
 
 
-def _place(where: Whereabouts) -> str:
+def _place(where: StoreLocation) -> str:
     """The options that find the same store. A Redis URL may hold a password."""
     if where.redis is not None:
         return ", with the same --redis"
-    return "" if where.state == Whereabouts().state else f" --state {shlex.quote(str(where.state))}"
+    return "" if where.state == StoreLocation().state else f" --state {shlex.quote(str(where.state))}"
 
 
-def mirror(store: Store, where: Whereabouts, wanted: str | None = None) -> str:
+def mirror(store: Store, where: StoreLocation, wanted: str | None = None) -> str:
     """Bring MLflow and the store into step, and return whatever went wrong.
 
     A command that names no MLflow, of a store that has one, leaves this to the learner.

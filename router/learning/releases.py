@@ -28,7 +28,7 @@ VERSIONS = 50
 HISTORY = 20
 """How many promotions can be rolled back."""
 
-Source = Literal["serve", "train", "learner", "mlflow"]
+VersionSource = Literal["serve", "train", "learner", "mlflow"]
 VersionState = Literal["serving", "candidate", "previous", "rolled back", "available"]
 
 
@@ -57,7 +57,7 @@ class Evidence(Struct, frozen=True):
 class Version(Struct, omit_defaults=True):
     name: str
     """The policy's own version, as receipts give it."""
-    source: Source
+    source: VersionSource
     time: float = msgspec.field(default_factory=time.time)
     number: int | None = None
     """Its version in MLflow, once it is registered."""

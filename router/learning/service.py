@@ -23,19 +23,19 @@ from thinkrate.router.learning.feedback.audits import Auditor
 from thinkrate.router.learning.feedback.handler import FeedbackHandler, Rating
 from thinkrate.router.learning.feedback.ratings import FirstRatings
 from thinkrate.router.learning.learner.loop import Learner
-from thinkrate.router.learning.log.answer_names import Names
-from thinkrate.router.learning.log.episodes import Passed, logged, logged_passage
-from thinkrate.router.learning.log.ids import Claim, issue_id
+from thinkrate.router.learning.log.answer_names import AnswerNames
+from thinkrate.router.learning.log.episodes import PassthroughResult, logged, logged_passthrough
+from thinkrate.router.learning.log.ids import IdClaims, issue_id
 from thinkrate.router.learning.log.keys import Keyring
-from thinkrate.router.learning.log.writer import Writer
-from thinkrate.router.learning.metrics import Meters
+from thinkrate.router.learning.log.writer import LogWriter
+from thinkrate.router.learning.metrics import LearningMetrics
 from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.releases import Releases
-from thinkrate.router.learning.serving import Serving
+from thinkrate.router.learning.serving import ServedVersions
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
 from thinkrate.router.learning.shadow import Finding
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
-from thinkrate.router.outcomes.entries import Shadow, Ticket
+from thinkrate.router.outcomes.entries import RequestSummary, Shadow
 from thinkrate.router.outcomes.opening import open_store, private_folder
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Store, StoreError
@@ -59,7 +59,7 @@ class Learning:
         settings: LearningSettings,
         state: Path,
         local: bool,
-        meters: Meters,
+        meters: LearningMetrics,
         callers: Mapping[bytes, Caller],
     ) -> None:
         self.shared, self.periodic = shared, PeriodicJobs()
@@ -67,8 +67,8 @@ class Learning:
         self._router, self._settings, self._state, self._meters = router, settings, state, meters
         self._keys = Keyring(shared, settings, state, callers)
         self._bandits = Bandits(shared.store, settings.arms, settings.explore)
-        self._serving = Serving(router, shared, self._bandits, state, meters.refused)
-        self._writer = Writer(shared, partial(request_sums, self._bandits.find), meters.dropped)
+        self._serving = ServedVersions(router, shared, self._bandits, state, meters.refused)
+        self._writer = LogWriter(shared, partial(request_sums, self._bandits.find), meters.dropped)
         share = LOCAL_AUDITS * local if settings.audits is None else settings.audits
         self.audit_share, self.chooses_arms = share, settings.bandit
         self._auditor = Auditor(
@@ -85,7 +85,7 @@ class Learning:
         self.feedback_observers = self._ratings.observers
         """Each is shown a request's entry once, soon after its first feedback reaches this replica."""
         self._feedback = FeedbackHandler(
-            shared, self._keys, self._writer, self._ratings, self._ticket, kept, self.keeps_text
+            shared, self._keys, self._writer, self._ratings, self._summarise, kept, self.keeps_text
         )
         self._following, self._checked = asyncio.Lock(), False
 
@@ -127,7 +127,7 @@ class Learning:
 
     def log(self, run: Run, finding: Finding | None = None) -> None:
         """Every run is logged as it ends, but for one with `plan.shadow`, which waits for this call."""
-        names = Names(self._keys.hashing(run.query.caller), run.id, text=self.keeps_text)
+        names = AnswerNames(self._keys.hashing(run.query.caller), run.id, text=self.keeps_text)
         episode = logged(run, names)
         if finding is not None:
             answer = names.of(finding.answer, finding.group)
@@ -139,11 +139,11 @@ class Learning:
         if run.audited:
             self._auditor.start(run, episode, names)
 
-    def log_passage(self, passed: Passed) -> None:
+    def log_passthrough(self, result: PassthroughResult) -> None:
         """Log a completion or an embedding, which no policy had a say in."""
-        listed = any(model["id"] == passed.model for model in self._router.fleet.models())
+        listed = any(model["id"] == result.model for model in self._router.fleet.models())
         prices = self._router.planner.prices
-        self._writer.add(logged_passage(passed, prices, listed=listed, text=self.keeps_text))
+        self._writer.add(logged_passthrough(result, prices, listed=listed, text=self.keeps_text))
 
     async def flush(self) -> None:
         """Log every request that has ended."""
@@ -187,14 +187,14 @@ class Learning:
         if not run.plan.shadow:
             asyncio.get_running_loop().call_soon(self.log, run)
 
-    def _ticket(self, claim: Claim, caller: str) -> Ticket | None:
+    def _summarise(self, claims: IdClaims, caller: str) -> RequestSummary | None:
         policies = [self.bandit.policy.version, *(version.name for version in self.releases.versions[::-1])]
         contexts = [
             context_of(key.model, caller, key.name) for key, _ in self._router.tasks if key.caller == caller
         ]
         contexts += [each for each in self.bandit.contexts if context_parts(each)[1] in ("", caller)]
         recorded = [name for arm in self.bandit.policy.arms for name in recorded_names(arm)]
-        return claim.ticket(policies, contexts, [*self.bandit.arms, *recorded])
+        return claims.summary(policies, contexts, [*self.bandit.arms, *recorded])
 
     async def _follow(self) -> None:
         async with self._following:
@@ -229,7 +229,7 @@ async def open_learning(
 ) -> AsyncIterator[Learning]:
     """`callers` are the API keys, by the digests of their secrets."""
     with closing(Shared(open_store(private_folder(state), settings.redis))) as shared:
-        learning = Learning(router, shared, settings, state, local, Meters(metrics), callers or {})
+        learning = Learning(router, shared, settings, state, local, LearningMetrics(metrics), callers or {})
         try:
             await learning.start()
             yield learning

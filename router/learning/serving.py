@@ -26,7 +26,7 @@ from thinkrate.router.query import Query
 log = logging.getLogger(__name__)
 
 
-class Serving:
+class ServedVersions:
     def __init__(
         self, router: Router, shared: Shared, bandits: Bandits, state: Path, refused: Counter
     ) -> None:

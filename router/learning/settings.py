@@ -73,7 +73,7 @@ class LearningSettings(LearnerSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Whereabouts(StoreSettings):
+class StoreLocation(StoreSettings):
     """Where a command finds a router's stores."""
 
     state: Path = Path(".thinkrate")

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import REFERENCE, Call, Spec
-from thinkrate.policies.cascade.strategies import Audit
+from thinkrate.policies.cascade.strategies import TierAudit as Audit
 from thinkrate.policies.episode import Episode, Flow, Outcome, finish
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.core import Router

@@ -15,7 +15,7 @@ DEADLINE_SHARE = 0.25
 
 Models = tuple[str, ...]
 """Those that a request may call, the reference last."""
-Turn = asyncio.Future[bool]
+Waiter = asyncio.Future[bool]
 """True when a request may run, and False if it has lost its place in the queue."""
 
 
@@ -34,7 +34,7 @@ class Admission:
         self._fleet, self._settings = fleet, settings
         self.running = self.queued = 0
         self._running: Counter[Tenant] = Counter()
-        self._queues: dict[tuple[Tenant, Models], OrderedDict[Turn, None]] = {}
+        self._queues: dict[tuple[Tenant, Models], OrderedDict[Waiter, None]] = {}
         self._starting: dict[str, Counter[Tenant]] = defaultdict(Counter)
         """Requests that have been let in, and whose first call no engine has been sent yet."""
         self._waking: Counter[Tenant] = Counter()
@@ -86,7 +86,7 @@ class Admission:
             raise Refusal("upstream", "The engines have asked the router to slow down.", throttled)
         if self.queued >= settings.max_queue and not self._displace(tenant):
             raise self._overloaded("queue_full", "so is the queue")
-        turn: Turn = asyncio.get_running_loop().create_future()
+        turn: Waiter = asyncio.get_running_loop().create_future()
         self._queues.setdefault(place, OrderedDict())[turn] = None
         self.queued += 1
         try:
@@ -120,7 +120,7 @@ class Admission:
             turn.set_result(False)
         return True
 
-    def _dequeue(self, place: tuple[Tenant, Models], turn: Turn) -> None:
+    def _dequeue(self, place: tuple[Tenant, Models], turn: Waiter) -> None:
         del self._queues[place][turn]
         self.queued -= 1
         if not self._queues[place]:

@@ -10,12 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.ledger import Stop
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import TICK
 from thinkrate.router.engines.slots import Tenant
 from thinkrate.router.execution.charges import Charge, Meter
-from thinkrate.router.execution.live import QUOTA
 from thinkrate.router.operations.admission import Admission, Models, Refusal
 from thinkrate.router.operations.demand import Demand
 from thinkrate.router.operations.peers import Peers
@@ -26,7 +26,7 @@ from thinkrate.router.operations.settings import ScalingSettings
 from thinkrate.router.operations.shares import models_of, tenant_of, use
 from thinkrate.router.operations.snapshot import EngineState, Snapshot
 from thinkrate.router.operations.token_rate import FIRST_GUESS
-from thinkrate.router.operations.usage import Used, used_by
+from thinkrate.router.operations.usage import TierUsage, used_by
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Caller, Query
@@ -52,7 +52,7 @@ class Operations:
         self.pricing = Pricing(router.fleet, settings, shared, router.settings.effort)
         self.demand: dict[str, Demand] = defaultdict(Demand)
         self.refused: Counter[str] = Counter()
-        self.pass_observers: list[Callable[[str, Used], None]] = []
+        self.pass_observers: list[Callable[[str, TierUsage], None]] = []
         """Each is shown the key's name and the usage of each unrouted request."""
         self._bills: dict[int, Bill] = {}
         self.draining = False
@@ -96,7 +96,7 @@ class Operations:
                 self.demand[known].passed(bill.charge.completion)
                 tier = Tier(known, known, {}, *self.router.planner.prices)
                 for observe in self.pass_observers:
-                    observe(caller.name, Used(tier, calls, bill.charge))
+                    observe(caller.name, TierUsage(tier, calls, bill.charge))
 
     def audited(self, run: Run, tokens: int) -> None:
         """An audit counts as the operator's spend, but not as demand or against a key's quota."""
@@ -225,7 +225,7 @@ class Operations:
         query, known = run.query, self._fleet.known
         charge = self._bills[id(query)].charge = run.charge
         self.pricing.observe(run, charge.completion)
-        if run.ledger.closed == QUOTA and not run.chosen:
+        if run.ledger.closed is Stop.QUOTA and not run.chosen:
             self.refused["quota"] += 1
         if not query.tiers:
             self.demand[known(query.model)].observe(run, charge.completion)

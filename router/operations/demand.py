@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 
 from thinkrate.policies.policy import Policy
-from thinkrate.router.operations.mean_spend import PRIOR, Ratio
+from thinkrate.router.operations.mean_spend import PRIOR, DecayedRatio
 from thinkrate.router.operations.token_rate import FIRST_GUESS
 from thinkrate.router.run import Run
 from thinkrate.router.settings import Effort
@@ -22,8 +22,8 @@ class Demand:
 
     def __init__(self) -> None:
         self._rate, self._then = 0.0, time.monotonic()
-        self._query, self._single = Ratio(), Ratio()
-        self._multiples: dict[str, Ratio] = defaultdict(Ratio)
+        self._query, self._single = DecayedRatio(), DecayedRatio()
+        self._multiples: dict[str, DecayedRatio] = defaultdict(DecayedRatio)
 
     @property
     def tokens_per_second(self) -> float:

@@ -16,9 +16,9 @@ from thinkrate.router.execution.sampler import ONLY_REASONING
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 
-Verdict = Literal["yes", "no", "unknown", "fault"]
+CheckStatus = Literal["yes", "no", "unknown", "fault"]
 """`no` is something that the engine lacks, and `fault` something that is set up wrongly."""
-Found = tuple[Verdict, str]
+Found = tuple[CheckStatus, str]
 
 STORY = "Invent a strange name for a ship, then tell a long story about it."
 SUM = "What is 2 + 3? Reply with the number alone."
@@ -35,13 +35,13 @@ SHORT, THOUGHT, ENDLESS = 24, 512, 4096
 CANCEL_SECONDS = 10.0
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     topic: str
-    verdict: Verdict
+    verdict: CheckStatus
     detail: str
 
 
-class Examination:
+class EngineCheck:
     def __init__(self, router: Router, engine: Engine, model: str | None) -> None:
         """Examine one of a router's engines, on a model or else the first that it lists."""
         self.engine, self.model = engine, model or next(iter(engine.models), "")
@@ -49,7 +49,7 @@ class Examination:
         self.router = copy(router)
         self.router.fleet = Fleet([engine])
 
-    async def findings(self) -> AsyncIterator[Finding]:
+    async def findings(self) -> AsyncIterator[CheckResult]:
         essential = {"Connection": self.connection, "Chat": self.chat}
         others = {
             "Token limit": self.limit,
@@ -71,7 +71,7 @@ class Examination:
             except EngineError as error:
                 lacking = error.refused and topic not in essential
                 verdict, detail = ("no", f"Refused: {error}") if lacking else ("fault", str(error))
-            yield Finding(topic, verdict, detail)
+            yield CheckResult(topic, verdict, detail)
             if verdict == "fault" and topic in essential:
                 return
 

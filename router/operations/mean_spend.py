@@ -21,7 +21,7 @@ def clamp(value: float, least: float, most: float) -> float:
     return max(least, min(most, value))
 
 
-class Ratio(Struct):
+class DecayedRatio(Struct):
     """Of two sums, in which the latest terms count most."""
 
     above: float = 0.0
@@ -45,7 +45,7 @@ class MeanSpend:
 
     def __init__(self, target: float) -> None:
         self.target, self.seen = target, 0
-        self._cost = Ratio()
+        self._cost = DecayedRatio()
         self._running = 0
         self._debt = self._running_samples = 0.0
 

@@ -13,7 +13,7 @@ from thinkrate.policies.policy import Policy
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.engines.slots import Tenant
 from thinkrate.router.operations.demand import trained_samples
-from thinkrate.router.operations.mean_spend import MeanSpend, Ratio
+from thinkrate.router.operations.mean_spend import DecayedRatio, MeanSpend
 from thinkrate.router.operations.settings import ScalingSettings
 from thinkrate.router.operations.shares import models_of, tenant_of, use
 from thinkrate.router.operations.token_rate import TokenRate, weight
@@ -32,9 +32,9 @@ To spend less, it is better to give some queries this and the rest one sample th
 which buys ties.
 """
 THINNING = 0.5
-"""The level at which the knob is `LEAN`, and past which a growing share of queries takes one sample."""
+"""The level at which the weights are `LEAN`, and past which a growing share of queries takes one sample."""
 STEPS = 64
-"""Positions of the knob between an effort and one sample. They are few, so that policies can cache them."""
+"""Steps of the weights between an effort and one sample. They are few, so that policies can cache them."""
 OPENING = 3
 """Calls that `auto` is expected to start at once."""
 
@@ -57,7 +57,7 @@ class KeySpend:
     """Each key's mean is held to the target by itself, so that none pays for another's."""
 
     def __init__(self, target: float) -> None:
-        self.mean, self.length = MeanSpend(target), Ratio()
+        self.mean, self.length = MeanSpend(target), DecayedRatio()
 
     def typical(self, policy: Policy) -> float:
         return self.length.value(policy.card.typical)
@@ -86,7 +86,7 @@ class Pricing:
         self._fleet, self._target, self._effort = fleet, settings.mean_tokens, effort
         self._spends: dict[str, KeySpend] = {}
         self.rate = TokenRate(settings.tokens_per_minute, shared) if settings.tokens_per_minute else None
-        self._tickets: dict[int, Reservation] = {}
+        self._reservations: dict[int, Reservation] = {}
         self._settled: dict[str, dict[Tenant, float]] = defaultdict(dict)
         self._running: Counter[Tenant] = Counter()
         self._opening: Counter[Tenant] = Counter()
@@ -111,13 +111,13 @@ class Pricing:
         load = max(self._load(model, tenant, queued=queued) for model in set(models_of(self._fleet, query)))
         level = max(load, rate.level) if rate and not rate.spares(tenant) else load
         free = plan.strategy is None and not query.tiers
-        ticket = Reservation(tenant, level, rate.expected(level) if rate else 0, free)
-        self._tickets[id(query)], base = ticket, plan.weights
+        reservation = Reservation(tenant, level, rate.expected(level) if rate else 0, free)
+        self._reservations[id(query)], base = reservation, plan.weights
         self._running[tenant] += 1
         if (spend := self._spend(tenant)) is not None:
             policy, samples = plan.policy, spend.samples(plan.policy)
-            ticket.spend, ticket.samples = spend, max(1, samples * weight(level))
-            spend.mean.start(ticket.samples)
+            reservation.spend, reservation.samples = spend, max(1, samples * weight(level))
+            spend.mean.start(reservation.samples)
             # A query that asks for another effort keeps its place above or below the rest.
             more = trained_samples(policy, plan.effort) / trained_samples(policy, self._effort)
             base = policy.weights_for(samples * more)
@@ -128,7 +128,7 @@ class Pricing:
         elif plan.strategy is None:  # One sample of a cascade's reference would only add to the load.
             plan = replace(plan, pressure=level)
         if rate:
-            rate.charge(tenant, ticket.advance)
+            rate.charge(tenant, reservation.advance)
         # Queries that arrive together are all priced before any of their calls has started.
         if not self._opening:
             asyncio.get_running_loop().call_soon(self._opening.clear)
@@ -137,43 +137,43 @@ class Pricing:
 
     def review(self, run: Run, *, overloaded: bool) -> None:
         """Look at a running query. The dearest end last, which would be too late to act on."""
-        if (ticket := self._tickets.get(id(run.query))) is None:
+        if (reservation := self._reservations.get(id(run.query))) is None:
             return
         ledger = run.ledger
-        if overloaded and ticket.free and not run.plan.audit:
+        if overloaded and reservation.free and not run.plan.audit:
             run.halt()
         typical = run.plan.context.typical or 0
         committed = ledger.spent + sum(max(call.tokens, typical) for call in ledger.calls if call.open)
-        if self.rate and committed > ticket.advance:
-            self.rate.charge(ticket.tenant, committed - ticket.advance)
-            ticket.advance = committed
-        if (spend := ticket.spend) is not None:
+        if self.rate and committed > reservation.advance:
+            self.rate.charge(reservation.tenant, committed - reservation.advance)
+            reservation.advance = committed
+        if (spend := reservation.spend) is not None:
             # A query that has run long is likely to run as long again.
-            expected = spend.mean.expected(ticket.samples, spend.typical(run.plan.policy))
+            expected = spend.mean.expected(reservation.samples, spend.typical(run.plan.policy))
             overrun = max(0, committed + ledger.spent - expected)
-            spend.mean.charge(overrun - ticket.overrun)
-            ticket.overrun = overrun
+            spend.mean.charge(overrun - reservation.overrun)
+            reservation.overrun = overrun
 
     def observe(self, run: Run, spent: int) -> None:
-        ticket = self._tickets[id(run.query)]
+        reservation = self._reservations[id(run.query)]
         if not spent:
             return
         if self.rate:
-            self.rate.observe(ticket.tenant, ticket.level, spent, run.seconds)
-        if ticket.spend is not None:
-            ticket.spend.mean.observe(ticket.samples, spent)
+            self.rate.observe(reservation.tenant, reservation.level, spent, run.seconds)
+        if reservation.spend is not None:
+            reservation.spend.mean.observe(reservation.samples, spent)
             if lengths := [c.tokens for c in run.ledger.calls if c.state == "finished" and c.spec.plain]:
-                ticket.spend.length.add(max(1, sum(lengths) / len(lengths)), 1)
+                reservation.spend.length.add(max(1, sum(lengths) / len(lengths)), 1)
 
     def end(self, query: Query) -> None:
-        if (ticket := self._tickets.pop(id(query), None)) is None:
+        if (reservation := self._reservations.pop(id(query), None)) is None:
             return
-        self._running[ticket.tenant] -= 1
-        if ticket.spend is not None:
-            ticket.spend.mean.end(ticket.samples)
-            ticket.spend.mean.charge(-ticket.overrun)
+        self._running[reservation.tenant] -= 1
+        if reservation.spend is not None:
+            reservation.spend.mean.end(reservation.samples)
+            reservation.spend.mean.charge(-reservation.overrun)
         if self.rate:
-            self.rate.charge(ticket.tenant, -ticket.advance)
+            self.rate.charge(reservation.tenant, -reservation.advance)
 
     def charge(self, tenant: Tenant, tokens: int) -> None:
         """Count tokens that were spent outside any query's own answer."""

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from thinkrate.policies.calls import Call
+from thinkrate.policies.ledger import Stop
 from thinkrate.router.execution.charges import LONGEST_GUESS, prompt_tokens
-from thinkrate.router.execution.live import QUOTA, CallGate
+from thinkrate.router.execution.live import CallGate
 from thinkrate.router.operations.quotas import Allowance
 from thinkrate.router.run import Run
 
@@ -13,7 +14,7 @@ class QuotaGate(CallGate):
     def __init__(self, run: Run, allowance: Allowance) -> None:
         self._run, self._allowance = run, allowance
         self._prompt = prompt_tokens(run.query)
-        allowance.on_empty = lambda: run.driver.stop(QUOTA)
+        allowance.on_empty = lambda: run.driver.stop(Stop.QUOTA)
 
     async def enter(self, call: Call) -> None:
         await self._allowance.hold(call, self._cap(call))

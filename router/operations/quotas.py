@@ -22,7 +22,7 @@ class Quotas:
         self.period, self.shared, self.workers = period, shared, workers
         self.processes = workers
         """They cannot see one another's open calls, so each reserves only from its part of what is left."""
-        self.accounts = {name: Account(self, name, limit) for name, limit in limits.items()}
+        self.accounts = {name: QuotaAccount(self, name, limit) for name, limit in limits.items()}
 
     def open(self, name: str, expected: int) -> "Allowance":
         """Admit a request that is expected to use so many tokens. The allowance must be closed."""
@@ -39,7 +39,7 @@ class Quotas:
             account.release()
 
 
-class Account:
+class QuotaAccount:
     def __init__(self, quotas: Quotas, name: str, limit: int) -> None:
         self._quotas, self._name, self._limit = quotas, name, limit
         self.expected = self.held = 0
@@ -101,7 +101,7 @@ class Account:
 class Allowance:
     """One request's dealings with its key's quota."""
 
-    def __init__(self, account: Account, expected: int) -> None:
+    def __init__(self, account: QuotaAccount, expected: int) -> None:
         self._account, self._expected = account, expected
         account.expected += expected
         self.held = self._charged = 0

@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 
 from thinkrate.router.engines.slots import Tenant, crowd
-from thinkrate.router.operations.mean_spend import Ratio, clamp
+from thinkrate.router.operations.mean_spend import DecayedRatio, clamp
 from thinkrate.router.outcomes.shared import Shared
 
 FIRST_GUESS = 1000.0
@@ -27,7 +27,7 @@ class TokenRate:
 
     def __init__(self, per_minute: float, shared: Shared) -> None:
         self.per_minute, self._shared = per_minute, shared
-        self._cost, self._seconds = Ratio(), Ratio()
+        self._cost, self._seconds = DecayedRatio(), DecayedRatio()
         self._then = time.time()
         self._counted = self._counters(self._then)
         self._debt = 0.0

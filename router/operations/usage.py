@@ -9,15 +9,15 @@ from thinkrate.router.execution.charges import Charge, total
 from thinkrate.router.run import Run
 
 
-class Used(Struct, frozen=True):
+class TierUsage(Struct, frozen=True):
     tier: Tier
     calls: int
     charge: Charge
 
 
-def used_by(run: Run) -> list[Used]:
+def used_by(run: Run) -> list[TierUsage]:
     tiers = run.plan.context.tiers
     charges: dict[int, list[Charge]] = defaultdict(list)
     for call, charge in run.charges.items():
         charges[call.spec.tier % len(tiers)].append(charge)
-    return [Used(tiers[place], len(own), total(*own)) for place, own in charges.items()]
+    return [TierUsage(tiers[place], len(own), total(*own)) for place, own in charges.items()]

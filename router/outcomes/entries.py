@@ -16,7 +16,7 @@ from thinkrate.policies.bandit.selection import Draw
 OUTCOME_FORMAT = 2
 ANSWERED, ABANDONED, FAILED = 200, 499, 502
 
-Endpoint = Literal["chat", "completions", "embeddings"]
+EndpointName = Literal["chat", "completions", "embeddings"]
 """Every API that the router votes for, such as Responses and Messages, is "chat"."""
 Unit = Literal["money", "tokens"]
 
@@ -64,7 +64,7 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """The model's mean sample length at the time."""
     disagreement: float | None = field(default=None, name="dissent")
     """How often its samples disagreed at the time, as in `QueryContext`."""
-    endpoint: Endpoint = "chat"
+    endpoint: EndpointName = "chat"
     task: str = ""
     requested: str = ""
     """The strategy that was asked for."""
@@ -137,7 +137,7 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     """A keyed hash of the conversation, so that a repeated one is never both trained and judged on."""
 
 
-class Ticket(Struct, frozen=True):
+class RequestSummary(Struct, frozen=True):
     """What a request's id says of it: enough to learn a reward, should its episode be lost in a crash."""
 
     policy: str
@@ -156,7 +156,7 @@ class Feedback(Struct, omit_defaults=True):
     """The keyed hash of the right answer."""
     text: str | None = None
     """The right answer itself, where text is kept."""
-    ticket: Ticket | None = None
+    request: RequestSummary | None = field(default=None, name="ticket")
     others: list[str] = []
     """The hashes of other ways to write the right answer."""
 

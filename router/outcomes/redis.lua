@@ -4,7 +4,7 @@
 --   log              stream   the episodes, under ids <seq>-0
 --   places           hash     request id -> seq
 --   by:<list>        zset     the seqs of one model, strategy, key or task, or of the rated, audited or failed
---   mark:<id>        hash     audit, feedback, revision, learned (a revision) and taught
+--   mark:<id>        hash     audit, feedback, revision, learned (a revision) and taught (its last update)
 --   due              stream   ids whose mark has changed, read by a consumer group
 --   orphans          zset     ids that are marked but not logged, by time
 --   starts:<span>    zset     the spans that have totals, each in the hash totals:<span>:<start>
@@ -133,13 +133,13 @@ function ops.due(ids)
 end
 
 -- Nothing is written if another learner has learned one of these since it was read.
-function ops.learn(messages, lessons, sums)
-  for _, lesson in ipairs(lessons) do
-    local mark = call('HMGET', mark_of(lesson.id), 'revision', 'learned')
-    if not mark[1] or (mark[2] or '') ~= lesson.learned then return 0 end
+function ops.learn(messages, updates, sums)
+  for _, update in ipairs(updates) do
+    local mark = call('HMGET', mark_of(update.id), 'revision', 'learned')
+    if not mark[1] or (mark[2] or '') ~= update.learned then return 0 end
   end
-  for _, lesson in ipairs(lessons) do
-    call('HSET', mark_of(lesson.id), 'learned', lesson.revision, 'taught', lesson.taught)
+  for _, update in ipairs(updates) do
+    call('HSET', mark_of(update.id), 'learned', update.revision, 'taught', update.taught)
   end
   add(sums)
   call('XACK', DUE, GROUP, unpack(messages))

@@ -75,10 +75,10 @@ class RedisStore:
         messages = dict(self._run("claim", UPDATES, ABANDONED_MILLISECONDS))
         while messages:
             due = self._run("due", list(set(messages.values())))
-            taught, change = relearn([(update_for(decode_entry(*row[:4])), row[4]) for row in due])
+            encoded, change = relearn([(update_for(decode_entry(*row[:4])), row[4]) for row in due])
             updates = [
                 {"id": row[0], "revision": row[5], "learned": row[6] or "", "taught": update}
-                for row, update in zip(due, taught, strict=True)
+                for row, update in zip(due, encoded, strict=True)
             ]
             if self._run("learn", list(messages), updates, change):
                 break

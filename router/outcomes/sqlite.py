@@ -145,7 +145,7 @@ class SqliteStore:
             return True
 
     def learn(self, update_for: RewardFunction) -> int:
-        # Teaching can take seconds, so it holds no lock, and counts only for entries that stay the same.
+        # This can take seconds, so it holds no lock, and counts only for entries that stay the same.
         due = self._rows(f"{_DUE} LIMIT ?", UPDATES)
         if not due:
             return 0
@@ -153,11 +153,11 @@ class SqliteStore:
         with self._writing() as db:
             still = db.execute(f"{_DUE} AND id IN {_IDS}", [encode([row[0] for row in due])]).fetchall()
             same = [row for row in still if row in updates]
-            taught, change = relearn([(updates[row], row[4]) for row in same])
+            encoded, change = relearn([(updates[row], row[4]) for row in same])
             db.execute(
                 "UPDATE marks SET due = 0, taught = new.value FROM json_each(?) AS new "
                 "WHERE marks.id = new.key",
-                [encode({row[0]: update for row, update in zip(same, taught, strict=True)})],
+                [encode({row[0]: update for row, update in zip(same, encoded, strict=True)})],
             )
             _add(db, change)
         return len(due)

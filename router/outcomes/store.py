@@ -76,7 +76,7 @@ class Store(Protocol):
     def learn(self, update_for: RewardFunction) -> int:
         """Take some entries whose feedback or audit is new, and return how many.
 
-        In one step, what each taught before is taken out of the sums and what it teaches now is put in.
+        In one step, what each added before is taken out of the sums and what it adds now is put in.
         """
 
     def trim(self, before: float, keep: int) -> int:
@@ -149,11 +149,11 @@ def decode_entry(id: str, episode: str | None, audit: str | None, feedback: str 
 
 
 def relearn(due: Iterable[tuple[Sums, str | None]]) -> tuple[list[str], Sums]:
-    """From what entries teach now and taught before: the lessons to keep, and the change to the sums."""
+    """From what entries add now and added before: the updates to keep, and the change to the sums."""
     updates, change = [], Sums()
-    for update, taught in due:
+    for update, before in due:
         change.add(update)
-        change.add(msgspec.json.decode(taught or "{}", type=Sums), -1)
+        change.add(msgspec.json.decode(before or "{}", type=Sums), -1)
         updates.append(encode(update))
     return updates, change
 

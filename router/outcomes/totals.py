@@ -119,7 +119,7 @@ class Sums(Struct, omit_defaults=True):
 
     def add(self, other: "Sums", sign: int = 1) -> None:
         for place, row in other.totals.items():
-            if len(row) < WIDTH:  # What an entry taught under format 1, which is now being taken back.
+            if len(row) < WIDTH:  # What an entry added under format 1, which is now being taken back.
                 known = msgspec.json.decode(place)
                 place, row = _place([*known, *[""] * (1 + len(DIMENSIONS) - len(known))]), _padded(row)
             mine = self.totals.get(place) or [0] * WIDTH

@@ -77,26 +77,26 @@ class Bench:
 
     def row(self, row: int, episode: Episode) -> tuple[float, ...]:
         """The `COLUMNS` of an ended episode of the permutation at this place."""
-        dealt, calls = self.permutations[row], episode.ledger.calls
+        permutation, calls = self.permutations[row], episode.ledger.calls
         _, wait, samples, chosen = result_of(episode)
         right = expected = 0.0
         if chosen >= 0 and (arm := calls[chosen].spec.arm) is not None:
             right = expected = self._run(row, arm)[1]
-        elif chosen >= 0 and (sample := dealt.received(calls, chosen)) is not None:
+        elif chosen >= 0 and (sample := permutation.received(calls, chosen)) is not None:
             right, expected = self._right[row][sample], self._expected[row][sample]
         tokens, cost = self.billed(row, episode)
         return right, expected, tokens, wait, samples, cost
 
     def billed(self, row: int, episode: Episode) -> tuple[int, float]:
         """The tokens and the cost that the engine charges for, which the episode itself may not know."""
-        dealt, context, calls = self.permutations[row], episode.context, episode.ledger.calls
+        permutation, context, calls = self.permutations[row], episode.context, episode.ledger.calls
         if context.cancel_saves and not context.tiers[-1].priced:
             return episode.ledger.spent, episode.ledger.spent
         total, cost = 0, 0.0
         for call in calls:
-            tokens, prompt = call.tokens, dealt.context.prompt_tokens
-            if call.spec.arm is None and (index := dealt.received(calls, call.index)) is not None:
-                sample = dealt.samples[index]
+            tokens, prompt = call.tokens, permutation.context.prompt_tokens
+            if call.spec.arm is None and (index := permutation.received(calls, call.index)) is not None:
+                sample = permutation.samples[index]
                 prompt = sample.prompt_tokens or prompt
                 if call.state == "cancelled" and not context.cancel_saves:
                     tokens = min(sample.tokens, call.limit or sample.tokens)
@@ -119,7 +119,7 @@ class Bench:
         return self.play(strategy_from({"strategy": name, **parameters}), Limits(budget=budget))
 
     def recorded(self, arm: str, budget: int | None = None) -> Floats:
-        """A recorded run cannot be steered, so one that passes the budget stops there, with no answer."""
+        """A recorded run cannot be continued, so one that passes the budget stops there, with no answer."""
         most = budget or math.inf
         rows = [
             (
@@ -163,14 +163,16 @@ class Bench:
         grades = np.zeros((len(self.permutations), DEPTH + 1, 2))
         for start in range(0, len(grades), self.repeats):
             rows = slice(start, start + self.repeats)
-            orders = np.array([dealt.order[:DEPTH] for dealt in self.permutations[rows]])
+            orders = np.array([permutation.order[:DEPTH] for permutation in self.permutations[rows]])
             for column, own in ((ACCURACY, self._right), (EXPECTED, self._expected)):
                 grades[rows, : orders.shape[1], column] = np.take_along_axis(np.array(own[rows]), orders, 1)
         return grades
 
     def _graded(self, results: Integers) -> Floats:
         rows, (tokens, wait, samples, chosen) = np.arange(len(results)), results.T
-        if not (saves := np.array([dealt.context.cancel_saves for dealt in self.permutations])).all():
+        if not (
+            saves := np.array([permutation.context.cancel_saves for permutation in self.permutations])
+        ).all():
             tokens = np.where(saves, tokens, self._batch.lengths.cumsum(axis=1)[rows, samples - 1])
         cost = (self._prices * np.column_stack([tokens, samples])).sum(axis=1)
         return self._by_question(np.column_stack([self._grades[rows, chosen], tokens, wait, samples, cost]))

@@ -1,4 +1,4 @@
-"""Records made ready to replay: answers grouped and graded, samples dealt, questions split into folds."""
+"""Records made ready to replay: answers grouped and graded, samples shuffled, questions split into folds."""
 
 import itertools
 import logging
@@ -16,7 +16,6 @@ from thinkrate.estimators.difficulty.features import HASHED, pair_disagreement
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, placeholders, prompt_features
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample, Tier
-from thinkrate.policies.calls import Call
 from thinkrate.policies.card import UNNAMED
 from thinkrate.policies.episode import QueryContext
 from thinkrate.router.files.traces import Trace
@@ -200,19 +199,8 @@ def permutations(
             )
 
 
-def is_right(question: Question, deal: Permutation, repeat: int, call: Call | None) -> bool:
-    """Whether the call that an episode returned is `correct`, be it a plain sample or an arm's run."""
-    if call is None or call.state != "finished":
-        return False
-    if call.spec.arm is None:
-        sample = deal.received(call.owner.ledger.calls, call.index)
-        return sample is not None and question.correct[sample]
-    runs = question.arms[call.spec.arm]
-    return runs[repeat % len(runs)].correct
-
-
 def folds(questions: Sequence[Question], count: int) -> Iterator[tuple[list[Question], list[Question]]]:
-    """Split by question into (training, held-out) pairs. Facts of a model come from the training side."""
+    """Split by question into (training, held-out) pairs. A model's figures come from training."""
     from sklearn.model_selection import GroupKFold
 
     keys = [question.key for question in questions]

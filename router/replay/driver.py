@@ -71,7 +71,7 @@ def replay(
     """Yield one ended episode for each permutation, in order."""
     limits, permutations = limits or Limits(), iter(permutations)
     while batch := list(itertools.islice(permutations, BATCH)):
-        episodes = [deal.begin(strategy, deal.context, limits) for deal in batch]
+        episodes = [permutation.begin(strategy, permutation.context, limits) for permutation in batch]
         play_together(map(play, episodes, batch))
         yield from episodes
 
@@ -96,7 +96,7 @@ def play_together(playbacks: Iterable[Playback]) -> None:
         )
 
 
-def play(episode: Episode, deal: Permutation) -> Playback:
+def play(episode: Episode, permutation: Permutation) -> Playback:
     """Drive one episode. A call learns nothing of its sample until the clock reaches that sample's end."""
     calls = episode.ledger.calls
     ends: list[tuple[int, int]] = []
@@ -112,7 +112,7 @@ def play(episode: Episode, deal: Permutation) -> Playback:
             return
         while (index := len(received)) < len(calls):
             call = calls[index]
-            sample, _ = reply = _reply(deal, calls, index)
+            sample, _ = reply = _reply(permutation, calls, index)
             received.append(reply)
             length = sample.tokens if call.spec.arm is None or sample.wait is None else sample.wait
             heappush(ends, (call.start + (length if call.limit is None else min(length, call.limit)), index))
@@ -146,20 +146,20 @@ def play(episode: Episode, deal: Permutation) -> Playback:
         episode.settle(call, end, clock)
 
 
-def _reply(deal: Permutation, calls: Sequence[Call], index: int) -> tuple[Sample, int | None]:
+def _reply(permutation: Permutation, calls: Sequence[Call], index: int) -> tuple[Sample, int | None]:
     spec = calls[index].spec
     if spec is not SAMPLE:
         if spec.arm is not None:
-            return _run(spec.arm, deal)
+            return _run(spec.arm, permutation)
         if spec.task or spec.params or spec.penalty or spec.logprobs:
             raise InputError(
                 "This strategy needs more than plain samples. To replay it, record it as an arm."
             )
-    sample = deal.received(calls, index)
-    return (UNRECORDED, None) if sample is None else (deal.samples[sample], deal.groups[sample])
+    sample = permutation.received(calls, index)
+    return (UNRECORDED, None) if sample is None else (permutation.samples[sample], permutation.groups[sample])
 
 
-def _run(arm: str, deal: Permutation) -> tuple[Sample, int | None]:
-    if deal.runs is None or arm not in deal.runs:
+def _run(arm: str, permutation: Permutation) -> tuple[Sample, int | None]:
+    if permutation.runs is None or arm not in permutation.runs:
         raise InputError(f"The recording has no run of the arm {arm!r}.", "arms")
-    return deal.runs[arm]
+    return permutation.runs[arm]

@@ -10,20 +10,20 @@ from thinkrate.router.replay.datasets import ArmRun, Question
 from thinkrate.router.replay.driver import Permutation
 
 
-def sample_grades(question: Question, dealt: Sequence[Permutation]) -> list[Sequence[float]]:
+def sample_grades(question: Question, permutations: Sequence[Permutation]) -> list[Sequence[float]]:
     """For each of the question's permutations, the grade of each sample."""
     if question.labelled:
-        return [question.correct] * len(dealt)
-    if not dealt[0].held_out:
-        return [agreement_with_others(question)] * len(dealt)
-    votes = (_winners(Counter(_groups(question, own.held_out))) for own in dealt)
+        return [question.correct] * len(permutations)
+    if not permutations[0].held_out:
+        return [agreement_with_others(question)] * len(permutations)
+    votes = (_winners(Counter(_groups(question, own.held_out))) for own in permutations)
     return [[winners.get(group, 0.0) for group in question.groups] for winners in votes]
 
 
-def run_grade(question: Question, dealt: Permutation, run: ArmRun) -> float:
-    if question.labelled or not dealt.held_out:
+def run_grade(question: Question, permutation: Permutation, run: ArmRun) -> float:
+    if question.labelled or not permutation.held_out:
         return float(run.correct)
-    return _winners(Counter(_groups(question, dealt.held_out))).get(run.group, 0.0)
+    return _winners(Counter(_groups(question, permutation.held_out))).get(run.group, 0.0)
 
 
 def agreement_with_others(question: Question) -> list[float]:

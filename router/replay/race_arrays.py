@@ -1,4 +1,4 @@
-"""Fixed strategies on thousands of deals at once. They decide as `replay` does, many times sooner."""
+"""Fixed strategies on thousands of permutations at once. They decide as `replay` does, many times sooner."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ _VOTE, _TOKEN = 1 << 42, 1 << 10
 
 
 class PermutationBatch(Struct, frozen=True):
-    """A row for each deal, and a column for each of its first samples."""
+    """A row for each permutation, and a column for each of its first samples."""
 
     lengths: Integers
     groups: Integers
@@ -28,29 +28,36 @@ class PermutationBatch(Struct, frozen=True):
     """How many samples each row has."""
 
 
-def batch_of(dealt: Sequence[Permutation], depth: int) -> PermutationBatch:
+def batch_of(permutations: Sequence[Permutation], depth: int) -> PermutationBatch:
     rows = []
-    for deal in dealt:
+    for permutation in permutations:
         seen: dict[int | None, int] = {None: -1}
         row = [
             value
-            for index in deal.order[:depth]
-            for sample in [deal.samples[index]]
+            for index in permutation.order[:depth]
+            for sample in [permutation.samples[index]]
             for value in (
                 sample.tokens,
-                -1 if sample.answer == ABSTAINED else seen.setdefault(deal.groups[index], len(seen) - 1),
+                -1
+                if sample.answer == ABSTAINED
+                else seen.setdefault(permutation.groups[index], len(seen) - 1),
                 sample.end == "finished",
             )
         ]
-        rows.append(row + [0, -1, 0] * (depth - len(deal.order)))
-    lengths, groups, finished = np.array(rows, np.int64).reshape(len(dealt), depth, 3).transpose(2, 0, 1)
+        rows.append(row + [0, -1, 0] * (depth - len(permutation.order)))
+    lengths, groups, finished = (
+        np.array(rows, np.int64).reshape(len(permutations), depth, 3).transpose(2, 0, 1)
+    )
     return PermutationBatch(
-        lengths, groups, finished > 0, np.array([min(len(deal.order), depth) for deal in dealt])
+        lengths,
+        groups,
+        finished > 0,
+        np.array([min(len(permutation.order), depth) for permutation in permutations]),
     )
 
 
 def race(batch: PermutationBatch, lead: int, samples: int, spare: int, *, wait: bool = False) -> Integers:
-    """Each deal's total tokens, sequential tokens, samples started, and returned call or else -1.
+    """Each permutation's total tokens, sequential tokens, samples started, and returned call or else -1.
 
     With `wait`, it goes on even once the result cannot change.
     """

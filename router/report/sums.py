@@ -4,7 +4,8 @@ from msgspec import Struct, field
 
 from thinkrate.estimators.records import Sample
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.estimators.stats.running import Ratio, Share
+from thinkrate.estimators.stats.running import Ratio
+from thinkrate.estimators.stats.running import RunningShare as Share
 from thinkrate.router.outcomes.entries import Entry, Logged
 
 

@@ -16,7 +16,7 @@ from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import Exchange, ResponseWriter
 
 
-class Format(Protocol):
+class ApiFormat(Protocol):
     def whole(self, run: Run) -> Json: ...
 
     def delta(self, run: Run, index: int, choice: Json) -> bytes:
@@ -28,7 +28,7 @@ class Format(Protocol):
         """The events that end a stream with this error."""
 
 
-def answer(router: Router, query: Query, form: Format) -> Exchange:
+def answer(router: Router, query: Query, form: ApiFormat) -> Exchange:
     async def plain(writer: ResponseWriter) -> None:
         await writer.whole(msgspec.json.encode(form.whole(await router.route(query))))
 
@@ -61,7 +61,7 @@ def as_delta(choice: Json) -> Json:
     return {"delta": message, "logprobs": choice["logprobs"]}
 
 
-def _unsent(run: Run, form: Format) -> bytes:
+def _unsent(run: Run, form: ApiFormat) -> bytes:
     """What the client has not had. It sees the thinking of one sample only."""
     relay, choices = run.driver.sampler.relay, run.choices()
     if relay is not None and relay.thinker is not None:

@@ -12,7 +12,7 @@ from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Json
 from thinkrate.router.query import LOCAL, Caller, Query
 from thinkrate.services.api.json_size import VALUE_BYTES, JsonSize
-from thinkrate.services.api.memory import Claim
+from thinkrate.services.api.memory import MemoryClaim
 
 MAX_BODY = 32 * 2**20
 MAX_FIELDS = 256
@@ -60,7 +60,7 @@ async def read_object(request: Request) -> Json:
 
 
 async def _read(request: Request) -> bytearray:
-    claim: Claim = request.scope["claim"]
+    claim: MemoryClaim = request.scope["claim"]
     _check_length(stated := int(request.headers.get("content-length", 0)))
     claim.grow_to(COPIES * stated)
     data, size, copies = bytearray(), JsonSize(), COPIES

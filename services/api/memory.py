@@ -11,7 +11,7 @@ GARBAGE = 48 * 2**20
 LARGE = 2**20
 
 
-class Memory:
+class MemoryLimit:
     def __init__(self, mebibytes: int, refused: Counter[str]) -> None:
         self.limit, self.refused = mebibytes * 2**20, refused
         self.held: Counter[str] = Counter()
@@ -26,10 +26,10 @@ class Memory:
             asyncio.get_running_loop().call_later(0.01, gc.collect)
 
 
-class Claim:
+class MemoryClaim:
     """One request's part. A key's only request is never refused, however large."""
 
-    def __init__(self, memory: Memory, key: str) -> None:
+    def __init__(self, memory: MemoryLimit, key: str) -> None:
         self._memory, self._key, self._size = memory, key, 0
 
     def grow_to(self, size: int) -> None:

@@ -38,7 +38,7 @@ class TextSource(Struct, tag="text"):
     data: str
 
 
-class Text(Struct, tag="text"):
+class TextBlock(Struct, tag="text"):
     text: str
 
 
@@ -55,10 +55,10 @@ class Document(Struct, tag="document"):
 class SearchResult(Struct, tag="search_result"):
     title: str
     source: str
-    content: list[Text]
+    content: list[TextBlock]
 
 
-Part = Text | Image | Document | SearchResult
+Part = TextBlock | Image | Document | SearchResult
 
 
 class ToolUse(Struct, tag="tool_use"):
@@ -73,16 +73,16 @@ class ToolResult(Struct, tag="tool_result"):
     is_error: bool | None = None
 
 
-class Thinking(Struct, tag="thinking"):
+class ThinkingBlock(Struct, tag="thinking"):
     thinking: str
     signature: str | None = None
 
 
-class RedactedThinking(Struct, tag="redacted_thinking"):
+class RedactedThinkingBlock(Struct, tag="redacted_thinking"):
     data: str
 
 
-Block = Part | ToolUse | ToolResult | Thinking | RedactedThinking
+Block = Part | ToolUse | ToolResult | ThinkingBlock | RedactedThinkingBlock
 
 
 class Turn(Struct):
@@ -126,7 +126,7 @@ class Metadata(Struct):
 class CountRequest(Struct, kw_only=True):
     model: str
     messages: Annotated[list[Turn], Meta(min_length=1)]
-    system: str | list[Text] | None = None
+    system: str | list[TextBlock] | None = None
     tools: list[Tool] | None = None
     tool_choice: ToolChoice | None = None
     thinking: ThinkingOptions | None = None
@@ -230,12 +230,14 @@ def _check_results(calls: list[str], results: list[str]) -> None:
 def _assistant(blocks: list[Block], signatures: JsonSize) -> Json:
     state, thoughts = TurnState(), []
     for block in blocks:
-        if isinstance(block, Thinking):
+        if isinstance(block, ThinkingBlock):
             thoughts.append(block.thinking)
             state = unseal(block.signature or "", signatures) or state
-        elif isinstance(block, RedactedThinking):
+        elif isinstance(block, RedactedThinkingBlock):
             state = unseal(block.data, signatures) or state
-    said = [block for block in blocks if not isinstance(block, Thinking | RedactedThinking | ToolUse)]
+    said = [
+        block for block in blocks if not isinstance(block, ThinkingBlock | RedactedThinkingBlock | ToolUse)
+    ]
     calls = [
         state.calls.get(block.id, {})
         | {"id": block.id, "type": "function"}
@@ -248,7 +250,7 @@ def _assistant(blocks: list[Block], signatures: JsonSize) -> Json:
 
 
 def _blocks(content: str | list[Any]) -> list[Block]:
-    return [Text(content)] if isinstance(content, str) else content
+    return [TextBlock(content)] if isinstance(content, str) else content
 
 
 def _content(blocks: Sequence[Block]) -> str | list[Json]:
@@ -271,7 +273,7 @@ def _part(block: Block) -> Json:
 
 def _text(block: Block) -> str | None:
     match block:
-        case Text(text):
+        case TextBlock(text):
             return text
         case Document(TextSource(data), title, context):
             return "\n".join(filter(None, (title, context, data)))

@@ -12,9 +12,9 @@ from msgspec import Meta, Struct
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.errors import Rejected, Unreachable
-from thinkrate.router.engines.streams import Idle, events
+from thinkrate.router.engines.streams import IdleTimer, events
 from thinkrate.router.execution.charges import LONGEST_GUESS, TOKEN_CHARACTERS, Charge, text_tokens, total
-from thinkrate.router.learning.log.episodes import Passed
+from thinkrate.router.learning.log.episodes import PassthroughResult
 from thinkrate.router.query import Count, StreamOptions, refuse_unsafe
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.api.chat import DONE, ChatFormat
@@ -32,14 +32,14 @@ LONGEST_RESPONSE = 256 * 2**20
 """Bytes: room for the most embeddings, as decimals."""
 
 
-class Fields(Struct, kw_only=True):
+class CommonFields(Struct, kw_only=True):
     """The fields that the router reads. All others go to the engine unread."""
 
     model: Annotated[str, Meta(min_length=1, max_length=512)]
     cache_salt: str | None = None
 
 
-class Completion(Fields):
+class Completion(CommonFields):
     prompt: str | Annotated[list[str | int | list[int]], Meta(min_length=1)]
     max_tokens: Annotated[int, Meta(ge=0, le=2**31 - 1)] | None = DEFAULT_MAX_TOKENS
     n: Count | None = None
@@ -47,7 +47,7 @@ class Completion(Fields):
     stream_options: StreamOptions | None = None
 
 
-class Embedding(Fields):
+class Embedding(CommonFields):
     input: str | Annotated[list[str | int | list[int]], Meta(min_length=1)]
 
 
@@ -56,21 +56,21 @@ class Usage(Struct):
     completion_tokens: Annotated[int, Meta(ge=0, le=2**31)] | None = None
 
 
-class Choice(Struct):
+class CompletionChoice(Struct):
     text: str | None = None
     finish_reason: str | None = None
 
 
-class PassedReply(Struct):
+class PassthroughReply(Struct):
     """What the router reads of a response or a chunk."""
 
-    choices: list[Choice] | None = None
+    choices: list[CompletionChoice] | None = None
     usage: Usage | None = None
     error: Any = None
 
 
-F = TypeVar("F", bound=Fields)
-_decode_answer = msgspec.json.Decoder(PassedReply).decode
+F = TypeVar("F", bound=CommonFields)
+_decode_reply = msgspec.json.Decoder(PassthroughReply).decode
 
 
 @routes.post("/v1/completions", openapi_extra=json_body(Completion))
@@ -79,12 +79,12 @@ async def create_completion(request: Request) -> Response:
     prompts = _batch(fields.prompt)
     samples = len(prompts) * (fields.n or 1)
     body["max_tokens"] = limit = _limit(fields, samples, router_of(request).settings)
-    passage = Passage(request, "/v1/completions", body, fields, prompts)
-    passage.samples, passage.limit = samples, limit
+    passthrough = Passthrough(request, "/v1/completions", body, fields, prompts)
+    passthrough.samples, passthrough.limit = samples, limit
     if fields.stream:
-        passage.usage_wanted = bool(fields.stream_options and fields.stream_options.include_usage)
+        passthrough.usage_wanted = bool(fields.stream_options and fields.stream_options.include_usage)
         body["stream_options"] = {"include_usage": True}
-    return Exchange(passage.run)
+    return Exchange(passthrough.run)
 
 
 @routes.post("/v1/embeddings", openapi_extra=json_body(Embedding))
@@ -93,7 +93,7 @@ async def create_embedding(request: Request) -> Response:
     if len(inputs := _batch(fields.input)) > MAX_INPUTS:
         raise InputError(f"`input` has {len(inputs):,} items, and the most is {MAX_INPUTS:,}.", "input")
     body.pop("stream", None)
-    return Exchange(Passage(request, "/v1/embeddings", body, fields, inputs).run)
+    return Exchange(Passthrough(request, "/v1/embeddings", body, fields, inputs).run)
 
 
 async def _read(request: Request, kind: type[F]) -> tuple[Json, F]:
@@ -128,8 +128,10 @@ def _limit(fields: Completion, samples: int, settings: RoutingSettings) -> int |
     return share if fields.max_tokens is None else min(share, fields.max_tokens)
 
 
-class Passage:
-    def __init__(self, request: Request, path: str, body: Json, fields: Fields, texts: list[Any]) -> None:
+class Passthrough:
+    def __init__(
+        self, request: Request, path: str, body: Json, fields: CommonFields, texts: list[Any]
+    ) -> None:
         self.path, self.body, self.fields = path, body, fields
         self.fleet, self.caller = router_of(request).fleet, caller_of(request)
         self.operations = request.app.state.operations
@@ -158,7 +160,7 @@ class Passage:
                 await writer.stream(ChatFormat().failure(error_body_of(error)), last=True)
             finally:
                 bill.charge = total(*(attempt.charge for attempt in self.attempts))
-                passed = Passed(
+                result = PassthroughResult(
                     endpoint="embeddings" if isinstance(self.fields, Embedding) else "completions",
                     key=self.caller.name,
                     model=model,
@@ -169,7 +171,7 @@ class Passage:
                     error=failure,
                     abandoned=not ended,
                 )
-                self.learning.log_passage(passed)
+                self.learning.log_passthrough(result)
 
     async def _fail_over(self, writer: ResponseWriter) -> None:
         tried: list[Engine] = []
@@ -188,10 +190,10 @@ class Passage:
 
 
 class Attempt:
-    """A passage's call to one engine, and what that cost however it ended."""
+    """A passthrough's call to one engine, and what that cost however it ended."""
 
-    def __init__(self, passage: Passage, engine: Engine) -> None:
-        self._passage, self._engine = passage, engine
+    def __init__(self, passthrough: Passthrough, engine: Engine) -> None:
+        self._passthrough, self._engine = passthrough, engine
         self.charge = Charge()
         self._sent: float | None = None
         self._usage: Usage | None = None
@@ -200,13 +202,13 @@ class Attempt:
         """Whether the engine may have made tokens that the router has not read."""
 
     async def send(self, writer: ResponseWriter) -> None:
-        passage, engine = self._passage, self._engine
-        body, caller = passage.body, passage.caller
-        if engine.offers(passage.fields.model).cache_salt and caller.cache_salt:
-            body = body | {"cache_salt": caller.cache_salt + (passage.fields.cache_salt or "")}
+        passthrough, engine = self._passthrough, self._engine
+        body, caller = passthrough.body, passthrough.caller
+        if engine.offers(passthrough.fields.model).cache_salt and caller.cache_salt:
+            body = body | {"cache_salt": caller.cache_salt + (passthrough.fields.cache_salt or "")}
         try:
             async with engine.request(
-                passage.path, body, key=caller.name, batch=caller.batch, on_sent=self._start
+                passthrough.path, body, key=caller.name, batch=caller.batch, on_sent=self._start
             ) as response:
                 if body.get("stream"):
                     await self._relay(response, writer)
@@ -226,46 +228,46 @@ class Attempt:
     async def _relay(self, response: aiohttp.ClientResponse, writer: ResponseWriter) -> None:
         ended, runs_on = False, not self._engine.provider.cancel_saves
         self._unseen = runs_on
-        idle = Idle(self._engine.idle)
+        idle = IdleTimer(self._engine.idle)
         async with aclosing(events(response.content, idle)) as stream:
             async for data in stream:
-                answer = self._count(data)
-                ended |= any(choice.finish_reason for choice in answer.choices or ())
-                if answer.choices or self._passage.usage_wanted:
+                reply = self._count(data)
+                ended |= any(choice.finish_reason for choice in reply.choices or ())
+                if reply.choices or self._passthrough.usage_wanted:
                     self._unseen = True  # The engine runs on while a slow client is waited for.
                     await writer.stream(b"data: %b\n\n" % data)
                     self._unseen = runs_on
-                if any(choice.text for choice in answer.choices or ()):
+                if any(choice.text for choice in reply.choices or ()):
                     idle.moved()
         self._unseen = False
         if not ended:
             raise EngineError("The engine stopped before the completion ended.")
         await writer.stream(DONE, last=True)
 
-    def _count(self, data: bytes) -> PassedReply:
+    def _count(self, data: bytes) -> PassthroughReply:
         try:
-            answer = _decode_answer(data)
+            reply = _decode_reply(data)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise EngineError("The engine's response is not in OpenAI's format.") from error
-        if answer.error:
+        if reply.error:
             self._engine.decode(data)  # Raises, with the engine's message less its key.
-        self._usage = answer.usage or self._usage
-        for text in filter(None, (choice.text for choice in answer.choices or ())):
+        self._usage = reply.usage or self._usage
+        for text in filter(None, (choice.text for choice in reply.choices or ())):
             self._seen += 1 if len(text) <= TOKEN_CHARACTERS else text_tokens(text)
-        return answer
+        return reply
 
     def _charge(self) -> Charge:
-        passage, engine = self._passage, self._engine
+        passthrough, engine = self._passthrough, self._engine
         if self._sent is None:
             return Charge()
         if (usage := self._usage) is not None:
             return Charge(usage.prompt_tokens, usage.completion_tokens or 0)
-        each = passage.limit or 0
+        each = passthrough.limit or 0
         if self._unseen and engine.provider.cancel_saves:
-            each = min(each, engine.paces.tokens(passage.fields.model, time.monotonic() - self._sent))
-        most = passage.samples * each
+            each = min(each, engine.paces.tokens(passthrough.fields.model, time.monotonic() - self._sent))
+        most = passthrough.samples * each
         completion = max(self._seen, most) if self._unseen else min(self._seen, most)
-        return Charge(passage.prompt_tokens, completion, estimated=True)
+        return Charge(passthrough.prompt_tokens, completion, estimated=True)
 
 
 def _tokens(text: str | int | list[int]) -> int:

@@ -35,7 +35,7 @@ async def create_response(request: Request) -> Response:
     return answer(router_of(request), query_of(request, as_chat(body)), ResponsesFormat(body))
 
 
-class Growing(Struct):
+class OpenItem(Struct):
     """An output item that is still being written."""
 
     kind: str
@@ -50,8 +50,8 @@ class ResponsesFormat:
     def __init__(self, body: Json) -> None:
         self._response = {field: body.get(field, default) for field, default in ECHOED.items()}
         self._output: list[Json] = []
-        self._text: Growing | None = None
-        self._calls: dict[int, Growing] = {}
+        self._text: OpenItem | None = None
+        self._calls: dict[int, OpenItem] = {}
         self._events: list[bytes] = []
         self._sequence = 0
 
@@ -106,7 +106,7 @@ class ResponsesFormat:
         self._emit("created", {}, response=self._response)
         self._emit("in_progress", {}, response=self._response)
 
-    def _add(self, kind: str, item: Json) -> Growing:
+    def _add(self, kind: str, item: Json) -> OpenItem:
         self._end_text("completed")
         place: Json = {
             "item_id": f"{self._response['id']}-{len(self._output)}",
@@ -115,7 +115,7 @@ class ResponsesFormat:
         item |= {"id": place["item_id"], "status": "in_progress"}
         self._output.append(item)
         self._emit("output_item.added", place, item=item)
-        return Growing(kind, item, place)
+        return OpenItem(kind, item, place)
 
     def _write(self, kind: str, text: str, logprobs: list[Json]) -> None:
         if self._text is None or self._text.kind != kind:
@@ -170,16 +170,14 @@ class ResponsesFormat:
         return b"".join(events)
 
 
-def _part(text: Growing) -> Json:
+def _part(text: OpenItem) -> Json:
     part: Json = {"type": text.kind, "refusal" if text.kind == "refusal" else "text": "".join(text.pieces)}
     return part | {"annotations": [], "logprobs": text.logprobs} if text.kind == "output_text" else part
 
 
 def _usage(usage: Json) -> Json:
-    prompt, completion = (
-        usage.get("prompt_tokens_details") or {},
-        usage.get("completion_tokens_details") or {},
-    )
+    prompt = usage.get("prompt_tokens_details") or {}
+    completion = usage.get("completion_tokens_details") or {}
     return {
         "input_tokens": usage["prompt_tokens"],
         "input_tokens_details": {

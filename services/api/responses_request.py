@@ -36,7 +36,7 @@ class ReasoningOptions(Struct):
     effort: str | None = None
 
 
-class Text(Struct):
+class TextOptions(Struct):
     format: Json | None = None
     verbosity: str | None = None
 
@@ -46,7 +46,7 @@ class ResponsesRequest(Struct):
     instructions: str | None = None
     max_output_tokens: Count | None = None
     reasoning: ReasoningOptions | None = None
-    text: Text | None = None
+    text: TextOptions | None = None
     tools: list[Json] | None = None
     tool_choice: str | Json | None = None
 
@@ -59,7 +59,7 @@ def as_chat(body: Json) -> Json:
         request = msgspec.convert(body, ResponsesRequest, strict=False)
     except msgspec.ValidationError as error:
         raise InputError.invalid(error, "request") from None
-    text, choice, included = request.text or Text(), request.tool_choice, body.get("include")
+    text, choice, included = request.text or TextOptions(), request.tool_choice, body.get("include")
     translated = {
         "messages": _messages(request),
         "max_completion_tokens": request.max_output_tokens,

@@ -21,7 +21,7 @@ def ask(
     question: str,
     /,
     *,
-    options: Annotated[AskOptions | None, section("Steering")] = None,
+    options: Annotated[AskOptions | None, section("Request options")] = None,
     port: int = DEFAULT_PORT,
     url: str | None = None,
     model: str | None = None,

@@ -30,14 +30,14 @@ async def _report(engines: EngineSettings, model: str | None) -> list[str]:
     from rich.text import Text
 
     from thinkrate.router.core import open_router
-    from thinkrate.router.operations.engine_check import Examination
+    from thinkrate.router.operations.engine_check import EngineCheck
     from thinkrate.services.cli.asking import plain
 
     console, faults = Console(), []
     async with open_router(engines) as router:
         for engine in router.fleet.engines:
             console.print(Text(engine.name, "bold"))
-            async for topic, verdict, detail in Examination(router, engine, model).findings():
+            async for topic, verdict, detail in EngineCheck(router, engine, model).findings():
                 row = Table.grid(Column(width=22), Column(width=9), Column(overflow="fold"))
                 row.add_row(topic, Text(verdict, STYLES[verdict]), plain(detail))
                 console.print(row)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from thinkrate.router.engines.settings import EngineSettings
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.router.settings import Effort
 from thinkrate.services.server.settings import section
 
@@ -54,7 +54,7 @@ def evaluate(
     details: bool = False,
     router: Annotated[RouterOptions | None, section("The router, as `serve` would be told")] = None,
     engines: Annotated[EngineSettings | None, section("The kind of engine, and the judge's")] = None,
-    where: Annotated[Whereabouts | None, section("Versions")] = None,
+    where: Annotated[StoreLocation | None, section("Versions")] = None,
 ) -> None:
     """Replay a policy as it would be served, beside fixed strategies, and say which setting to use.
 
@@ -135,6 +135,6 @@ def evaluate(
     if details:
         print_details(evaluation)
     print_screen(evaluation)
-    if kept := publish_evaluation(evaluation, where or Whereabouts()):
+    if kept := publish_evaluation(evaluation, where or StoreLocation()):
         print(kept)
     print_advice(evaluation, traces, policy)

@@ -1,12 +1,12 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from thinkrate.router.learning.settings import LearnerSettings, Whereabouts
+from thinkrate.router.learning.settings import LearnerSettings, StoreLocation
 from thinkrate.services.server.settings import section
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnerOptions(LearnerSettings, Whereabouts):
+class LearnerOptions(LearnerSettings, StoreLocation):
     learner_host: str = "127.0.0.1"
     """The address of its health check."""
     learner_port: int | None = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import App, Parameter, validators
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.services.cli.stores import DEFAULT, Where, existing_store
 
 if TYPE_CHECKING:
@@ -180,12 +180,12 @@ def learned(
         show_learned(reports)
 
 
-def _report(store: "Store", where: Whereabouts, listed: "Releases") -> None:
+def _report(store: "Store", where: StoreLocation, listed: "Releases") -> None:
     print(_standing(listed), flush=True)
     _mirror(store, where)
 
 
-def _mirror(store: "Store", where: Whereabouts, *, fetch: bool = False, wanted: str | None = None) -> None:
+def _mirror(store: "Store", where: StoreLocation, *, fetch: bool = False, wanted: str | None = None) -> None:
     """Only an MLflow that the operator names can hold versions that the store has never heard of."""
     from thinkrate.router.learning.publishing import mirror
     from thinkrate.router.learning.registry.mirroring import behind

@@ -9,7 +9,7 @@ from cyclopts.validators import Number
 from thinkrate.estimators.errors import InputError
 
 if TYPE_CHECKING:
-    from thinkrate.policies.bandit.selection import Report
+    from thinkrate.policies.bandit.selection import BanditReport
     from thinkrate.router.offline.simulation.run import RegretSummary
 
 ShareOption = Annotated[float, Parameter(validator=Number(gte=0, lte=1))]
@@ -46,7 +46,7 @@ def simulate(
     policy
         The starting policy's folder. By default, the one that ships with the package.
     effort
-        The position of the cost knob.
+        How much to spend, as for `thinkrate serve`.
     price
         The accuracy (0 to 1) that a typical sample's tokens must buy, in place of the effort's.
     arms
@@ -68,7 +68,7 @@ def simulate(
     seeds
         Streams to average over.
     repeats
-        Orders in which each question's samples are dealt.
+        Orders in which each question's samples are replayed.
     """
     from rich.console import Console
 
@@ -134,7 +134,7 @@ def _plot(summary: "RegretSummary") -> None:
         print(f"  Audits account for {100 * summary.audits:.2f} of the first.")
 
 
-def _tabulate(report: "Report") -> None:
+def _tabulate(report: "BanditReport") -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Column, Table

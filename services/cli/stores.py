@@ -5,18 +5,18 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.services.server.settings import section
 
 if TYPE_CHECKING:
     from thinkrate.router.outcomes.store import Store
 
-Where = Annotated[Whereabouts, section("Stores")]
-DEFAULT = Whereabouts()
+Where = Annotated[StoreLocation, section("Stores")]
+DEFAULT = StoreLocation()
 
 
 @contextmanager
-def existing_store(where: Whereabouts) -> Iterator["Store"]:
+def existing_store(where: StoreLocation) -> Iterator["Store"]:
     from thinkrate.router.outcomes.opening import has_store, open_store
     from thinkrate.router.outcomes.store import StoreError
 

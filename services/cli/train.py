@@ -1,12 +1,12 @@
 from pathlib import Path
 from typing import Annotated
 
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.services.server.settings import section
 
 
 def train(
-    traces: list[Path], /, *, out: Path, where: Annotated[Whereabouts | None, section("Versions")] = None
+    traces: list[Path], /, *, out: Path, where: Annotated[StoreLocation | None, section("Versions")] = None
 ) -> None:
     """Learn a policy from traces, with labels or without.
 
@@ -34,5 +34,5 @@ def train(
     save_policy(policy, out)
     print_screen(policy, questions)
     print(f"\nWrote policy {policy.version} to {out}.", flush=True)
-    print(publish(policy, where or Whereabouts()))
+    print(publish(policy, where or StoreLocation()))
     print_advice(policy, questions, out)

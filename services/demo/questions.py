@@ -16,7 +16,7 @@ EXAMPLE = (
 )
 
 
-class Question(Struct, frozen=True):
+class DemoQuestion(Struct, frozen=True):
     text: str
     answer: str
 
@@ -25,7 +25,7 @@ class Question(Struct, frozen=True):
         return [*EXAMPLE, {"role": "user", "content": self.text}]
 
 
-def make_questions(seed: int, count: int) -> list[Question]:
+def make_questions(seed: int, count: int) -> list[DemoQuestion]:
     """No two are alike."""
-    every = [Question(f"Order {number} {event}.", str(number)) for number in NUMBERS for event in EVENTS]
+    every = [DemoQuestion(f"Order {number} {event}.", str(number)) for number in NUMBERS for event in EVENTS]
     return Random(seed).sample(every, count)

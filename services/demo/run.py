@@ -14,7 +14,7 @@ from thinkrate.router.engines.client import Json
 from thinkrate.router.report.build import Report, build_report
 from thinkrate.services.cli.report_text import show_report
 from thinkrate.services.demo import story
-from thinkrate.services.demo.questions import Question, make_questions
+from thinkrate.services.demo.questions import DemoQuestion, make_questions
 from thinkrate.services.demo.setup import (
     CASCADE_TASK,
     VOTE_TASK,
@@ -64,7 +64,7 @@ async def run(seed: int, count: int, port: int, *, keep_serving: bool) -> None:
 async def _ask(
     url: str,
     fields: Json,
-    questions: Sequence[Question],
+    questions: Sequence[DemoQuestion],
     progress: Callable[[Sequence[Json], int], str],
     console: Console,
 ) -> None:

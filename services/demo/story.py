@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from thinkrate.router.engines.client import Json
 from thinkrate.router.report.build import Row
-from thinkrate.services.demo.questions import Question
+from thinkrate.services.demo.questions import DemoQuestion
 from thinkrate.services.demo.setup import LARGE, NAMES, PRICES, SMALL
 
 
-def introduction(example: Question, cascade: int, vote: int) -> str:
+def introduction(example: DemoQuestion, cascade: int, vote: int) -> str:
     return (
         f'The task is to find the order number in a message such as "{example.text}" '
         "After each reply, the router is sent the right answer as feedback.\n\n"

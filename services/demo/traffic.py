@@ -6,7 +6,7 @@ import aiohttp
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
-from thinkrate.services.demo.questions import Question
+from thinkrate.services.demo.questions import DemoQuestion
 from thinkrate.services.demo.setup import CASCADE, CASCADE_TASK, SMALL, VOTE_TASK, together
 
 TO_CASCADE = {"model": CASCADE, "temperature": 0, "thinkrate": {"task": CASCADE_TASK}}
@@ -15,7 +15,9 @@ MAX_TOKENS = 8
 CLIENTS = 16
 
 
-async def send(url: str, fields: Json, questions: Sequence[Question], seen: Callable[[Json], None]) -> None:
+async def send(
+    url: str, fields: Json, questions: Sequence[DemoQuestion], seen: Callable[[Json], None]
+) -> None:
     """`seen` is given each receipt."""
     waiting = iter(questions)
 

@@ -21,8 +21,9 @@ from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import Trace, trace_files
 from thinkrate.router.offline.evaluation import judging, scorecard
 from thinkrate.router.offline.evaluation import run as evaluation
-from thinkrate.router.offline.evaluation.run import Progress, Protocol
+from thinkrate.router.offline.evaluation.run import Protocol
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
+from thinkrate.router.offline.progress import Progress
 from thinkrate.router.replay.datasets import questions_from
 from thinkrate.services.python.arguments import (
     File,

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from thinkrate.router.operations.settings import AccessSettings
 from thinkrate.router.query import Caller
 from thinkrate.services.api.errors import Failure
-from thinkrate.services.api.memory import Claim, Memory
+from thinkrate.services.api.memory import MemoryClaim, MemoryLimit
 from thinkrate.services.server.access_keys import digest, read_keys
 
 OPERATOR = Caller("local", admin=True)
@@ -29,7 +29,7 @@ class Access:
 
     def __init__(self, app: ASGIApp, settings: AccessSettings, refused: Counter[str]) -> None:
         self._app, self._keys, self._rate = app, read_keys(settings), settings.rate_limit
-        self._refused, self._memory = refused, Memory(settings.key_memory, refused)
+        self._refused, self._memory = refused, MemoryLimit(settings.key_memory, refused)
         self._paid_until: dict[str, float] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -38,7 +38,7 @@ class Access:
         elif "caller" not in scope:
             await self._app(scope, receive, send)
         else:
-            claim = scope["claim"] = Claim(self._memory, scope["caller"].name)
+            claim = scope["claim"] = MemoryClaim(self._memory, scope["caller"].name)
             try:
                 await self._app(scope, receive, send)
             finally:

@@ -13,9 +13,10 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from thinkrate.policies.ledger import Stop
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.control import Operations
-from thinkrate.router.operations.usage import Used, used_by
+from thinkrate.router.operations.usage import TierUsage, used_by
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 
@@ -34,7 +35,7 @@ CAUSES = (
 
 
 def outcome_of(run: Run) -> str:
-    if run.ledger.closed == "abandoned" or run.abandoned:
+    if run.ledger.closed is Stop.ABANDONED or run.abandoned:
         return "abandoned"
     return "answered" if run.chosen else "failed"
 
@@ -43,7 +44,7 @@ def model_label(fleet: Fleet, query: Query) -> str:
     return query.model if query.tiers else fleet.known(query.model)
 
 
-class Metrics:
+class ServerMetrics:
     def __init__(self, operations: Operations, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"thinkrate_{name}", meaning, ("model", *labels), registry=registry)
@@ -117,12 +118,12 @@ class Metrics:
         if run.tier is not None:
             self._answers.labels(model, run.tier).inc()
 
-    def _passed(self, key: str, used: Used) -> None:
+    def _passed(self, key: str, used: TierUsage) -> None:
         model = used.tier.model
         self._count(model, "none", "passed", used.charge.prompt, used.charge.completion)
         self._use(key, model, model, used)
 
-    def _use(self, key: str, model: str, tier: str, used: Used) -> None:
+    def _use(self, key: str, model: str, tier: str, used: TierUsage) -> None:
         prompt, completion = used.charge.prompt, used.charge.completion
         self._charged.labels(key).inc(prompt + completion)
         self._calls.labels(model, tier).inc(used.calls)

@@ -28,7 +28,7 @@ class Gathered:
 
 
 @asynccontextmanager
-async def offer_metrics(registry: CollectorRegistry, folder: Path, worker: int) -> AsyncIterator[None]:
+async def publish_metrics(registry: CollectorRegistry, folder: Path, worker: int) -> AsyncIterator[None]:
     """Give this worker's metrics to any that connects to its socket, in a folder that only they can enter."""
 
     def tell(_: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -12,7 +12,7 @@ from thinkrate.services.api import admin
 from thinkrate.services.server.access import Access
 from thinkrate.services.server.access_keys import read_quotas
 from thinkrate.services.server.logs import log_request
-from thinkrate.services.server.metrics import Metrics, model_label
+from thinkrate.services.server.metrics import ServerMetrics, model_label
 from thinkrate.services.server.settings import Settings
 
 
@@ -21,10 +21,10 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
     router, learning, access = app.state.router, app.state.learning, settings.access
     quotas = Quotas(read_quotas(access), access.quota_period, learning.shared, settings.process.workers)
     operations = Operations(router, settings.scaling, learning.shared, quotas)
-    Metrics(operations, app.state.metrics)
+    ServerMetrics(operations, app.state.metrics)
     learning.audit_observers.append(operations.audited)
     if settings.process.log_requests:
-        router.observers.append(lambda result: log_request(result, model_label(router.fleet, result.query)))
+        router.observers.append(lambda run: log_request(run, model_label(router.fleet, run.query)))
     app.add_middleware(Access, access, operations.refused)
     app.include_router(admin.routes)
     app.state.workers = None

@@ -18,7 +18,7 @@ import uvloop
 from thinkrate.estimators.errors import InputError
 from thinkrate.services.server.logs import start_logging
 from thinkrate.services.server.settings import Settings
-from thinkrate.services.server.worker import Place, Signals, work
+from thinkrate.services.server.worker import Signals, WorkerPlace, work
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +102,9 @@ def _worker(
         signals = Signals()
         watching = asyncio.create_task(stop_if_orphaned(signals))
         with suppress(asyncio.CancelledError):
-            await work(settings, listener, signals, Place(number, folder, greets, lambda: verdict.send(None)))
+            await work(
+                settings, listener, signals, WorkerPlace(number, folder, greets, lambda: verdict.send(None))
+            )
         watching.cancel()
 
     os.setsid()  # A terminal's Ctrl-C must reach it once, through its parent.

@@ -16,7 +16,7 @@ from msgspec import Struct
 from thinkrate.router.operations.settings import ProcessSettings
 from thinkrate.services.server.app import open_app
 from thinkrate.services.server.connections import connection_class
-from thinkrate.services.server.metrics_workers import offer_metrics
+from thinkrate.services.server.metrics_workers import publish_metrics
 from thinkrate.services.server.settings import Settings
 from thinkrate.services.server.welcome import welcome
 
@@ -41,12 +41,12 @@ class Signals:
         self.handle(number)
 
 
-class Place(Struct, frozen=True):
+class WorkerPlace(Struct, frozen=True):
     """A worker's place among several."""
 
     number: int
     folder: Path
-    """Where they all offer their metrics."""
+    """Where they all publish their metrics."""
     greets: bool
     ready: Callable[[], None]
 
@@ -86,7 +86,7 @@ def configure(app: FastAPI, settings: ProcessSettings) -> uvicorn.Config:
 
 
 async def work(
-    settings: Settings, listener: socket.socket, signals: Signals, place: Place | None = None
+    settings: Settings, listener: socket.socket, signals: Signals, place: WorkerPlace | None = None
 ) -> None:
     # glibc would set 64 MiB of address space aside for each thread, although the GIL runs one at a time.
     with suppress(AttributeError):
@@ -94,7 +94,7 @@ async def work(
     async with AsyncExitStack() as stack:
         app = await stack.enter_async_context(open_app(settings))
         if place is not None:
-            await stack.enter_async_context(offer_metrics(app.state.metrics, place.folder, place.number))
+            await stack.enter_async_context(publish_metrics(app.state.metrics, place.folder, place.number))
             app.state.workers = place.folder, settings.process.workers
             place.ready()
         if place is None or place.greets:

@@ -4,13 +4,13 @@ from random import Random
 
 import pytest
 
-from thinkrate.estimators.stats.running import Ratio, Share
+from thinkrate.estimators.stats.running import Ratio, RunningShare
 
 
 def test_a_ratio_and_a_share_cover_their_true_values():
     rng, covered = Random(0), [0, 0]
     for _ in range(400):
-        ratio, share = Ratio(), Share()
+        ratio, share = Ratio(), RunningShare()
         for _ in range(200):
             below = rng.expovariate(1)
             ratio.add(below * rng.uniform(0, 0.6), below)
@@ -21,6 +21,6 @@ def test_a_ratio_and_a_share_cover_their_true_values():
 
 
 def test_unknown_outcomes_widen_a_share_both_ways():
-    share = Share(count=1000, total=500, unknown=200)
+    share = RunningShare(count=1000, total=500, unknown=200)
     assert share.interval().low < 0.5 < share.interval().value == 0.6 < 0.7 < share.interval().high
-    assert Share(count=3, unknown=3).interval() is None
+    assert RunningShare(count=3, unknown=3).interval() is None

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests.support.learning import bandit_sum, entry_of, metric, rate, report_of, settle, store_of
 from tests.support.serving import PROBLEM, serving, settings_from
 from tests.support.wire import MODEL, Say, boxed, eventually, in_thread
-from thinkrate.router.learning.bandit import updates as teaching
+from thinkrate.router.learning.bandit import updates as updating
 from thinkrate.router.learning.log.ids import PREFIX, read_id
 from thinkrate.router.learning.log.keys import Key
 
@@ -169,8 +169,8 @@ def test_a_right_answer_is_acknowledged_only_once_the_samples_that_it_grades_are
 
 def test_an_entry_that_cannot_be_learned_holds_up_no_other(served, monkeypatch, caplog):
     ids = [drawn(served), drawn(served)]
-    update = teaching.feedback_update
-    monkeypatch.setattr(teaching, "feedback_update", lambda played, reward: update(played, reward / reward))
+    update = updating.feedback_update
+    monkeypatch.setattr(updating, "feedback_update", lambda played, reward: update(played, reward / reward))
     for id, reward in zip(ids, (0, 1), strict=True):
         rate(served, id, reward=reward)
     settle(store_of(served), 4)

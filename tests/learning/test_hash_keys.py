@@ -11,7 +11,7 @@ from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, Say, in_thread
 from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.records import Sample
-from thinkrate.router.learning.log.answer_names import Names, hashed, other_hashes
+from thinkrate.router.learning.log.answer_names import AnswerNames, hashed, other_hashes
 from thinkrate.router.learning.log.keys import Key
 from thinkrate.router.outcomes.entries import Entry, Feedback
 
@@ -94,14 +94,14 @@ def test_an_id_of_the_last_format_is_graded_by_the_key_that_signed_it(wire, serv
     ],
 )
 def test_a_right_answer_may_be_a_value_the_fields_or_the_whole_reply(read, given, reward, text):
-    names = Names(key := Key(b"k"), "id", text=text)
+    names = AnswerNames(key := Key(b"k"), "id", text=text)
     logged = episode("id", samples=[Sample(9, names.of(read, 0))], names=names.by_hash)
     feedback = Feedback("id", 0, answer=hashed(key, "id", given), others=other_hashes(key, "id", given))
     assert Entry("id", logged, feedback=feedback).reward == reward
 
 
 def test_units_keep_answers_apart_and_an_abstention_keeps_its_name():
-    names = Names(Key(b"k"), "id", text=False)
+    names = AnswerNames(Key(b"k"), "id", text=False)
     assert names.of("3 days", 0) != names.of("3 months", 1)
     assert names.of(ABSTAINED, 2) == ABSTAINED
 

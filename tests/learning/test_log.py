@@ -25,7 +25,7 @@ from thinkrate.router.files.traces import read_traces
 from thinkrate.router.learning.bandit.updates import request_sums
 from thinkrate.router.learning.log import writer as writing
 from thinkrate.router.learning.log.export import export
-from thinkrate.router.learning.metrics import Meters
+from thinkrate.router.learning.metrics import LearningMetrics
 from thinkrate.router.learning.releases import decode_releases
 from thinkrate.router.learning.settings import LearningSettings
 from thinkrate.router.outcomes.entries import Entry
@@ -162,7 +162,9 @@ async def test_the_writer_holds_a_bounded_backlog_and_writes_it_once(store, monk
     monkeypatch.setattr(writing, "TEXT_BYTES", 50_000)
     registry, flaky = CollectorRegistry(), Flaky(store)
     with closing(Shared(flaky)) as shared:
-        log = writing.Writer(shared, lambda e: request_sums(lambda _: None, e), Meters(registry).dropped)
+        log = writing.LogWriter(
+            shared, lambda e: request_sums(lambda _: None, e), LearningMetrics(registry).dropped
+        )
         log.add(episode("long", samples=[Sample(9, "x", text="x" * 60_000)]))
         for number, flaky.fault in zip(range(300), itertools.cycle(["before", "after"])):
             log.add(episode(str(number)))

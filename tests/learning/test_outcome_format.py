@@ -13,7 +13,7 @@ from tests.support.outcomes import batch_of, episode, learn_all
 from tests.support.wire import MODEL, Say, boxed, eventually
 from thinkrate.estimators.records import Sample
 from thinkrate.router.engines.client import EngineError
-from thinkrate.router.learning.log.episodes import Passed, logged_passage
+from thinkrate.router.learning.log.episodes import PassthroughResult, logged_passthrough
 from thinkrate.router.learning.log.redaction import redacted, without_parameters
 from thinkrate.router.outcomes.entries import ABANDONED, Entry, Feedback, Shadow
 from thinkrate.router.outcomes.opening import open_store
@@ -51,7 +51,7 @@ def test_a_failure_keeps_the_engine_s_message_and_is_counted_apart(wire, served)
 
 def test_totals_keep_failures_shadows_and_units_apart(store):
     shadow = Shadow(cost=30, spent=20, changed=True)
-    passed = Passed(
+    passed = PassthroughResult(
         endpoint="embeddings",
         key="local",
         model=MODEL,
@@ -66,7 +66,7 @@ def test_totals_keep_failures_shadows_and_units_apart(store):
             episode("a", task="t", cost=100, reference_cost=800, unit="tokens", shadow=shadow),
             episode("b", task="t", cost=140, unit="tokens", chosen=None, status=ABANDONED),
             episode("c", task="t", cost=140, unit="tokens", chosen=None, status=503),
-            *(logged_passage(each, (1e6, None), listed=True, text=False) for each in (passed, refused)),
+            *(logged_passthrough(each, (1e6, None), listed=True, text=False) for each in (passed, refused)),
         )
     )
     chat, other = sorted(

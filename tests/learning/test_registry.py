@@ -24,7 +24,7 @@ from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.registry.mirroring import mark_name
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.router.offline.evaluation.scorecard import Dataset
 from thinkrate.router.outcomes.opening import open_store
 
@@ -72,7 +72,9 @@ def test_versions_on_a_real_server(mlflow_server, mlflow, wire, serve, tmp_path,
     client = mlflow.MlflowClient()
 
     # Trained on another machine, which shares only MLflow with the router.
-    assert "version 1 in MLflow" in publish(NEW, Whereabouts(state=tmp_path / "laptop", mlflow=mlflow_server))
+    assert "version 1 in MLflow" in publish(
+        NEW, StoreLocation(state=tmp_path / "laptop", mlflow=mlflow_server)
+    )
     run = client.get_run(client.get_model_version("thinkrate", "1").run_id)
     assert (run.info.status, run.data.params["questions"]) == ("FINISHED", str(NEW.card.questions))
     assert len(run.data.metrics) >= len(NEW.card.scores) + len(NEW.card.importances)
@@ -128,7 +130,7 @@ def test_the_learner_keeps_a_local_registry_in_step(mlflow, wire, serve, tmp_pat
 
 
 def test_what_mlflow_holds_after_training_and_evaluating(mlflow, tmp_path):
-    where = Whereabouts(state=tmp_path)
+    where = StoreLocation(state=tmp_path)
     publish(NEW, where)
     evaluation = replace(
         evaluations.beside(SHIPPED, None),
@@ -137,7 +139,7 @@ def test_what_mlflow_holds_after_training_and_evaluating(mlflow, tmp_path):
     )
     assert publish_evaluation(evaluation, where) == f"The evaluation is kept with version {NEW.version}."
     assert publish_evaluation(replace(evaluation, policy="unheard of"), where) == ""
-    assert publish_evaluation(evaluation, Whereabouts(state=tmp_path / "unused")) == ""
+    assert publish_evaluation(evaluation, StoreLocation(state=tmp_path / "unused")) == ""
     assert not (tmp_path / "unused").exists()
 
     mlflow.set_tracking_uri(f"sqlite:///{tmp_path}/mlflow/mlflow.db")

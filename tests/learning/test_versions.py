@@ -13,7 +13,7 @@ from thinkrate.router.files.policies import load_policy, save_policy
 from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.releases import StaleError, decode_releases
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
 
 FORMATS = Path(__file__).parent.parent / "formats"
@@ -48,7 +48,7 @@ def replicas(wire, store_options, tmp_path):
 
 def train_over_the_folder(policy, store_options, tmp_path):
     save_policy(policy, tmp_path / "policy")
-    publish(policy, Whereabouts(mlflow="off", **store_options))
+    publish(policy, StoreLocation(mlflow="off", **store_options))
 
 
 def shares(replica):
@@ -115,7 +115,7 @@ def test_an_evaluation_follows_its_version_to_every_replica(replicas, store_opti
         store = store_of(pair[1])
         assert evaluations.of_version(store, "first") == evaluation
         assert evaluations.of_version(store, "second") is None
-        publish_evaluation(replace(evaluation, policy="second"), Whereabouts(mlflow="off", **store_options))
+        publish_evaluation(replace(evaluation, policy="second"), StoreLocation(mlflow="off", **store_options))
         assert evaluations.of_version(store, "second").policy == "second"
 
 

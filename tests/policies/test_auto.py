@@ -18,7 +18,7 @@ from thinkrate.policies.strategies.single import Single
 from thinkrate.router.replay.datasets import questions_from
 from thinkrate.router.replay.driver import Permutation, play, play_together
 
-KNOBS = [*EFFORTS.values(), *POSITIONS, CostWeights(0), CostWeights(0, 1), CostWeights(5)]
+WEIGHTS = [*EFFORTS.values(), *POSITIONS, CostWeights(0), CostWeights(0, 1), CostWeights(5)]
 SAMPLES = st.lists(
     st.builds(
         Sample,
@@ -29,7 +29,7 @@ SAMPLES = st.lists(
     min_size=12,
     max_size=12,
 )
-FACTS = st.builds(
+CONTEXTS = st.builds(
     QueryContext,
     typical=st.sampled_from([None, 1.0, 100.0, 300.0]),
     start_cost=st.sampled_from([0.0, 80.0]),
@@ -60,7 +60,7 @@ def with_facts(questions, **context):
 
 
 @settings(max_examples=150)
-@given(SAMPLES, SAMPLES, st.sampled_from(KNOBS), FACTS, st.floats(0, 1))
+@given(SAMPLES, SAMPLES, st.sampled_from(WEIGHTS), CONTEXTS, st.floats(0, 1))
 def test_what_is_not_yet_generated_changes_no_earlier_decision(
     policy, samples, others, weights, context, share
 ):
@@ -99,7 +99,7 @@ def test_labels_change_no_decision(policy, effort):
 
 
 @settings(max_examples=150)
-@given(SAMPLES, st.sampled_from(KNOBS), FACTS, st.none() | st.integers(1, 2500), st.integers(1, 12))
+@given(SAMPLES, st.sampled_from(WEIGHTS), CONTEXTS, st.none() | st.integers(1, 2500), st.integers(1, 12))
 def test_limits_hold_and_every_run_explains_itself(policy, samples, weights, context, budget, most):
     episode = run(policy.auto(weights, most), samples, context, budget=budget)
     calls, outcome = episode.ledger.calls, episode.outcome

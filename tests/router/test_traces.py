@@ -8,7 +8,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
 from thinkrate.router.files.traces import read_traces
 from thinkrate.router.offline.evaluation.scorecard import load_evaluation
-from thinkrate.router.offline.recording.journal import Slot, open_journal
+from thinkrate.router.offline.recording.journal import SampleSlot, open_journal
 from thinkrate.router.replay.datasets import ArmRun, folds, permutations, questions_from
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -81,8 +81,8 @@ def test_the_sample_of_trace_format_1_opens():
 def test_the_sample_of_journal_format_1_opens(tmp_path):
     (tmp_path / "out.jsonl.partial").write_bytes((FORMATS / "journal-1.jsonl").read_bytes())
     with open_journal(tmp_path / "out.jsonl") as journal:
-        assert journal.sample(Slot("q1", None, 0)).answer == "42"
-        assert journal.sample(Slot("q1", "self_refine", 0)).wait == 70
+        assert journal.sample(SampleSlot("q1", None, 0)).answer == "42"
+        assert journal.sample(SampleSlot("q1", "self_refine", 0)).wait == 70
 
 
 def test_the_sample_of_trace_format_2_opens():
@@ -95,7 +95,7 @@ def test_the_sample_of_trace_format_2_opens():
 def test_the_sample_of_journal_format_2_opens(tmp_path):
     (tmp_path / "out.jsonl.partial").write_bytes((FORMATS / "journal-2.jsonl").read_bytes())
     with open_journal(tmp_path / "out.jsonl") as journal:
-        assert journal.sample(Slot("q1", None, 0, "small")).prompt_tokens == 30
+        assert journal.sample(SampleSlot("q1", None, 0, "small")).prompt_tokens == 30
 
 
 def test_the_sample_of_evaluation_format_1_opens(tmp_path):

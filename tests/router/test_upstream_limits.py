@@ -117,7 +117,10 @@ def test_what_a_probe_finds_is_for_one_model_and_expires(serve, monkeypatch):
         served = serve(wire.url)
         engine, later = served.router.fleet.engines[0], probes.time.monotonic() + probes.LIFETIME + 60
         assert served.chat(thinkrate=VOTE).thinkrate["votes"] == 3
-        assert (engine.offers(MODEL).coarse_chunks, engine.offers("another").coarse_chunks) == (False, True)
+        assert (engine.offers(MODEL).coarse_chunks, engine.offers("another").coarse_chunks) == (
+            False,
+            True,
+        )
         monkeypatch.setattr(probes, "time", type("Later", (), {"monotonic": lambda: later}))
         assert engine.offers(MODEL).coarse_chunks
 

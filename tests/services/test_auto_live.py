@@ -20,7 +20,7 @@ from thinkrate.router.query import Query
 from thinkrate.router.replay.driver import Permutation, play, play_together
 
 SEED = 7
-KNOBS = EFFORTS | {"no wait price": CostWeights(0.002)}
+WEIGHTS = EFFORTS | {"no wait price": CostWeights(0.002)}
 
 
 def replayed(plan, samples):
@@ -36,7 +36,7 @@ def decisions(episode):
     return calls, episode.notes, outcome.call.index, outcome.reason, outcome.strategy, outcome.difficulty
 
 
-@pytest.mark.parametrize("weights", KNOBS.values(), ids=KNOBS)
+@pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
 @pytest.mark.parametrize(("case", "typical"), [(0, None), (1, 1000.0), (2, None), (3, 1000.0)])
 async def test_live_and_replay_decide_alike(wire, weights, case, typical):
     rng, results = Random(case), []

@@ -34,7 +34,7 @@ def with_load(wire, running):
 async def examination(wire):
     wire.respond = sound
     async with open_router(EngineSettings(upstream=[wire.url])) as router:
-        yield check.Examination(router, router.fleet.engines[0], None)
+        yield check.EngineCheck(router, router.fleet.engines[0], None)
 
 
 async def test_a_sound_engine_has_no_fault(wire, examination):

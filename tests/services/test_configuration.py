@@ -12,7 +12,7 @@ from cyclopts import MissingArgumentError
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.learning.publishing import publish
-from thinkrate.router.learning.settings import Whereabouts
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.services.cli.config import config_file, fill, tidy_variables
 from thinkrate.services.cli.main import COMMANDS, app
 
@@ -114,7 +114,7 @@ def test_mlflow_is_a_uri_or_off(options):
 def test_train_gives_a_command_that_finds_its_store(tmp_path, monkeypatch, folder, option):
     monkeypatch.chdir(tmp_path)
     policy = load_policy(None)
-    said = publish(policy, Whereabouts(state=Path(folder), mlflow="off"))
+    said = publish(policy, StoreLocation(state=Path(folder), mlflow="off"))
     assert said == f"To serve it: thinkrate policy promote {policy.version}{option}"
 
 

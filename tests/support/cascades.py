@@ -8,7 +8,7 @@ from random import Random
 from msgspec import Struct
 
 from thinkrate.estimators.records import Tier
-from thinkrate.policies.cascade.evidence import Evidence
+from thinkrate.policies.cascade.evidence import TierEvidence
 from thinkrate.policies.cascade.trust import Trust, row_of, slots_of
 from thinkrate.policies.episode import Episode, QueryContext
 from thinkrate.policies.ledger import Limits
@@ -139,4 +139,4 @@ def trusting(models: Models, tiers=TIERS, count=500, labels=False, greedy=True) 
         calls = [ObservedCall(0, r.group, r.tokens, r.prompt_tokens, "finished", 0) for r in replies]
         rows.append(row_of(calls, asked.features, asked.key))
         rows[-1].verdicts = [float(reply.right) for reply in replies] if labels else None
-    return Trust(tiers=list(tiers), evidence=[Evidence.recorded(slots, rows, tiers)])
+    return Trust(tiers=list(tiers), evidence=[TierEvidence.recorded(slots, rows, tiers)])

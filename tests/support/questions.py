@@ -8,7 +8,7 @@ import pytest
 from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.ledger import Limits
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.replay.datasets import is_right, permutations, questions_from
+from thinkrate.router.replay.datasets import permutations, questions_from
 from thinkrate.router.replay.driver import replay
 
 TOPICS = ("sum of the coins in the jar", "area of the shaded triangle within the circle")
@@ -38,11 +38,22 @@ def played(strategy, questions, repeats=4, **limits):
     return list(replay(strategy, permutations(questions, repeats), Limits(**limits)))
 
 
+def is_right(question, permutation, repeat, call):
+    """Whether the call that an episode returned is `correct`, be it a plain sample or an arm's run."""
+    if call is None or call.state != "finished":
+        return False
+    if call.spec.arm is None:
+        sample = permutation.received(call.owner.ledger.calls, call.index)
+        return sample is not None and question.correct[sample]
+    runs = question.arms[call.spec.arm]
+    return runs[repeat % len(runs)].correct
+
+
 def accuracy(strategy, questions, repeats=4, **limits):
     pairs = zip(played(strategy, questions, repeats, **limits), permutations(questions, repeats), strict=True)
     return fmean(
-        is_right(questions[number // repeats], deal, number % repeats, episode.outcome.call)
-        for number, (episode, deal) in enumerate(pairs)
+        is_right(questions[number // repeats], permutation, number % repeats, episode.outcome.call)
+        for number, (episode, permutation) in enumerate(pairs)
     )
 
 

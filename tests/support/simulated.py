@@ -217,5 +217,5 @@ async def open_site(engine, replicas=1, policy=None, quotas=None, **scaling):
         try:
             yield Site(engine, all_operations, all_quotas)
         finally:
-            for chore in periodic:
-                assert chore.cancel(), chore.exception()
+            for job in periodic:
+                assert job.cancel(), job.exception()

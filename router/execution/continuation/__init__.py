@@ -1,1 +1,1 @@
-"""Steering a model's reasoning, by continuing it as raw text or by biasing its logits."""
+"""Controls a model's reasoning, by continuing it as raw text or by biasing its logits."""

@@ -30,7 +30,7 @@ async def has_plugin(engine: Engine, model: str) -> bool:
             return PENALTY_ARGUMENT in str(error)
         return False
 
-    return bool(await engine.findings.find("plugin", model, probe))
+    return bool(await engine.probes.find("plugin", model, probe))
 
 
 async def penalty_fields(engine: Engine, body: Json, penalty: Penalty) -> Json:

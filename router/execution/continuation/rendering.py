@@ -1,6 +1,6 @@
 """A conversation as the raw text that the model sees.
 
-Chat templates drop or reorder an unfinished thought, so reasoning is never steered by chat prefill.
+Chat templates drop or reorder an unfinished thought, so reasoning is never continued by chat prefill.
 """
 
 import re
@@ -49,7 +49,7 @@ async def plain_prompt(engine: Engine, model: str, key: str) -> RenderedPrompt |
 
     if engine.provider.render is None:
         return None
-    found = await engine.findings.find("prompt", model, probe)
+    found = await engine.probes.find("prompt", model, probe)
     return found or None
 
 
@@ -94,7 +94,7 @@ async def _added_tokens(engine: Engine, model: str, key: str) -> list[int]:
         ]
         return full[: full.index(bare[0])] if bare and bare[0] in full else []
 
-    return await engine.findings.find("added tokens", model, probe) or []
+    return await engine.probes.find("added tokens", model, probe) or []
 
 
 async def tokenize(engine: Engine, body: Json, key: str = "") -> list[int]:

@@ -22,7 +22,7 @@ def checked(value: Any, kind: type[T]) -> T:
     return value
 
 
-class Text:
+class TextBuffer:
     """Grows in linear time, and in little more memory than its characters."""
 
     __slots__ = ("_pieces", "_settled")
@@ -47,7 +47,7 @@ class Text:
 def built(part: Json) -> Json:
     """A copy of a part, with its growing texts as strings."""
     return {
-        field: str(value) if type(value) is Text else built(value) if type(value) is dict else value
+        field: str(value) if type(value) is TextBuffer else built(value) if type(value) is dict else value
         for field, value in part.items()
     }
 
@@ -68,11 +68,11 @@ def add_function(function: Json, piece: Any) -> int:
     for field, given in checked(piece, dict).items():
         text = msgspec.json.encode(given).decode() if field == "arguments" and type(given) is dict else given
         if text is not None and (field != "name" or text != str(function.get(field))):
-            grown += function.setdefault(field, Text()).add(checked(text, str))
+            grown += function.setdefault(field, TextBuffer()).add(checked(text, str))
     return grown
 
 
-class ToolCalls:
+class ToolCallBuffer:
     def __init__(self) -> None:
         self._calls: list[Json] = []
         self._places: dict[int | None, int] = {}
@@ -120,7 +120,7 @@ class ToolCalls:
         return all((call.get("function") or call.get("custom") or {}).get("name") for call in self.built())
 
 
-class Blocks:
+class ReasoningBlocks:
     """Signed reasoning. A signature covers a whole block, so the block's fragments must go back as one."""
 
     def __init__(self) -> None:
@@ -135,7 +135,7 @@ class Blocks:
         block, grown = self._blocks[-1], 0
         for field, value in piece.items():
             if field in GROWING and type(value) is str:
-                grown += checked(block.setdefault(field, Text()), Text).add(value)
+                grown += checked(block.setdefault(field, TextBuffer()), TextBuffer).add(value)
             elif value or block.get(field) is None:
                 grown += merge(block, field, value)
         return grown

@@ -6,7 +6,7 @@ from collections import Counter
 from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.answers.agreement import Agreement
 from thinkrate.estimators.answers.extraction import Reading
-from thinkrate.estimators.answers.samples import Samples
+from thinkrate.estimators.answers.samples import SampleReader
 from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.reply import Reply
@@ -18,12 +18,12 @@ BLOCKS = ("filter", "refusal", "safety", "guardrail", "block", "prohibit", "sens
 UNCOMPARED = "Two answers could not be compared in time, and were counted as different."
 
 
-class Reader:
+class AnswerReader:
     def __init__(self, query: Query, comparer: Comparer, warnings: list[str]) -> None:
         self.groups, self._warnings = Groups(comparer, query.caller.name), warnings
         self.revised = False
         """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
-        self._samples, self._has_tiers = Samples(query.shape), bool(query.tiers)
+        self._samples, self._has_tiers = SampleReader(query.shape), bool(query.tiers)
         self._read: list[tuple[Call, Reply]] = []
         self._turn = asyncio.Lock()
         self._counted: tuple[list[Call], Agreement] | None = None

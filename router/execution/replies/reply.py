@@ -6,9 +6,9 @@ from thinkrate.estimators.records import End, Sample
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.streams import events as events
 from thinkrate.router.execution.replies.fragments import (
-    Blocks,
-    Text,
-    ToolCalls,
+    ReasoningBlocks,
+    TextBuffer,
+    ToolCallBuffer,
     add_function,
     built,
     checked,
@@ -56,9 +56,9 @@ class Reply:
         self.extras: Json = {}
         """The fields of its choice that are the engine's own, such as `stop_reason`."""
         self._keeps_logprobs, self._origin = keeps_logprobs, origin
-        self._texts: dict[str, Text] = {}
-        self._blocks: dict[str, Blocks] = {}
-        self._tool_calls = ToolCalls()
+        self._texts: dict[str, TextBuffer] = {}
+        self._blocks: dict[str, ReasoningBlocks] = {}
+        self._tool_calls = ToolCallBuffer()
         self._message: Json = {}
         self._characters = 0
 
@@ -137,10 +137,8 @@ class Reply:
                 said = True
                 self.size += self._add_field(field, value)
         if pieces := delta.get("tool_calls"):
-            said, grown = (
-                True,
-                sum(self._tool_calls.add(one, self._mark(one)) for one in checked(pieces, list)),
-            )
+            said = True
+            grown = sum(self._tool_calls.add(one, self._mark(one)) for one in checked(pieces, list))
             self.size, self._characters = self.size + grown, self._characters + grown
         for field, value in choice.items():
             if value is None or field in ("index", "delta", "message"):
@@ -156,11 +154,13 @@ class Reply:
 
     def _add_field(self, field: str, value: Any) -> int:
         if field in TEXT_FIELDS:
-            grown = (self._texts.get(field) or self._texts.setdefault(field, Text())).add(checked(value, str))
+            grown = (self._texts.get(field) or self._texts.setdefault(field, TextBuffer())).add(
+                checked(value, str)
+            )
         elif field == "function_call":
             grown = add_function(self._message.setdefault(field, {}), value)
         elif field in BLOCK_FIELDS:
-            return sum(map(self._blocks.setdefault(field, Blocks()).add, checked(value, list)))
+            return sum(map(self._blocks.setdefault(field, ReasoningBlocks()).add, checked(value, list)))
         else:
             return merge(self._message, field, value)
         self._characters += grown

@@ -32,7 +32,7 @@ class CallOptions(Struct, frozen=True):
     signals: frozenset[str] = frozenset()
     first_seed: int = 0
     background: bool = False
-    room: bool = False
+    answer_room: bool = False
     """Whether to keep back some of a sample's limit, to get an answer out of it if it is cut."""
     first_chunk: int | None = 0
     """The `chunk` of the request's first call, where that differs."""
@@ -68,7 +68,7 @@ def _thinking_fields(thinking: Json, provider: Provider) -> Json:
     return {"reasoning_effort": next((name for name, most in EFFORT_BUDGETS if budget <= most), "high")}
 
 
-class Conversation:
+class CallerTurns:
     """The caller's turns, for strategies to carry on without a copy for each call."""
 
     def __init__(self, body: Json) -> None:
@@ -96,7 +96,7 @@ class Conversation:
         return [*([Spread(self._before)] if self._before else ()), merged, *more[1:]]
 
 
-def chat_body(body: Json, conversation: Conversation, spec: Spec) -> Json:
+def chat_body(body: Json, conversation: CallerTurns, spec: Spec) -> Json:
     """The caller's request, as a strategy has changed it."""
     if spec.params:
         body = with_fields(body, spec.params)

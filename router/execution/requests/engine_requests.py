@@ -23,8 +23,8 @@ from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.replies.stops import StopFilter, callers_stops, can_hold
 from thinkrate.router.execution.requests import responses_api
 from thinkrate.router.execution.requests.body import (
+    CallerTurns,
     CallOptions,
-    Conversation,
     call_body,
     callers_body,
     chat_body,
@@ -48,7 +48,7 @@ class EngineRequest(Struct):
     body: Json
     encoder: Encoder
     meter: Meter
-    room: int = 0
+    answer_room: int = 0
     """Tokens of the call's limit that are kept back for an answer."""
     stops: StopFilter | None = None
     as_chat: Callable[[Json], Json] | None = None
@@ -63,16 +63,16 @@ class EngineRequest(Struct):
         return replace(self, meter=Meter(call, reply, self.engine, meter.model, meter.chunk, meter.limit))
 
 
-class Common(Struct):
+class CommonBody(Struct):
     """The caller's request in one engine's terms."""
 
     body: Json
-    conversation: Conversation
+    conversation: CallerTurns
     encoder: Encoder
 
 
 class EngineRequests:
-    """The fields below are what an engine's refusals have shown about this request. They reach no other."""
+    """Makes each call's request. What a refusal shows is kept here, and so reaches no other query."""
 
     def __init__(self, query: Query, replies: dict[Call, Reply]) -> None:
         self.query, self.replies = query, replies
@@ -81,7 +81,7 @@ class EngineRequests:
         self.on_responses: set[Engine] = set()
         self.without_logprobs: set[Engine] = set()
         self._origin, self._stops = origin_of(query), callers_stops(query)
-        self._commons: dict[tuple[str, bool], Common] = {}
+        self._commons: dict[tuple[str, bool], CommonBody] = {}
         self._prompts: dict[bytes, RenderedPrompt] = {}
         self._turn = asyncio.Lock()
 
@@ -106,7 +106,7 @@ class EngineRequests:
         if isinstance(spec.task, Continue):
             chat = call_body(query, chat, call, provider, call_options, None)
             return await self._continuation(call, spec.task, engine, chat, common.encoder, call_options.chunk)
-        room = await self._room(call, engine) if call_options.room and not (spec.aside or most) else 0
+        room = await self._room(call, engine) if call_options.answer_room and not (spec.aside or most) else 0
         limit, stops = most or _binding(call.limit, engine, query.model, room), None
         if chat.get("stop") and can_hold(self._stops) and (self.holds_stop or responses):
             keeps = bool(chat.get("include_stop_str_in_output"))
@@ -137,10 +137,8 @@ class EngineRequests:
         if judge.remote is not None:
             engine, model = judge.remote.engine, await judge.remote.model()
         (conversation, encoder), provider = self._judged, self._provider(engine, model)
-        chat, limit = (
-            judge_body(conversation, task, model, provider),
-            most or _binding(call.limit, engine, model),
-        )
+        chat = judge_body(conversation, task, model, provider)
+        limit = most or _binding(call.limit, engine, model)
         body = call_body(self.query, chat, call, provider, call_options, limit)
         return EngineRequest(
             engine, CHAT, body, encoder, Meter(call, Reply(), engine, model, call_options.chunk, limit)
@@ -152,9 +150,9 @@ class EngineRequests:
             prompt = await self._prompt(call, outgoing.engine)
         except EngineError:
             return None
-        outgoing.meter.reserved = outgoing.room
+        outgoing.meter.reserved = outgoing.answer_room
         choice = await use_room(
-            self.query, outgoing.engine, prompt, outgoing.body, outgoing.reply, outgoing.room
+            self.query, outgoing.engine, prompt, outgoing.body, outgoing.reply, outgoing.answer_room
         )
         outgoing.meter.reserved = 0
         return choice
@@ -178,21 +176,20 @@ class EngineRequests:
         provider = engine.offers(model)
         return replace(provider, logprobs=False) if engine in self.without_logprobs else provider
 
-    def _common(self, provider: Provider, responses: bool) -> Common:
+    def _common(self, provider: Provider, responses: bool) -> CommonBody:
         if (key := (provider.kind, responses)) not in self._commons:
             if responses:
                 provider = replace(provider, signed_fields=("reasoning_details",))
             body = callers_body(self.query, provider)
             body = responses_api.common_fields(body) if responses else body
-            self._commons[key] = Common(body, Conversation(body), Encoder(body))
+            self._commons[key] = CommonBody(body, CallerTurns(body), Encoder(body))
         return self._commons[key]
 
     def _must_stream(self, provider: Provider, *, holds: bool) -> bool:
         """A key is charged what its sample has made when it hangs up, which only a running count can tell."""
         query = self.query
-        if (
-            query.request.tools or "prompt_logprobs" in query.body
-        ):  # vLLM's streams take these badly, or not at all.
+        # vLLM's streams take these badly, or not at all.
+        if query.request.tools or "prompt_logprobs" in query.body:
             return False
         return holds or bool(query.caller.cache_salt and provider.running_count and provider.coarse_chunks)
 

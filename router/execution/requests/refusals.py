@@ -22,12 +22,12 @@ LEAST_LIMIT = 16
 TRIES = 12
 """Of one call, each changed after a refusal."""
 
-Make = Callable[[int | None], Awaitable[EngineRequest]]
+MakeRequest = Callable[[int | None], Awaitable[EngineRequest]]
 """Makes a call's request, with a limit below the call's own if it is given one."""
 
 
 async def send_adapting(
-    make: Make, send: Callable[[EngineRequest], Awaitable[None]], requests: EngineRequests
+    make: MakeRequest, send: Callable[[EngineRequest], Awaitable[None]], requests: EngineRequests
 ) -> EngineRequest:
     """Send a call, and send it again for as long as a refusal shows how to. Its limit can only fall."""
     most, too_long = None, None
@@ -37,7 +37,7 @@ async def send_adapting(
         if limit == 0:  # What it continues has filled the window.
             outgoing.reply.finish_reason = "length"
             return outgoing
-        offered = outgoing.engine.offers(outgoing.meter.model)
+        assumed = outgoing.engine.offers(outgoing.meter.model)
         try:
             await send(outgoing)
             return outgoing
@@ -51,13 +51,13 @@ async def send_adapting(
             and (lower := tighter_limit(failure, limit, requests.query.prompt_tokens))
         ):
             most, too_long = lower, too_long or failure
-        elif not await _adapt(requests, outgoing, failure, offered):
+        elif not await _adapt(requests, outgoing, failure, assumed):
             break
     raise too_long or failure
 
 
 async def _adapt(
-    requests: EngineRequests, outgoing: EngineRequest, error: EngineError, offered: Provider
+    requests: EngineRequests, outgoing: EngineRequest, error: EngineError, assumed: Provider
 ) -> bool:
     """Say whether a refused call would now be sent differently."""
     engine, body = outgoing.engine, outgoing.body
@@ -70,7 +70,7 @@ async def _adapt(
         return True
     if error.status != 400 or not _may_be_ours(error, body, engine.provider, requests.query):
         return False
-    if await engine.probe_fields(outgoing.meter.model, requests.query.caller.name) != offered:
+    if await engine.probe_fields(outgoing.meter.model, requests.query.caller.name) != assumed:
         return True
     if _refused_our_logprobs(error, body, requests.query) and outgoing.path == CHAT:
         requests.without_logprobs.add(engine)  # llama.cpp refuses them only beside tools.

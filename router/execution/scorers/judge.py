@@ -10,7 +10,7 @@ from thinkrate.router.engines.client import Json
 from thinkrate.router.engines.payload import Joined
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.replies.reply import Reply
-from thinkrate.router.execution.scorers.remote import Remote
+from thinkrate.router.execution.scorers.remote import RemoteModel
 from thinkrate.router.query import Query
 
 WHOLE = "How correct and complete is the reply?"
@@ -27,7 +27,7 @@ _STATED = re.compile(
 
 
 class Judge(Struct, frozen=True):
-    remote: Remote | None = None
+    remote: RemoteModel | None = None
     """Where it runs. None is the query's own model."""
 
 

@@ -19,7 +19,7 @@ from thinkrate.policies.capabilities import JUDGE, JUDGE_TOKENS, LOGPROB, Scorer
 from thinkrate.router.engines.client import Engine, EngineError
 from thinkrate.router.engines.fleet import KEEP_ALIVE
 from thinkrate.router.execution.scorers.judge import Judge
-from thinkrate.router.execution.scorers.remote import Remote
+from thinkrate.router.execution.scorers.remote import RemoteModel
 from thinkrate.router.execution.scorers.reward import MARKER, RewardModel
 from thinkrate.router.execution.scorers.verifiers import HttpVerifier, PythonVerifier
 from thinkrate.router.query import Query
@@ -88,7 +88,7 @@ class ScorerRegistry:
         engine = Engine(
             session, f"{origin}#kind=generic" if kind == "verifier" else target, keys.get(name), None
         )
-        remote = Remote(engine, options.model)
+        remote = RemoteModel(engine, options.model)
         if kind == "judge":
             self.judges[name] = Judge(remote)
         elif kind == "verifier":

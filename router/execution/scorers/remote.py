@@ -5,7 +5,7 @@ import asyncio
 from thinkrate.router.engines.client import Engine, EngineError
 
 
-class Remote:
+class RemoteModel:
     def __init__(self, engine: Engine, model: str | None) -> None:
         self.engine, self._model = engine, model
         self._turn = asyncio.Lock()

@@ -10,7 +10,7 @@ from thinkrate.policies.calls import Score
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.engines.payload import Joined
 from thinkrate.router.execution.continuation.rendering import render
-from thinkrate.router.execution.scorers.remote import Remote
+from thinkrate.router.execution.scorers.remote import RemoteModel
 from thinkrate.router.query import Query
 
 MARKER = "<extra_0>"
@@ -31,7 +31,7 @@ class Pooled(Struct):
 class RewardModel:
     """With a `marker` to end each step it scores the steps; otherwise, the whole reply."""
 
-    def __init__(self, remote: Remote, marker: str | None) -> None:
+    def __init__(self, remote: RemoteModel, marker: str | None) -> None:
         self.remote, self.marker = remote, marker
         self._classifies = marker is None
         self._templates: dict[tuple[str, ...], list[str]] = {}

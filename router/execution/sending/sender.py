@@ -8,7 +8,7 @@ from functools import cached_property
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.engines.slots import Slot
-from thinkrate.router.engines.streams import Idle, events
+from thinkrate.router.engines.streams import IdleTimer, events
 from thinkrate.router.execution.charges import Meters, prompt_tokens
 from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.replies.reply import Reply
@@ -28,7 +28,7 @@ TOO_LARGE = (
 )
 
 
-class Exchange:
+class Sender:
     def __init__(self, query: Query, meters: Meters, warn: Callable[[str], None]) -> None:
         self._query, self._meters, self._warn = query, meters, warn
 
@@ -37,7 +37,7 @@ class Exchange:
     ) -> None:
         """Make one call, up to the end of its reply."""
         meter, reply, call = outgoing.meter, outgoing.reply, outgoing.meter.call
-        idle = Idle(outgoing.engine.idle)
+        idle = IdleTimer(outgoing.engine.idle)
         async with aclosing(self.chunks([outgoing], outgoing.body, batch, idle)) as chunks:
             try:
                 async for chunk, streamed in chunks:
@@ -62,7 +62,7 @@ class Exchange:
         requests: Sequence[EngineRequest],
         body: Json,
         batch: bool,
-        idle: Idle,
+        idle: IdleTimer,
         on_sent: Callable[[Slot], None] | None = None,
     ) -> AsyncGenerator[tuple[Json, bool], None]:
         """Each event of one request for these calls, or its whole response; and whether it is an event."""
@@ -95,7 +95,7 @@ class Exchange:
             for outgoing in requests:
                 outgoing.meter.stop(failure)
 
-    def take(self, outgoing: EngineRequest, chunk: Json, idle: Idle) -> Json | None:
+    def take(self, outgoing: EngineRequest, chunk: Json, idle: IdleTimer) -> Json | None:
         """Add a chunk to its reply. Return its choice, if that says anything."""
         reply = outgoing.reply
         if outgoing.as_chat is not None:

@@ -11,11 +11,11 @@ from contextlib import aclosing
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.slots import Slot
-from thinkrate.router.engines.streams import Idle
+from thinkrate.router.engines.streams import IdleTimer
 from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
 from thinkrate.router.execution.sending.batches import share_out
-from thinkrate.router.execution.sending.sender import Exchange, OnProgress
+from thinkrate.router.execution.sending.sender import OnProgress, Sender
 
 GRACE = 0.2
 """An engine that has named only one sample after this many seconds ignores `n`. vLLM names all at once."""
@@ -30,20 +30,20 @@ class SharedRequest:
     def __init__(
         self,
         requests: EngineRequests,
-        exchange: Exchange,
+        sender: Sender,
         engine: Engine,
         call_options: CallOptions,
         progress: OnProgress,
         on_closed: Callable[[], object],
     ) -> None:
-        self._requests, self._exchange, self._engine, self._progress = requests, exchange, engine, progress
+        self._requests, self._sender, self._engine, self._progress = requests, sender, engine, progress
         self._calls: list[Call] = []
         self._results: list[asyncio.Future[EngineRequest | None]] = []
         self._outgoing: list[EngineRequest] = []
         self._heard: set[int] = set()
         self._slot: Slot | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._idle = Idle(engine.idle)
+        self._idle = IdleTimer(engine.idle)
         self._total: int | None = None
         """The count so far, on an engine that counts all the samples together."""
         self._task = asyncio.create_task(self._run(call_options, on_closed))
@@ -77,7 +77,7 @@ class SharedRequest:
 
     async def _stream(self, body: Json, batch: bool) -> None:
         async with aclosing(
-            self._exchange.chunks(self._outgoing, body, batch, self._idle, self._sent)
+            self._sender.chunks(self._outgoing, body, batch, self._idle, self._sent)
         ) as chunks:
             async for chunk, streamed in chunks:
                 if not streamed:
@@ -145,14 +145,14 @@ class SharedRequest:
         outgoing = self._outgoing[place]
         reply = outgoing.reply
         try:
-            self._exchange.take(outgoing, chunk, self._idle)
+            self._sender.take(outgoing, chunk, self._idle)
         except EngineError as error:
             reply.error = error
             outgoing.meter.stop(error)
         else:
             self._progress(self._calls[place], reply)
             ended = reply.finish_reason is not None
-            if self._exchange.cuts(outgoing) and not ended:
+            if self._sender.cuts(outgoing) and not ended:
                 self._deliver(place, outgoing)
                 return False
             if not ended:

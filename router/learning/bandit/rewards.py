@@ -17,13 +17,13 @@ from thinkrate.policies.policy import Policy
 from thinkrate.router.replay.driver import Permutation, replay
 
 AUDIT_SAMPLES = 16
-AUDIT_DEALS = 8
+AUDIT_PERMUTATIONS = 8
 LONGEST = 200.0
 """Typical samples at which a request's tokens are capped, so that one freak cannot move a mean."""
 RETRY = 0.5
 """What another try is worth after one sample with no answer."""
 RUNNER_UP = 1.1
-"""This, over the number of answers given, is how often a dissenter is right when the winner is wrong."""
+"""This, over the number of answers given, is how often a losing sample is right when the winner is wrong."""
 SHARPNESS = 6.0
 """The log odds between an answer with all the votes and one with none."""
 
@@ -44,42 +44,42 @@ class ServedRequest(Struct, frozen=True):
     disagreement: float | None = None
 
 
-def request_update(played: ServedRequest) -> Update:
+def request_update(served: ServedRequest) -> Update:
     """What the arm spent, and how it did against its own first answer."""
     update: Update = {(ANY, "requests"): 1}
-    if (arm := _setting(played)) is None:
+    if (arm := _setting(served)) is None:
         return update
-    samples = played.record.samples
+    samples = served.record.samples
     # Samples that began together are each as much the first as another, and their mean is less noisy.
     firsts = [_first_answer([*samples[n:], *samples[:n]]) for n, s in enumerate(samples) if not s.start]
     credit = _credit(samples)
-    gain = credit.get(played.answer, 0) - fmean(
+    gain = credit.get(served.answer, 0) - fmean(
         [credit.get(answer, 0) for answer in firsts or [_first_answer(samples)]]
     )
     if not credit and len(samples) == 1:
         gain = -RETRY
-    tokens, wait = _relative(played.tokens, played), _relative(played.wait, played)
+    tokens, wait = _relative(served.tokens, served), _relative(served.wait, served)
     sums = {"plays": 1, "tokens": tokens, "wait": wait, "gain": gain}
     return update | {(arm, name): value for name, value in sums.items()}
 
 
-def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> Update:
+def audit_update(served: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> Update:
     """How every arm that plain samples can replay would have done on this request."""
-    samples = [s for s in played.record.samples if s.role == "sample" and s.end in ("finished", "cut")]
-    if not played.record.complete or len(samples) < AUDIT_SAMPLES:
+    samples = [s for s in served.record.samples if s.role == "sample" and s.end in ("finished", "cut")]
+    if not served.record.complete or len(samples) < AUDIT_SAMPLES:
         return {}
-    if played.draw is None:
+    if served.draw is None:
         return {(ANY, "audited"): 1}
     credit = _credit(samples)
     groups = [list(credit).index(vote) if (vote := _vote(sample)) else None for sample in samples]
-    order = Random(played.record.id).sample(range(len(samples)), len(samples))
+    order = Random(served.record.id).sample(range(len(samples)), len(samples))
     context = QueryContext(
-        tuple(played.record.features or ()), played.typical, disagreement=played.disagreement
+        tuple(served.record.features or ()), served.typical, disagreement=served.disagreement
     )
-    starts = (deal * len(order) // AUDIT_DEALS for deal in range(AUDIT_DEALS))
+    starts = (turn * len(order) // AUDIT_PERMUTATIONS for turn in range(AUDIT_PERMUTATIONS))
     permutations = [Permutation(samples, groups, order[start:] + order[:start], context) for start in starts]
 
-    weights = played.draw.weights
+    weights = served.draw.weights
     update: Update = {(ANY, "audited"): 1}
     for arm in arms:
         if not arm.replayable or arm.samples > len(samples):
@@ -87,27 +87,29 @@ def audit_update(played: ServedRequest, policy: Policy, arms: Sequence[Arm]) -> 
         episodes = list(replay(arm.strategy(policy, weights), permutations))
         answers = [e.outcome.call.answer for e in episodes if e.outcome and e.outcome.call]
         sums = {
-            "audits": AUDIT_DEALS,
+            "audits": AUDIT_PERMUTATIONS,
             "audit_agreement": sum(credit.get(answer, 0) for answer in answers),
-            "audit_tokens": sum(_relative(e.ledger.spent, played) for e in episodes),
-            "audit_wait": sum(_relative(e.ledger.clock, played) for e in episodes),
+            "audit_tokens": sum(_relative(e.ledger.spent, served) for e in episodes),
+            "audit_wait": sum(_relative(e.ledger.clock, served) for e in episodes),
         }
-        update |= {(setting(arm.name, weights), name): value / AUDIT_DEALS for name, value in sums.items()}
+        update |= {
+            (setting(arm.name, weights), name): value / AUDIT_PERMUTATIONS for name, value in sums.items()
+        }
     return update
 
 
-def feedback_update(played: ServedRequest, feedback: float | str) -> Update:
+def feedback_update(served: ServedRequest, feedback: float | str) -> Update:
     """`feedback` is a reward for the returned answer, or the right answer, which grades every sample."""
-    arm = _setting(played)
-    reward = float(feedback == played.answer) if isinstance(feedback, str) else feedback
+    arm = _setting(served)
+    reward = float(feedback == served.answer) if isinstance(feedback, str) else feedback
     update: Update = {(ANY, "feedback"): 1}
     if arm is not None:
         update |= {(arm, "rewards"): 1, (arm, "reward"): reward}
     # Where samples disagreed: how much more the returned answer was agreed with, and how much more right.
-    credit = _credit(played.record.samples)
-    rivals = [vote for s in played.record.samples if (vote := _vote(s)) and vote != played.answer]
-    if rivals and played.answer in credit:
-        lead = credit[played.answer] - sum(credit[rival] for rival in rivals) / len(rivals)
+    credit = _credit(served.record.samples)
+    rivals = [vote for s in served.record.samples if (vote := _vote(s)) and vote != served.answer]
+    if rivals and served.answer in credit:
+        lead = credit[served.answer] - sum(credit[rival] for rival in rivals) / len(rivals)
         if isinstance(feedback, str):
             theirs = rivals.count(feedback) / len(rivals)
         else:
@@ -121,16 +123,16 @@ def _first_answer(samples: Sequence[Sample]) -> str | None:
     return next(filter(None, map(_vote, samples)), None)
 
 
-def _setting(played: ServedRequest) -> str | None:
+def _setting(served: ServedRequest) -> str | None:
     """None where the bandit drew no arm, or a low cap on samples made the arm another strategy."""
-    draw = played.draw
+    draw = served.draw
     if draw is None or (draw.samples is not None and draw.samples < AUDIT_SAMPLES):
         return None
     return setting(draw.arm, draw.weights)
 
 
-def _relative(tokens: float, played: ServedRequest) -> float:
-    return min(tokens / played.typical, LONGEST)
+def _relative(tokens: float, served: ServedRequest) -> float:
+    return min(tokens / served.typical, LONGEST)
 
 
 def _vote(sample: Sample) -> str | None:

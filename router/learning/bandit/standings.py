@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from thinkrate.policies.bandit.selection import Bandit, Report
+from thinkrate.policies.bandit.selection import Bandit, BanditReport
 from thinkrate.policies.bandit.state import context_parts
 from thinkrate.policies.cost_weights import CostWeights
 
@@ -14,7 +14,7 @@ class TaskReport(Struct, frozen=True):
     key: str
     task: str
     """With the key, it is empty for what was learned of a model before there were tasks."""
-    report: Report
+    report: BanditReport
 
 
 def task_reports(bandit: Bandit, weights: CostWeights, key: str | None = None) -> list[TaskReport]:

@@ -1,6 +1,6 @@
 """What the log's entries add to the store's sums: the totals, and each policy version's bandit state.
 
-A request teaches the bandit of the version that served it. So a version's state is still there when it
+A request updates the bandit of the version that served it. So a version's state is still there when it
 is rolled back to, and has had the feedback that came late.
 """
 
@@ -49,9 +49,9 @@ def request_sums(bandits: BanditLookup, episodes: Sequence[Logged]) -> Sums:
     updates: defaultdict[tuple[str, str], Update] = defaultdict(lambda: defaultdict(float))
     for episode in episodes:
         sums.add_request(episode)
-        if episode.draw is not None and (played := _played(episode, episode.record)):
+        if episode.draw is not None and (served := _served(episode, episode.record)):
             together = updates[episode.policy, _context(episode)]
-            for place, amount in request_update(played).items():
+            for place, amount in request_update(served).items():
                 together[place] += amount
     for (version, context), update in updates.items():
         if bandit := bandits(version):
@@ -60,45 +60,44 @@ def request_sums(bandits: BanditLookup, episodes: Sequence[Logged]) -> Sums:
 
 
 def update_for(bandits: BanditLookup, entry: Entry) -> Sums:
-    """All that an entry's feedback and audit teach. A request that failed teaches nothing."""
+    """All that an entry's feedback and audit add. A request that failed adds nothing."""
     sums, episode = Sums(), entry.episode
     if episode is None:
-        return _teach_ticket(bandits, entry)
+        return _update_from_id(bandits, entry)
     if episode.chosen is None:
         return sums
     sums.add_verdicts(entry)
     record, reward = entry.trace(), entry.reward
     sums.add_state(PROGRESS, {AUDITS: record.complete, learned_field(episode.policy): reward is not None})
-    if (played := _played(episode, record)) and (bandit := bandits(episode.policy)):
+    if (served := _served(episode, record)) and (bandit := bandits(episode.policy)):
         context = _context(episode)
         if record.complete:
-            _add(sums, bandit, context, audit_update(played, bandit.policy, list(bandit.arms.values())))
+            _add(sums, bandit, context, audit_update(served, bandit.policy, list(bandit.arms.values())))
         if reward is not None:
-            _add(sums, bandit, context, feedback_update(played, entry.right or reward))
+            _add(sums, bandit, context, feedback_update(served, entry.right or reward))
     return sums
 
 
-def _teach_ticket(bandits: BanditLookup, entry: Entry) -> Sums:
+def _update_from_id(bandits: BanditLookup, entry: Entry) -> Sums:
     """Feedback has come before its episode, which a crash may have lost."""
-    sums, ticket = Sums(), entry.feedback and entry.feedback.ticket
-    if ticket and entry.reward is not None:
-        sums.add_state(PROGRESS, {learned_field(ticket.policy): 1})
-        if ticket.model and (bandit := bandits(ticket.policy)):
-            played = ServedRequest(Record(entry.id, []), ticket.draw, None, 0, 0, 1.0)
-            context = context_of(ticket.model, ticket.key, ticket.task)
-            _add(sums, bandit, context, feedback_update(played, entry.reward))
+    sums, request = Sums(), entry.feedback and entry.feedback.request
+    if request and entry.reward is not None:
+        sums.add_state(PROGRESS, {learned_field(request.policy): 1})
+        if request.model and (bandit := bandits(request.policy)):
+            served = ServedRequest(Record(entry.id, []), request.draw, None, 0, 0, 1.0)
+            context = context_of(request.model, request.key, request.task)
+            _add(sums, bandit, context, feedback_update(served, entry.reward))
     return sums
 
 
-def _played(episode: Logged, record: Record) -> ServedRequest | None:
+def _served(episode: Logged, record: Record) -> ServedRequest | None:
     """Any request's feedback shows what agreement is worth, whether or not the bandit drew its arm."""
     if episode.chosen is None:
         return None
     # A task's first requests come before its typical length is known.
     typical = episode.typical or record.samples[episode.chosen].tokens or 1
-    if (
-        record.tiers
-    ):  # Samples of different tiers are not votes alike, and the tiers are not the bandit's choice.
+    # Samples of different tiers are not votes alike, and the tiers are not the bandit's choice.
+    if record.tiers:
         record = replace(record, samples=[], complete=False)
     tokens, wait = episode.completion_tokens, episode.sequential_tokens
     return ServedRequest(record, episode.draw, episode.answer, tokens, wait, typical, episode.disagreement)

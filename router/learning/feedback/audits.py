@@ -18,8 +18,8 @@ from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
-from thinkrate.router.learning.log.answer_names import Names
-from thinkrate.router.learning.log.writer import Writer
+from thinkrate.router.learning.log.answer_names import AnswerNames
+from thinkrate.router.learning.log.writer import LogWriter
 from thinkrate.router.learning.serving import unconstrained
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
@@ -47,7 +47,7 @@ class Auditor:
         share: float,
         allowance: int,
         shared: Shared,
-        writer: Writer,
+        writer: LogWriter,
         done: Counter,
         spent: Counter,
     ) -> None:
@@ -68,7 +68,7 @@ class Auditor:
         self._done.labels("skipped").inc()
         return plan
 
-    def start(self, run: Run, episode: Logged, names: Names) -> None:
+    def start(self, run: Run, episode: Logged, names: AnswerNames) -> None:
         task = asyncio.create_task(self._audit(run, episode, names, len(self._running) < RUNNING))
         self._running.add(task)
         task.add_done_callback(self._running.discard)
@@ -78,14 +78,14 @@ class Auditor:
             task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
 
-    async def _audit(self, run: Run, episode: Logged, names: Names, room: bool) -> None:
+    async def _audit(self, run: Run, episode: Logged, names: AnswerNames, room: bool) -> None:
         own, audit = run.driver.sampler, Audit(id=run.id, tokens=0)
         try:
             async with asyncio.timeout(SECONDS):
                 replies = await self._deepen(run, audit) if room else {}
             if len(replies) >= AUDIT_SAMPLES:
                 _fill(audit, list(replies.values()), names, episode.answer)
-                _teach_task(run, replies)
+                _update_task(run, replies)
                 asked = "\0".join(text for _, text in run.query.turns)
                 audit.question = names.key.sign(b"question", asked.encode(), 8).hex()
         except TimeoutError:
@@ -160,7 +160,7 @@ def _whole(replies: dict[Call, Reply], limit: int | None) -> dict[Call, Reply]:
     }
 
 
-def _teach_task(run: Run, replies: dict[Call, Reply]) -> None:
+def _update_task(run: Run, replies: dict[Call, Reply]) -> None:
     """The ledger still has as cancelled those samples that the audit let run on."""
     calls = {
         call: replace(
@@ -174,7 +174,7 @@ def _teach_task(run: Run, replies: dict[Call, Reply]) -> None:
     )
 
 
-def _fill(audit: Audit, replies: list[Reply], names: Names, returned: str | None) -> None:
+def _fill(audit: Audit, replies: list[Reply], names: AnswerNames, returned: str | None) -> None:
     for reply in replies:
         sample = reply.sample(text=names.text)
         sample.answer = names.of(reply.answer, reply.group)

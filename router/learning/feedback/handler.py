@@ -14,10 +14,10 @@ from thinkrate.estimators.answers.equality import json_answer
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.feedback.ratings import FirstRatings
 from thinkrate.router.learning.log.answer_names import hashed, other_hashes
-from thinkrate.router.learning.log.ids import Claim, read_id
+from thinkrate.router.learning.log.ids import IdClaims, read_id
 from thinkrate.router.learning.log.keys import Keyring
-from thinkrate.router.learning.log.writer import Writer
-from thinkrate.router.outcomes.entries import Feedback, Ticket
+from thinkrate.router.learning.log.writer import LogWriter
+from thinkrate.router.outcomes.entries import Feedback, RequestSummary
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import StoreError
 
@@ -65,14 +65,14 @@ class FeedbackHandler:
         self,
         shared: Shared,
         keys: Keyring,
-        writer: Writer,
+        writer: LogWriter,
         ratings: FirstRatings,
-        ticket: Callable[[Claim, str], Ticket | None],
+        summarise: Callable[[IdClaims, str], RequestSummary | None],
         seconds: float,
         text: bool,
     ) -> None:
         self._shared, self._keys, self._writer, self._ratings = shared, keys, writer, ratings
-        self._ticket, self._seconds, self._text = ticket, seconds, text
+        self._summarise, self._seconds, self._text = summarise, seconds, text
 
     async def rate(self, rating: Rating, caller: str) -> None:
         """Return once it is durable. Raises `UnknownRequestError`, `UnknownKeyError` or `StoreError`."""
@@ -85,24 +85,24 @@ class FeedbackHandler:
             raise UnknownRequestError
 
     async def _rate(self, rating: Rating, caller: str) -> bool:
-        claim = read_id(rating.id)
-        if claim is None or claim.time < time.time() - self._seconds:
+        claims = read_id(rating.id)
+        if claims is None or claims.time < time.time() - self._seconds:
             return False
-        key = await self._keys.find(claim.label)
-        if key is None or not claim.signed_by(key, caller):
+        key = await self._keys.find(claims.label)
+        if key is None or not claims.signed_by(key, caller):
             return False
-        feedback = Feedback(claim.id, claim.time, rating.reward, ticket=self._ticket(claim, caller))
+        feedback = Feedback(claims.id, claims.time, rating.reward, request=self._summarise(claims, caller))
         if rating.answer is not None:
-            hash_key = key if claim.is_old(key, caller) else self._keys.find_hashing(caller, claim.hash_key)
+            hash_key = key if claims.is_old(key, caller) else self._keys.find_hashing(caller, claims.hash_key)
             if hash_key is None:
                 raise UnknownKeyError
             # A reward can be learned from the id alone, but an answer needs the samples that it grades.
-            await self._writer.secure(claim.id)
-            feedback.answer = hashed(hash_key, claim.id, rating.answer)
-            feedback.others = other_hashes(hash_key, claim.id, rating.answer)
+            await self._writer.secure(claims.id)
+            feedback.answer = hashed(hash_key, claims.id, rating.answer)
+            feedback.others = other_hashes(hash_key, claims.id, rating.answer)
             feedback.text = rating.answer if self._text else None
-        first = await self._ratings.is_first(claim.id)
+        first = await self._ratings.is_first(claims.id)
         known = await self._shared.call(self._shared.store.rate, feedback)
         if known and first:
-            self._ratings.add(claim.id)
+            self._ratings.add(claims.id)
         return known

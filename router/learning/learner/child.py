@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.learner.jobs import Done, Job, lease_name
+from thinkrate.router.learning.learner.jobs import Job, JobResult, lease_name
 from thinkrate.router.learning.learner.leases import lease
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import StoreError
@@ -40,9 +40,9 @@ def main() -> None:
     with os.fdopen(os.dup(1), "wb") as reply:
         os.dup2(2, 1)  # Whatever libraries print stays out of the reply.
         try:
-            done = Done(perform(job))
+            done = JobResult(perform(job))
         except (InputError, StoreError) as error:
-            done = Done(str(error), failed=True)
+            done = JobResult(str(error), failed=True)
         reply.write(msgspec.json.encode(done) + b"\n")
 
 

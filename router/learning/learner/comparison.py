@@ -21,7 +21,7 @@ SPEND_MARGIN = 0.05
 
 
 def compare(candidate: Policy, serving: Policy, questions: Sequence[Question]) -> Evidence:
-    """Both replay the same deals at each effort, and the intervals resample questions."""
+    """Both replay the same permutations at each effort, and the intervals resample questions."""
     bench, efforts = Bench(questions, REPEATS), {}
     for effort in serving.efforts:
         ours, theirs = (

@@ -44,7 +44,7 @@ class Job(Struct):
     promote: bool = False
 
 
-class Done(Struct):
+class JobResult(Struct):
     message: str
     failed: bool = False
 
@@ -81,7 +81,7 @@ async def run_job(job: Job) -> str:
         await child.wait()
     if not reply:
         raise JobError(f"The process for the job `{job.task}` ended before its work did.")
-    done = msgspec.json.decode(reply, type=Done)
+    done = msgspec.json.decode(reply, type=JobResult)
     if done.failed:
         raise JobError(done.message)
     return done.message

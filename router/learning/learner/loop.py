@@ -53,10 +53,10 @@ class Learner:
             periodic.every(JOB_SECONDS, "retrain", self._retrain)
 
     async def _learn(self) -> None:
-        while await self._shared.call(self._store.learn, self._teach):
+        while await self._shared.call(self._store.learn, self._update_for):
             pass
 
-    def _teach(self, entry: Entry) -> Sums:
+    def _update_for(self, entry: Entry) -> Sums:
         try:
             return update_for(self._bandits.find, entry)
         except StoreError:

@@ -28,7 +28,7 @@ def other_hashes(key: Key, request: str, right: str) -> list[str]:
     ]
 
 
-class Names:
+class AnswerNames:
     def __init__(self, key: Key, request: str, *, text: bool) -> None:
         self.key, self._request, self.text = key, request, text
         self.by_hash: dict[str, str] = {}

@@ -10,10 +10,10 @@ from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample, Tier
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError
-from thinkrate.router.learning.log.answer_names import Names
+from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.ids import issued_at
 from thinkrate.router.learning.log.redaction import LONGEST, redacted, without_parameters
-from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, Endpoint, Logged
+from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, EndpointName, Logged
 from thinkrate.router.receipt import field_confidence, sample_of
 from thinkrate.router.run import Run
 
@@ -24,10 +24,10 @@ FIELDS = 64
 """The most fields whose confidence is logged: the least sure."""
 
 
-class Passed(Struct, frozen=True, kw_only=True):
+class PassthroughResult(Struct, frozen=True, kw_only=True):
     """A completion or an embedding, once it has ended."""
 
-    endpoint: Endpoint
+    endpoint: EndpointName
     key: str
     model: str
     body: dict[str, Any]
@@ -39,7 +39,7 @@ class Passed(Struct, frozen=True, kw_only=True):
     abandoned: bool = False
 
 
-def logged(run: Run, names: Names) -> Logged:
+def logged(run: Run, names: AnswerNames) -> Logged:
     plan, query, call, confidence = run.plan, run.query, run.outcome.call, run.confidence
     episode = Logged(
         record=_named_record(run, names),
@@ -83,30 +83,30 @@ def logged(run: Run, names: Names) -> Logged:
     return episode
 
 
-def logged_passage(
-    passed: Passed, prices: tuple[float | None, float | None], *, listed: bool, text: bool
+def logged_passthrough(
+    result: PassthroughResult, prices: tuple[float | None, float | None], *, listed: bool, text: bool
 ) -> Logged:
     """`listed` says whether the engines serve a model of that name."""
-    error, tokens, tier = passed.error, passed.completion_tokens, Tier("", "", {}, *prices)
-    status = ABANDONED if passed.abandoned else ANSWERED if error is None else error.status
-    sample = Sample(tokens, end="cancelled" if passed.abandoned else "failed" if error else "finished")
-    model = passed.model if listed or status == ANSWERED else UNKNOWN_MODEL
+    error, tokens, tier = result.error, result.completion_tokens, Tier("", "", {}, *prices)
+    status = ABANDONED if result.abandoned else ANSWERED if error is None else error.status
+    sample = Sample(tokens, end="cancelled" if result.abandoned else "failed" if error else "finished")
+    model = result.model if listed or status == ANSWERED else UNKNOWN_MODEL
     message = str(error or "")
     return Logged(
-        record=Record(f"{passed.endpoint}-{secrets.token_hex(16)}", [sample], model=model, complete=False),
-        time=round(time.time() - passed.seconds, 3),
+        record=Record(f"{result.endpoint}-{secrets.token_hex(16)}", [sample], model=model, complete=False),
+        time=round(time.time() - result.seconds, 3),
         policy="",
         strategy="single",
         requested="single",
-        key=passed.key,
-        seconds=round(passed.seconds, 4),
-        prompt_tokens=passed.prompt_tokens,
-        all_prompt_tokens=passed.prompt_tokens,
+        key=result.key,
+        seconds=round(result.seconds, 4),
+        prompt_tokens=result.prompt_tokens,
+        all_prompt_tokens=result.prompt_tokens,
         chosen=0 if status == ANSWERED else None,
-        endpoint=passed.endpoint,
+        endpoint=result.endpoint,
         status=status,
-        error=message[:LONGEST] if text or not message else redacted(message, list(passed.body.values())),
-        cost=tier.cost(passed.prompt_tokens, tokens),
+        error=message[:LONGEST] if text or not message else redacted(message, list(result.body.values())),
+        cost=tier.cost(result.prompt_tokens, tokens),
         unit="money" if tier.priced else "tokens",
     )
 
@@ -148,7 +148,7 @@ def _charged_sample(run: Run, call: Call, *, text: bool) -> Sample:
     return sample
 
 
-def _named_record(run: Run, names: Names) -> Record:
+def _named_record(run: Run, names: AnswerNames) -> Record:
     record = record_of(run, text=names.text)
     for sample, made in zip(record.samples, run.ledger.calls, strict=True):
         sample.answer = names.of(sample.answer, made.group)

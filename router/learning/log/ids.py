@@ -20,7 +20,7 @@ from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.bandit.state import context_of, context_parts
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.log.keys import LABEL_BYTES, MARK_BYTES, Key, Keyring
-from thinkrate.router.outcomes.entries import Ticket
+from thinkrate.router.outcomes.entries import RequestSummary
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 
@@ -34,7 +34,7 @@ _PURPOSE, _OLD_PURPOSE = b"id 2", b"id"
 _LARGEST = 65_000
 
 
-class Claim(Struct, frozen=True):
+class IdClaims(Struct, frozen=True):
     """What an id says of its request, which is to be believed once `signed_by` holds."""
 
     id: str
@@ -56,12 +56,14 @@ class Claim(Struct, frozen=True):
         """Whether it dates from outcome format 1, when the key that signed an id hashed its answers too."""
         return self._signed_for(_OLD_PURPOSE, key, caller)
 
-    def ticket(self, policies: Iterable[str], contexts: Iterable[str], arms: Iterable[str]) -> Ticket | None:
+    def summary(
+        self, policies: Iterable[str], contexts: Iterable[str], arms: Iterable[str]
+    ) -> RequestSummary | None:
         """Give the marks their names again, from among these."""
         policy, arm = _named(self.policy, policies), _named(self.arm, arms)
         model, key, task = context_parts(_named(self.context, contexts) or "")
         draw = Draw(arm, {}, self.weights, 0.0, self.samples) if self.samples and model and arm else None
-        return Ticket(policy, model, draw, key, task) if policy else None
+        return RequestSummary(policy, model, draw, key, task) if policy else None
 
     def _signed_for(self, purpose: bytes, key: Key, caller: str) -> bool:
         return hmac.compare_digest(_signed(key, purpose, self.signed[: _LAYOUT.size], caller), self.signed)
@@ -84,13 +86,13 @@ def issue_id(keys: Keyring, query: Query, plan: Plan) -> str:
     return PREFIX + base64.urlsafe_b64encode(_signed(keys.signing, _PURPOSE, body, caller.name)).decode()
 
 
-def read_id(id: str) -> Claim | None:
+def read_id(id: str) -> IdClaims | None:
     if not (match := _ID.fullmatch(id)):
         return None
     signed = base64.urlsafe_b64decode(match[1])
     label, began, _, policy, context, arm, price, wait_price, hash_key, samples = _LAYOUT.unpack_from(signed)
     seconds, weights = int.from_bytes(began) / 1000, CostWeights(price, wait_price)
-    return Claim(id, signed, label, seconds, policy, context, arm, weights, hash_key, samples)
+    return IdClaims(id, signed, label, seconds, policy, context, arm, weights, hash_key, samples)
 
 
 def issued_at(id: str) -> float:

@@ -22,7 +22,7 @@ TEXT_BYTES = 4 * 2**20
 """A request that is larger than this is logged without its text."""
 
 
-class Writer:
+class LogWriter:
     def __init__(self, shared: Shared, summed: Callable[[Sequence[Logged]], Sums], dropped: Counter) -> None:
         self._shared, self._summed, self._dropped = shared, summed, dropped
         self._waiting: deque[tuple[Logged | Audit, int]] = deque()

@@ -28,7 +28,7 @@ LONGEST_PARAMETER = 500
 METRICS_A_BATCH = 900
 """MLflow takes 1,000 metrics and parameters in one call."""
 
-Value = tuple[str, float, int]
+MetricPoint = tuple[str, float, int]
 """A metric's name, value and step."""
 
 
@@ -64,7 +64,7 @@ def log_evaluation(client: MlflowClient, run: str, evaluation: Evaluation) -> No
     client.set_terminated(run)
 
 
-def _training_values(policy: Policy, version: Version) -> Iterator[Value]:
+def _training_values(policy: Policy, version: Version) -> Iterator[MetricPoint]:
     """MLflow shows a metric's last step, so each effort has its own, apart from the curve's."""
     card = policy.card
     yield from ((name, value, 0) for name, value in card.scores.items())
@@ -82,13 +82,15 @@ def _training_values(policy: Policy, version: Version) -> Iterator[Value]:
                 yield f"held_out/{effort}/{name}_change{end}", value, 0
 
 
-def _result_values(prefix: str, result: Metrics, card: Card, step: int) -> Iterator[Value]:
+def _result_values(prefix: str, result: Metrics, card: Card, step: int) -> Iterator[MetricPoint]:
     yield f"{prefix}{'accuracy' if card.labelled == card.questions else 'agreement'}", result.accuracy, step
     yield f"{prefix}tokens", result.tokens * card.typical, step
     yield f"{prefix}wait", result.wait * card.typical, step
 
 
-def _log(client: MlflowClient, run: str, parameters: Mapping[str, object], values: Sequence[Value]) -> None:
+def _log(
+    client: MlflowClient, run: str, parameters: Mapping[str, object], values: Sequence[MetricPoint]
+) -> None:
     named = {**parameters, "thinkrate": installed("thinkrate")}
     client.log_batch(
         run, params=[Param(name, str(value)[:LONGEST_PARAMETER]) for name, value in named.items()]

@@ -13,8 +13,8 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.stats.frontier import bootstrap, interval
 from thinkrate.estimators.stats.metrics import underthinking
 from thinkrate.router.core import Router
-from thinkrate.router.offline.evaluation.run import Progress
 from thinkrate.router.offline.evaluation.scorecard import Underthinking
+from thinkrate.router.offline.progress import Progress
 from thinkrate.router.offline.recording.patience import for_each, patiently, served_model
 from thinkrate.router.query import Query
 from thinkrate.router.replay.datasets import Question

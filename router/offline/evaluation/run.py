@@ -38,10 +38,11 @@ from thinkrate.router.offline.evaluation.trials import (
     fixed_strategies,
     run_trial,
 )
+from thinkrate.router.offline.progress import Progress
 from thinkrate.router.replay.bench import ACCURACY, COST
 from thinkrate.router.replay.datasets import Question, folds
 
-__all__ = ["Progress", "Protocol", "evaluate"]
+__all__ = ["Protocol", "evaluate"]
 
 MIN_QUESTIONS, MIN_SAMPLES = 5, 2
 REQUESTS, FEWEST_REPEATS, MOST_REPEATS = 12_000, 4, 64
@@ -55,8 +56,6 @@ WORKER_EPISODES = 100_000
 """Episodes that are worth the start of another process."""
 MAX_WORKERS = 8
 
-Progress = Callable[[str, int, int], None]
-"""Told the stage, how much of it is done, and its total."""
 Trainer = Callable[[Sequence[Question]], Policy]
 Given = TypeVar("Given")
 Made = TypeVar("Made")

@@ -79,14 +79,16 @@ class Traffic:
     def _wave(self, bench: Bench, wave: Sequence[tuple[int, Query]]) -> Iterator[tuple[int, Plan, Episode]]:
         planner, mean, begun = self._planner, self._mean, []
         for row, query in wave:
-            dealt, aimed = bench.permutations[row], 1.0
-            plan = planner.plan(query, self._provider, dealt.context.barred)
+            permutation, aimed = bench.permutations[row], 1.0
+            plan = planner.plan(query, self._provider, permutation.context.barred)
             if self._setting.weights is not None:
                 plan = replace(plan, weights=self._setting.weights)
             elif mean is not None:
                 aimed = mean.samples(planner.tasks.typical(query.model) or plan.policy.card.typical)
                 plan = replace(plan, weights=plan.policy.weights_for(aimed))
-            episode = dealt.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
+            episode = permutation.begin(
+                planner.strategy(query, plan), plan.context, planner.limits(query, None)
+            )
             begun.append((row, query, plan, episode, aimed))
         play_together(play(episode, bench.permutations[row]) for row, _, _, episode, _ in begun)
         for row, query, plan, episode, aimed in begun:
@@ -98,14 +100,16 @@ class Traffic:
             yield row, plan, episode
 
 
-def _prefer_well_formed(episode: Episode, dealt: Permutation) -> None:
+def _prefer_well_formed(episode: Episode, permutation: Permutation) -> None:
     """Of the winning answer's samples, serving returns one in the format that was asked for, if any is."""
     outcome, calls = episode.outcome, episode.ledger.calls
     if outcome is None or (chosen := outcome.call) is None or chosen.group is None or chosen.spec.arm:
         return
 
     def well_formed(call: Call) -> bool:
-        return (place := dealt.received(calls, call.index)) is not None and not dealt.samples[place].malformed
+        return (place := permutation.received(calls, call.index)) is not None and not permutation.samples[
+            place
+        ].malformed
 
     if not well_formed(chosen):
         equal = (

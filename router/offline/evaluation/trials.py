@@ -157,7 +157,7 @@ class _Watcher:
         self._policy, self._questions = policy, questions
         self._known: dict[int, tuple[float, list[float]]] = {}
 
-    def watch(self, number: int, dealt: Permutation, plan: Plan, episode: Episode) -> None:
+    def watch(self, number: int, permutation: Permutation, plan: Plan, episode: Episode) -> None:
         question, own, calls = self._questions[number], self.conduct[number], episode.ledger.calls
         tiers, chosen = len(question.by_tier), result_of(episode)[-1]
         if not (episode.outcome and episode.outcome.audit):
@@ -170,9 +170,9 @@ class _Watcher:
             return
         if number not in self._known:
             self._known[number] = self._policy.difficulty(question.context), agreement_with_others(question)
-        (before, agreement), last = self._known[number], (dealt.held_out or dealt.order)[-1]
+        (before, agreement), last = self._known[number], (permutation.held_out or permutation.order)[-1]
         after = episode.outcome.difficulty if episode.outcome else None
-        if after is None or (not dealt.held_out and len(calls) == len(dealt.order)):
+        if after is None or (not permutation.held_out and len(calls) == len(permutation.order)):
             after = math.nan  # It saw the very sample that it would be tested on.
         wrong = float(not question.correct[last]) if question.labelled else math.nan
         own.forecasts.append((before, after, float(agreement[last] < 1), wrong))
@@ -188,15 +188,17 @@ def _add(scores: Scores, place: int, first: int, block: Floats) -> None:
     scores.tokens[:, place, first : first + block.shape[1]] = block[..., TOKENS]
 
 
-def _line(setting: Setting, question: Question, dealt: Permutation, episode: Episode) -> bytes:
+def _line(setting: Setting, question: Question, permutation: Permutation, episode: Episode) -> bytes:
     made, chosen = episode.ledger.calls, result_of(episode)[-1]
-    calls = [(call.spec.arm or dealt.received(made, call.index), call.start, call.tokens) for call in made]
+    calls = [
+        (call.spec.arm or permutation.received(made, call.index), call.start, call.tokens) for call in made
+    ]
     line = {
         "setting": setting.name,
         "model": question.model,
         "dataset": question.dataset,
         "id": question.record.id,
-        "repeat": dealt.repeat,
+        "repeat": permutation.repeat,
         "calls": calls,
         "chosen": None if chosen < 0 else calls[chosen][0],
     }

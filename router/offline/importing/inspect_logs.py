@@ -10,7 +10,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.files.text import MAX_LINE_CHARS
 from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
-from thinkrate.router.offline.prompts.cells import Row, as_json
+from thinkrate.router.offline.prompts.cells import FileRow, as_json
 from thinkrate.router.offline.prompts.conversations import chat_tools
 from thinkrate.router.offline.prompts.labels import first_of, label_of
 
@@ -44,7 +44,7 @@ def archive_samples(path: Path) -> Iterator[Imported | Skipped]:
         raise InputError(f"{path} is not a whole Inspect log: {error}.") from None
 
 
-def inspect_samples(header: Row, samples: Iterable[Row]) -> Iterator[Imported | Skipped]:
+def inspect_samples(header: FileRow, samples: Iterable[FileRow]) -> Iterator[Imported | Skipped]:
     run = header["eval"]
     config = (run.get("model_generate_config") or {}) | (header["plan"].get("config") or {})
     for logged in samples:
@@ -57,7 +57,7 @@ def inspect_samples(header: Row, samples: Iterable[Row]) -> Iterator[Imported | 
             yield Skipped("took several turns")
             continue
         attachments = logged.get("attachments") or {}
-        call: Row = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
+        call: FileRow = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
         body = {"model": run["model"], "messages": [_message(m, attachments) for m in messages[: written[0]]]}
         body |= _request(call.get("config") or config, call, attachments)
         replies, usage = (
@@ -82,12 +82,12 @@ def inspect_samples(header: Row, samples: Iterable[Row]) -> Iterator[Imported | 
             )
 
 
-def _reply(choice: Row, attachments: Row) -> Reply:
+def _reply(choice: FileRow, attachments: FileRow) -> Reply:
     finish = _FINISHES.get(choice["stop_reason"], choice["stop_reason"])
     return reply_of({"message": _message(choice["message"], attachments), "finish_reason": finish})
 
 
-def _request(config: Row, call: Row, attachments: Row) -> Row:
+def _request(config: FileRow, call: FileRow, attachments: FileRow) -> FileRow:
     fields = {name: config[name] for name in _FIELDS if config.get(name) is not None}
     if schema := config.get("response_schema"):
         described = {"name": schema["name"], "schema": schema["json_schema"]}
@@ -102,7 +102,7 @@ def _request(config: Row, call: Row, attachments: Row) -> Row:
     return fields
 
 
-def _message(logged: Row, attachments: Row) -> Row:
+def _message(logged: FileRow, attachments: FileRow) -> FileRow:
     content = _attached(logged["content"], attachments)
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     parts = [{key: _attached(value, attachments) for key, value in part.items()} for part in parts]
@@ -119,13 +119,13 @@ def _message(logged: Row, attachments: Row) -> Row:
     return message | ({"tool_call_id": logged.get("tool_call_id")} if logged["role"] == "tool" else {})
 
 
-def _attached(value: Any, attachments: Row) -> Any:
+def _attached(value: Any, attachments: FileRow) -> Any:
     """A long text is stored once, apart from where it is used."""
     is_link = isinstance(value, str) and value.startswith("attachment://")
     return attachments.get(value.removeprefix("attachment://"), value) if is_link else value
 
 
-def _verdict(scores: Row) -> bool | None:
+def _verdict(scores: FileRow) -> bool | None:
     """The first scorer's, if it says right or wrong."""
     value = next((score["value"] for score in scores.values()), None)
     return _VERDICTS.get(value) if isinstance(value, str | int | float) else None

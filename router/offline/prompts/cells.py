@@ -7,7 +7,7 @@ from typing import Any
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.text import as_text
 
-Row = dict[str, Any]
+FileRow = dict[str, Any]
 
 
 def is_blank(value: Any) -> bool:

@@ -6,7 +6,7 @@ import string
 from typing import Any, NamedTuple
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.prompts.cells import Row, is_blank, spelled, structure
+from thinkrate.router.offline.prompts.cells import FileRow, is_blank, spelled, structure
 
 CHOOSE = "End your reply with the letter of the right option, as in \\boxed{X}."
 LETTERS = string.ascii_uppercase
@@ -15,7 +15,7 @@ _COLUMN = re.compile(r"(?:(?:option|choice|answer|ending|opt?)_?\(?([a-z]|\d\d?)
 _WRONG = re.compile(r"(?:incorrect_answer|wrong_answer|distractor)_?\d+")
 
 
-class Choice(NamedTuple):
+class MultipleChoice(NamedTuple):
     options: dict[str, str]
     """Each option's text, by its letter."""
     columns: list[str]
@@ -55,16 +55,18 @@ class Choice(NamedTuple):
         )
 
 
-def choice_in(row: Row, shuffle: str) -> Choice | None:
+def choice_in(row: FileRow, shuffle: str) -> MultipleChoice | None:
     """`shuffle` seeds the order where the row lists its right answer first, as GPQA does."""
     wrong = [key for key in row if _WRONG.fullmatch(key)]
     if wrong and "correct_answer" in row:
         right = spelled(row["correct_answer"])
         texts = random.Random(shuffle).sample([right, *(spelled(row[key]) for key in wrong)], len(wrong) + 1)
-        return Choice(dict(zip(LETTERS, texts, strict=False)), wrong, right=LETTERS[texts.index(right)])
+        return MultipleChoice(
+            dict(zip(LETTERS, texts, strict=False)), wrong, right=LETTERS[texts.index(right)]
+        )
     for key in ("options", "choices"):
         if key in row and (given := structure(row[key])):
-            return Choice(_listed(given), [key])
+            return MultipleChoice(_listed(given), [key])
     return _in_columns(row)
 
 
@@ -86,14 +88,14 @@ def _listed(given: Any) -> dict[str, str]:
     return {str(letter): spelled(text) for letter, text in given.items() if not is_blank(text)}
 
 
-def _in_columns(row: Row) -> Choice | None:
+def _in_columns(row: FileRow) -> MultipleChoice | None:
     """Columns such as `A` to `D`, `option_1` to `option_4`, or `ending0` to `ending3`."""
     marks = {found[1] or found[2]: key for key in row if (found := _COLUMN.fullmatch(key))}
     if {"a", "b"} <= marks.keys():
         own = sorted(
             mark for mark in marks if mark.isalpha() and mark <= LETTERS[: len(marks) + 1][-1].lower()
         )
-        return Choice(
+        return MultipleChoice(
             {mark.upper(): spelled(row[marks[mark]]) for mark in own}, [marks[m] for m in own], None
         )
     numbers = {int(mark): key for mark, key in marks.items() if mark.isdecimal()}
@@ -103,6 +105,6 @@ def _in_columns(row: Row) -> Choice | None:
     if max(numbers) - first >= len(numbers):
         raise InputError("one of the options is blank, though a later one is not. Fill it in.")
     columns = [numbers[number] for number in sorted(numbers)]
-    return Choice(
+    return MultipleChoice(
         {letter: spelled(row[key]) for letter, key in zip(LETTERS, columns, strict=False)}, columns, first
     )

@@ -5,7 +5,7 @@ import unicodedata
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.prompts.cells import Row, as_json, is_blank, structure
+from thinkrate.router.offline.prompts.cells import FileRow, as_json, is_blank, structure
 
 ROLES = {
     **dict.fromkeys(("human", "user"), "user"),
@@ -15,11 +15,11 @@ ROLES = {
 }
 
 
-def chat_messages(turns: Any) -> list[Row]:
+def chat_messages(turns: Any) -> list[FileRow]:
     """OpenAI's messages, ShareGPT's `from` and `value`, or pairs of a question and its reply."""
     if not isinstance(turns, list):
         raise InputError("a conversation must be a list of messages.")
-    messages: list[Row] = []
+    messages: list[FileRow] = []
     unanswered: list[str] = []
     for turn in turns:
         if isinstance(turn, list) and len(turn) == 2 and all(isinstance(text, str) for text in turn):
@@ -37,7 +37,7 @@ def chat_messages(turns: Any) -> list[Row]:
     return messages
 
 
-def split_reply(messages: list[Row]) -> tuple[list[Row], Row | None]:
+def split_reply(messages: list[FileRow]) -> tuple[list[FileRow], FileRow | None]:
     """Take off the assistant's closing turn, which is what the model is to write."""
     end = len(messages)
     while end and messages[end - 1]["role"] == "assistant" and not messages[end - 1].get("prefix"):
@@ -59,7 +59,7 @@ def check_messages(messages: list[Any]) -> None:
         raise InputError("no prompt: the user's message is empty.")
 
 
-def text_of(message: Row) -> str:
+def text_of(message: FileRow) -> str:
     content = message.get("content")
     if isinstance(content, list):
         return "\n".join(str(part["text"]) for part in content if isinstance(part, dict) and "text" in part)
@@ -74,7 +74,7 @@ def chat_tools(tools: Any) -> Any:
     return [{"type": "function", "function": t} if b else t for t, b in zip(tools, bare, strict=True)]
 
 
-def _message(turn: Any) -> Row:
+def _message(turn: Any) -> FileRow:
     fields = {key.strip().lower(): value for key, value in turn.items()} if isinstance(turn, dict) else {}
     if "from" in fields and "value" in fields:
         fields = {"role": fields["from"], "content": fields["value"]}
@@ -90,7 +90,7 @@ def _message(turn: Any) -> Row:
     return fields | {"role": ROLES.get(role.strip().lower(), role)}
 
 
-def _tool_call(name: str, call: Any) -> Row:
+def _tool_call(name: str, call: Any) -> FileRow:
     if not isinstance(call, dict) or "name" not in call:
         raise InputError("a function call needs a `name` and `arguments`.")
     arguments = call.get("arguments", {})

@@ -7,7 +7,7 @@ from typing import Any
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.text import json_values
-from thinkrate.router.offline.prompts.cells import Row
+from thinkrate.router.offline.prompts.cells import FileRow
 from thinkrate.router.offline.prompts.names import BEFORE, SYSTEMS, TOOLS, column_key, is_known
 from thinkrate.router.offline.prompts.outputs import tool_that_wrote
 
@@ -56,7 +56,7 @@ def _unwrapped(whole: Any, path: Path, header: Collection[str], sheet: str | Non
     return _unwrapped(inner[0], path, header, sheet) if len(inner) == len(whole) == 1 else None
 
 
-def _with_shared(row: Any, shared: Row) -> Any:
+def _with_shared(row: Any, shared: FileRow) -> Any:
     """What stands beside the list, such as a system prompt, belongs to each of its rows."""
     own = {"question": row} if isinstance(row, str) else row
     return shared | own if shared and isinstance(own, dict) else row
@@ -81,7 +81,7 @@ def _is_column(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, str) for item in value)
 
 
-def _transposed(columns: Row, path: Path) -> list[Row]:
+def _transposed(columns: FileRow, path: Path) -> list[FileRow]:
     index = {number: None for own in columns.values() if isinstance(own, dict) for number in own}
     cells = {name: [*map(own.get, index)] if isinstance(own, dict) else own for name, own in columns.items()}
     lengths = {len(own) if isinstance(own, list) else None for own in cells.values()}

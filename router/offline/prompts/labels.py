@@ -7,7 +7,7 @@ from typing import Any
 from thinkrate.estimators.answers import extract
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.prompts.cells import Row, as_json, spelled
+from thinkrate.router.offline.prompts.cells import FileRow, as_json, spelled
 from thinkrate.router.offline.prompts.conversations import chat_messages, text_of
 from thinkrate.router.offline.prompts.formatting import check_no_error
 
@@ -63,7 +63,7 @@ def _is_json(text: str) -> bool:
         return False
 
 
-def _tool_calls(value: Any) -> list[Row] | None:
+def _tool_calls(value: Any) -> list[FileRow] | None:
     """Calls as `name` and `arguments`, also where they are given as OpenAI's API returns them."""
     calls = []
     for given in value if isinstance(value, list) else [value]:

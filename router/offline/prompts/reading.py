@@ -10,11 +10,11 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.offline.prompts import formatting
-from thinkrate.router.offline.prompts.cells import Row, is_blank
+from thinkrate.router.offline.prompts.cells import FileRow, is_blank
 from thinkrate.router.offline.prompts.leftovers import check_leftovers
 from thinkrate.router.offline.prompts.names import column_key
 from thinkrate.router.offline.prompts.rows import Columns, Prompt, RowReader, digest
-from thinkrate.router.offline.prompts.tables import Table, read_table
+from thinkrate.router.offline.prompts.tables import FileTable, read_table
 
 __all__ = ["Columns", "Prompt", "digest", "read_prompts"]
 
@@ -29,7 +29,7 @@ def read_prompts(
     if isinstance(source, Path):
         table = read_table(source, columns.header, columns.sheet)
     else:
-        table = Table("The list", ((f"Prompt {number}", row) for number, row in enumerate(source, 1)))
+        table = FileTable("The list", ((f"Prompt {number}", row) for number, row in enumerate(source, 1)))
     rows = [(place, _row(given, place)) for place, given in table.rows]
     if not rows:
         raise InputError(f"{table.name} holds no prompts.")
@@ -58,7 +58,7 @@ def _at(place: str) -> Iterator[None]:
         raise InputError(f"{place}: nested too deeply.") from None
 
 
-def _row(given: Any, place: str) -> Row:
+def _row(given: Any, place: str) -> FileRow:
     if isinstance(given, str | list):
         return {"prompt": given}
     if not isinstance(given, Mapping):
@@ -66,7 +66,7 @@ def _row(given: Any, place: str) -> Row:
     return given if isinstance(given, dict) else dict(given)
 
 
-def _reader(source: str, rows: Sequence[Row], columns: Columns, seed: int) -> RowReader:
+def _reader(source: str, rows: Sequence[FileRow], columns: Columns, seed: int) -> RowReader:
     present = dict.fromkeys(column_key(str(name)) for name in {name: None for row in rows for name in row})
     filled = {name for row in rows for name, value in row.items() if not is_blank(value)}
     for column in (columns.answer, columns.id, *columns.context, *columns.ignore):

@@ -13,8 +13,8 @@ from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.offline.prompts import names
-from thinkrate.router.offline.prompts.cells import Row, is_blank, spelled, structure
-from thinkrate.router.offline.prompts.choices import Choice, choice_in
+from thinkrate.router.offline.prompts.cells import FileRow, is_blank, spelled, structure
+from thinkrate.router.offline.prompts.choices import MultipleChoice, choice_in
 from thinkrate.router.offline.prompts.conversations import (
     chat_messages,
     chat_tools,
@@ -25,7 +25,9 @@ from thinkrate.router.offline.prompts.conversations import (
 from thinkrate.router.offline.prompts.labels import first_of, label_in, label_of
 from thinkrate.router.offline.prompts.names import column_key
 
-Role = Literal["id", "prompt", "system message", "options", "request field", "right answer", "right reply"]
+ColumnRole = Literal[
+    "id", "prompt", "system message", "options", "request field", "right answer", "right reply"
+]
 
 _PLACEHOLDER = re.compile(r"\{([^{}\n]{1,100})\}")
 
@@ -67,10 +69,10 @@ class Prompt(Struct, frozen=True, dict=True):
     body: dict[str, Any]
     """A chat request: `messages`, and whatever else the row gave."""
     answer: str | None
-    row: Row
+    row: FileRow
     """As the file has it, for a grader."""
     place: str
-    roles: dict[str, Role] = {}
+    roles: dict[str, ColumnRole] = {}
     """What each column that was used is, by its key."""
 
     @cached_property
@@ -107,9 +109,9 @@ class RowReader:
         if columns.template is not None:
             self._check_template()
 
-    def read(self, given: Row, place: str) -> Prompt:
+    def read(self, given: FileRow, place: str) -> Prompt:
         row = self._keyed(given)
-        roles: dict[str, Role] = {}
+        roles: dict[str, ColumnRole] = {}
         label = _first(row, self.answers)
         if (name := _first(row, self.ids)) is not None:
             roles[name] = "id"
@@ -127,8 +129,8 @@ class RowReader:
             answer = choice.right or (answer and choice.letter(answer, numbered))
         return Prompt(identity, body, answer or None, given, place, roles)
 
-    def _keyed(self, given: Row) -> Row:
-        row: Row = {}
+    def _keyed(self, given: FileRow) -> FileRow:
+        row: FileRow = {}
         for name, value in given.items():
             if (key := column_key(str(name))) in self.ignored or is_blank(value):
                 continue
@@ -137,7 +139,9 @@ class RowReader:
             row[key] = value
         return row
 
-    def _request(self, row: Row, given: Row, roles: dict[str, Role]) -> tuple[Row, Row | None, Choice | None]:
+    def _request(
+        self, row: FileRow, given: FileRow, roles: dict[str, ColumnRole]
+    ) -> tuple[FileRow, FileRow | None, MultipleChoice | None]:
         """The request, the reply that the row's conversation ends with, and the options that it lists."""
         choice, reply = None, None
         if self.columns.template is not None:
@@ -157,7 +161,7 @@ class RowReader:
             if choice is not None:
                 asked = f"{asked}\n\n{choice.listed()}"
                 roles |= dict.fromkeys(choice.columns, "options")
-            body: Row = {"messages": [*self._history(row, roles), {"role": "user", "content": asked}]}
+            body: FileRow = {"messages": [*self._history(row, roles), {"role": "user", "content": asked}]}
         else:
             body = dict(asked) if isinstance(asked, dict) else {"messages": asked}
             fields |= {name: _field(name, row[name]) for name in names.SAMPLING if name in row}
@@ -175,7 +179,7 @@ class RowReader:
             body, roles["request"] = row["request"] | body, "request field"
         return body | {name: value for name, value in fields.items() if value != []}, reply, choice
 
-    def _asked(self, row: Row, given: Row) -> tuple[str, Any]:
+    def _asked(self, row: FileRow, given: FileRow) -> tuple[str, Any]:
         key = _first(row, self.prompts)
         if key is None:
             named = (
@@ -199,7 +203,7 @@ class RowReader:
             raise InputError("a request needs `messages`: only /v1/chat/completions lines can be recorded.")
         return key, asked if isinstance(asked, list | dict) else spelled(asked)
 
-    def _composed(self, key: str, question: str, row: Row, roles: dict[str, Role]) -> str:
+    def _composed(self, key: str, question: str, row: FileRow, roles: dict[str, ColumnRole]) -> str:
         """The question among the row's other parts. One that it already quotes is not said twice."""
         headings = names.HEADINGS if key in ("body", "text") else ()
         parts = {}
@@ -211,7 +215,7 @@ class RowReader:
         roles |= dict.fromkeys(parts, "prompt")
         return "\n\n".join(text for name, text in parts.items() if name == key or not _quotes(question, text))
 
-    def _history(self, row: Row, roles: dict[str, Role]) -> list[Row]:
+    def _history(self, row: FileRow, roles: dict[str, ColumnRole]) -> list[FileRow]:
         key = _first(row, names.HISTORIES)
         if (
             key is None
@@ -222,7 +226,7 @@ class RowReader:
         roles[key] = "prompt"
         return chat_messages(structure(row[key]))
 
-    def _filled_in(self, template: str, row: Row, roles: dict[str, Role]) -> str:
+    def _filled_in(self, template: str, row: FileRow, roles: dict[str, ColumnRole]) -> str:
         def cell(found: re.Match[str]) -> str:
             if (key := column_key(found[1])) not in self.present:
                 return found[0]
@@ -261,7 +265,7 @@ def _quotes(text: str, part: str) -> bool:
     return part == text or not part or (len(part) >= 20 and part in text)
 
 
-def _first(row: Row, keys: Sequence[str]) -> str | None:
+def _first(row: FileRow, keys: Sequence[str]) -> str | None:
     return next((key for key in keys if key in row), None)
 
 

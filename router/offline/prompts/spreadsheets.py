@@ -8,7 +8,7 @@ from pathlib import Path
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.text import MAX_LINE_CHARS, text_lines
-from thinkrate.router.offline.prompts.cells import Row
+from thinkrate.router.offline.prompts.cells import FileRow
 from thinkrate.router.offline.prompts.names import column_key, is_known
 
 DELIMITERS = ",\t;|"
@@ -25,7 +25,7 @@ def header_score(cells: Sequence[str], header: Collection[str]) -> tuple[int, in
     return sum(key in header or is_known(key) for key in keys) - 2 * min(gaps, 1), len(filled)
 
 
-def under_header(grid: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, Row]]:
+def under_header(grid: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, FileRow]]:
     """Rows by the names in the first. Empty rows, repeats of the header and a code fence are skipped."""
     names: list[str] = []
     keys: list[str] = []
@@ -41,7 +41,9 @@ def under_header(grid: Iterable[tuple[str, list[str]]]) -> Iterator[tuple[str, R
             yield place, dict(itertools.zip_longest(names, cells[: len(names)]))
 
 
-def delimited_rows(path: Path, header: Collection[str], usual: str) -> tuple[str, Iterator[tuple[str, Row]]]:
+def delimited_rows(
+    path: Path, header: Collection[str], usual: str
+) -> tuple[str, Iterator[tuple[str, FileRow]]]:
     """The file's delimiter, and its rows."""
     csv.field_size_limit(MAX_LINE_CHARS)
     top = list(itertools.islice(text_lines(path), TITLE_ROWS))

@@ -10,7 +10,7 @@ from thinkrate.router.offline.prompts.spreadsheets import delimited_rows
 from thinkrate.router.offline.prompts.workbooks import workbook_rows
 
 
-class Table(NamedTuple):
+class FileTable(NamedTuple):
     name: str
     rows: Iterable[tuple[str, Any]]
     """Each with its place, for messages."""
@@ -18,20 +18,20 @@ class Table(NamedTuple):
     delimiter: str = ","
 
 
-def read_table(path: Path, header: Collection[str], sheet: str | None = None) -> Table:
+def read_table(path: Path, header: Collection[str], sheet: str | None = None) -> FileTable:
     """`header` holds the keys of the columns that may be the prompt."""
     kind = Path(path.name.lower().removesuffix(".gz")).suffix
     if kind in (".jsonl", ".ndjson", ".json"):
-        return Table(str(path), json_rows(path, header, sheet))
+        return FileTable(str(path), json_rows(path, header, sheet))
     if kind in (".xlsx", ".xlsm"):
-        return Table(str(path), workbook_rows(path, header, sheet), spreadsheet=True)
+        return FileTable(str(path), workbook_rows(path, header, sheet), spreadsheet=True)
     if sheet is not None:
         raise InputError(f"{path} has no sheets: --sheet is for workbooks and JSON files.", "sheet")
     if kind in (".csv", ".tsv"):
         delimiter, rows = delimited_rows(path, header, "\t" if kind == ".tsv" else ",")
-        return Table(str(path), rows, spreadsheet=True, delimiter=delimiter)
+        return FileTable(str(path), rows, spreadsheet=True, delimiter=delimiter)
     if kind == ".parquet":
-        return Table(str(path), _parquet(path))
+        return FileTable(str(path), _parquet(path))
     advice = (
         "Import an Inspect log with `thinkrate import`." if kind == ".eval" else "Save it as one of those."
     )

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.prompts.cells import Row
+from thinkrate.router.offline.prompts.cells import FileRow
 from thinkrate.router.offline.prompts.spreadsheets import TITLE_ROWS, header_score, under_header
 
 MAX_UNPACKED_BYTES = 512 * 2**20
 MAX_CELLS = 5_000_000
 
 
-def workbook_rows(path: Path, header: Collection[str], sheet: str | None) -> Iterator[tuple[str, Row]]:
+def workbook_rows(path: Path, header: Collection[str], sheet: str | None) -> Iterator[tuple[str, FileRow]]:
     book = _load(path, values=False)
     if sheet is not None and sheet not in book.sheetnames:
         raise InputError(f"{path} has no sheet {sheet!r}, only {', '.join(book.sheetnames)}.", "sheet")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from thinkrate.estimators.answers import Shape
-from thinkrate.estimators.answers.samples import Samples
+from thinkrate.estimators.answers.samples import SampleReader
 from thinkrate.estimators.records import Sample
 from thinkrate.router.execution.replies.reading import BLOCKS
 from thinkrate.router.execution.replies.reply import Reply
@@ -21,7 +21,7 @@ def sample_of(reply: Reply) -> Sample:
 def read_answers(shape: Shape, samples: Iterable[Sample]) -> None:
     """Read one question's samples together, since they may show each other where the answer is."""
     said = [sample for sample in samples if sample.end == "finished" and (sample.text or sample.tool_calls)]
-    together = Samples(shape)
+    together = SampleReader(shape)
     for sample in said:
         together.add(sample.text or "", sample.tool_calls or [])
     for sample, reading in zip(said, together.readings, strict=True):

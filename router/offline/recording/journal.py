@@ -16,14 +16,14 @@ from thinkrate.estimators.records import Sample
 JOURNAL_FORMAT = 2
 
 
-class Source(Struct, frozen=True):
+class SampleSource(Struct, frozen=True):
     """What makes a sample: an arm, a cascade's tier, or with neither the model itself."""
 
     arm: str | None = None
     tier: str | None = None
 
 
-class Slot(Struct, frozen=True, array_like=True):
+class SampleSlot(Struct, frozen=True, array_like=True):
     """The place of one sample in a recording."""
 
     id: str
@@ -32,13 +32,13 @@ class Slot(Struct, frozen=True, array_like=True):
     tier: str | None = None
 
     @property
-    def source(self) -> Source:
-        return Source(self.arm, self.tier)
+    def source(self) -> SampleSource:
+        return SampleSource(self.arm, self.tier)
 
 
 class JournalEntry(Struct, frozen=True):
     format: int
-    slot: Slot
+    slot: SampleSlot
     request: str
     """A digest of what was asked, so that samples of different requests are never mixed."""
     sample: Sample
@@ -61,7 +61,7 @@ class Journal:
 
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self.path, self._file = path, file
-        self.stored: dict[Slot, Stored] = {}
+        self.stored: dict[SampleSlot, Stored] = {}
         self.size = 0
         file.seek(0)
         for number, line in enumerate(file, 1):
@@ -69,14 +69,14 @@ class Journal:
                 self._index(self._decode(line, number), len(line))
         self.rewind(self.size)  # A kill may have torn the last line.
 
-    def add(self, slot: Slot, request: str, sample: Sample) -> None:
+    def add(self, slot: SampleSlot, request: str, sample: Sample) -> None:
         entry = JournalEntry(JOURNAL_FORMAT, slot, request, sample)
         line = msgspec.json.encode(entry) + b"\n"
         self._file.write(line)
         self._file.flush()
         self._index(entry, len(line))
 
-    def sample(self, slot: Slot) -> Sample:
+    def sample(self, slot: SampleSlot) -> Sample:
         stored = self.stored[slot]
         return msgspec.json.decode(
             os.pread(self._file.fileno(), stored.size, stored.offset), type=JournalEntry

@@ -12,7 +12,7 @@ from thinkrate.router.engines.client import Json
 from thinkrate.router.files.traces import Trace
 from thinkrate.router.offline.prompts.reading import Prompt
 from thinkrate.router.offline.recording.job import RecordingJob
-from thinkrate.router.offline.recording.journal import Slot, Source
+from thinkrate.router.offline.recording.journal import SampleSlot, SampleSource
 from thinkrate.router.planner import Planner
 from thinkrate.router.query import LIMIT_FIELDS, OWN_FIELDS, Query, with_fields
 
@@ -28,13 +28,13 @@ class Wanted(Struct, frozen=True):
     prompt: Prompt
     head: Trace
     """Its trace, with no samples yet."""
-    counts: dict[Source, int]
+    counts: dict[SampleSource, int]
     query: Query
     """As a router would take it, with its task's rules."""
 
-    def slots(self) -> Iterator[Slot]:
+    def slots(self) -> Iterator[SampleSlot]:
         for source, count in self.counts.items():
-            yield from (Slot(self.prompt.id, source.arm, index, source.tier) for index in range(count))
+            yield from (SampleSlot(self.prompt.id, source.arm, index, source.tier) for index in range(count))
 
     def tier(self, name: str | None) -> Tier | None:
         return next((tier for tier in self.head.tiers or () if tier.name == name), None)
@@ -103,17 +103,19 @@ def head_of(name: str, body: Json, answer: str | None, dataset: str, query: Quer
     )
 
 
-def _counts(prompt: Prompt, tiers: Sequence[Tier], job: RecordingJob) -> dict[Source, int]:
+def _counts(prompt: Prompt, tiers: Sequence[Tier], job: RecordingJob) -> dict[SampleSource, int]:
     if not tiers:
         if is_greedy(prompt.body):
             raise InputError(
                 f"{prompt.place}: at temperature 0 or top_k 1 all samples are alike. Try --temperature 0.7.",
                 "temperature",
             )
-        return {Source(): job.samples} | {Source(arm=arm): job.arm_runs for arm in job.arms}
+        return {SampleSource(): job.samples} | {SampleSource(arm=arm): job.arm_runs for arm in job.arms}
     if job.arms:
         raise InputError("An --arm runs on one model, and cannot be recorded for a cascade.", "arm")
-    return {Source(tier=t.name): 1 if is_greedy(_for_tier(prompt.body, t)) else job.samples for t in tiers}
+    return {
+        SampleSource(tier=t.name): 1 if is_greedy(_for_tier(prompt.body, t)) else job.samples for t in tiers
+    }
 
 
 def is_greedy(body: Json) -> bool:

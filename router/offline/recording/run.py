@@ -23,7 +23,7 @@ from thinkrate.router.offline.recording.answers import sample_of
 from thinkrate.router.offline.recording.cap import Cap
 from thinkrate.router.offline.recording.grading import Grader
 from thinkrate.router.offline.recording.job import RecordingJob, Status
-from thinkrate.router.offline.recording.journal import Slot, Source, open_journal
+from thinkrate.router.offline.recording.journal import SampleSlot, SampleSource, open_journal
 from thinkrate.router.offline.recording.patience import for_each, patiently, served_model
 from thinkrate.router.offline.recording.requests import Wanted, wanted_of
 from thinkrate.router.offline.recording.trace_file import GRADERS_AT_ONCE, RecordingFile, money
@@ -85,7 +85,7 @@ async def _refuse_routers(router: Router) -> None:
             )
 
 
-def _sample(run: Run, slot: Slot) -> Sample:
+def _sample(run: Run, slot: SampleSlot) -> Sample:
     reply, call = run.chosen[0], run.outcome.call
     sample = replace(
         sample_of(reply),
@@ -135,10 +135,10 @@ class _Recorder:
         if not self.job.pilot_only:
             await for_each(self._missing(), self._fill, self.job.concurrency)
 
-    def _missing(self) -> list[Slot]:
+    def _missing(self) -> list[SampleSlot]:
         return [slot for name in self.file.wanted for slot in self.file.missing(name)]
 
-    def _pilot_slots(self) -> list[Slot]:
+    def _pilot_slots(self) -> list[SampleSlot]:
         unfinished = [slots for name in self.file.wanted if (slots := self.file.missing(name))]
         return [
             slot
@@ -178,10 +178,10 @@ class _Recorder:
                 status.cost_estimate = status.cost + _extrapolated(costs, missing)
             self.progress(status)
 
-    async def _repeats_itself(self, samples: Mapping[Slot, Sample], tier: str | None) -> bool:
+    async def _repeats_itself(self, samples: Mapping[SampleSlot, Sample], tier: str | None) -> bool:
         said = defaultdict(list)
         for slot, sample in samples.items():
-            if slot.source == Source(tier=tier):
+            if slot.source == SampleSource(tier=tier):
                 calls = [call.get("function") for call in sample.tool_calls or ()]
                 said[slot.id].append(digest([sample.text, calls]))
         several = [name for name, own in said.items() if len(own) > 1]
@@ -193,7 +193,7 @@ class _Recorder:
         body = {key: value for key, value in body.items() if key not in TOOLS}
         body |= {"messages": [{"role": "user", "content": "List ten random nouns."}], limit: 48}
         try:
-            runs = [await self._route(body, SINGLE, Slot("variety", None, index)) for index in range(3)]
+            runs = [await self._route(body, SINGLE, SampleSlot("variety", None, index)) for index in range(3)]
         except EngineError as error:
             if not error.refused:
                 raise
@@ -202,7 +202,7 @@ class _Recorder:
         texts = {run and run.chosen[0].full_text for run in runs}
         return len(texts) == 1 and all(texts)
 
-    async def _fill(self, slot: Slot) -> None:
+    async def _fill(self, slot: SampleSlot) -> None:
         status, wanted = self.status, self.file.wanted[slot.id]
         if status.capped or slot.id in status.refused:
             return
@@ -230,10 +230,10 @@ class _Recorder:
         options = SINGLE if arm is None else arm_options(arm) | {"budget": self.job.arm_budget}
         return options | {"vote_on": wanted.query.options.vote_on}
 
-    def _cost(self, slot: Slot, sample: Sample) -> float:
+    def _cost(self, slot: SampleSlot, sample: Sample) -> float:
         return money(self.file.wanted[slot.id].tier(slot.tier), sample.prompt_tokens, sample.tokens)
 
-    async def _route(self, body: Json, options: Json, slot: Slot) -> Run | None:
+    async def _route(self, body: Json, options: Json, slot: SampleSlot) -> Run | None:
         """None if the cap leaves no room for it."""
         body = body | {"thinkrate": options}
         if self.job.seed is not None:
@@ -264,7 +264,7 @@ class _Recorder:
         return most
 
 
-def _extrapolated(spent: Mapping[Slot, float], missing: Sequence[Slot]) -> float:
+def _extrapolated(spent: Mapping[SampleSlot, float], missing: Sequence[SampleSlot]) -> float:
     """What the missing samples will take, if each is like the mean of its kind."""
     by_source = defaultdict(list)
     for slot, amount in spent.items():

@@ -15,7 +15,7 @@ from thinkrate.router.files.traces import Trace, traces_in
 from thinkrate.router.offline.prompts.reading import digest
 from thinkrate.router.offline.recording.answers import read_answers
 from thinkrate.router.offline.recording.grading import Grader
-from thinkrate.router.offline.recording.journal import Journal, Slot, Source
+from thinkrate.router.offline.recording.journal import Journal, SampleSlot, SampleSource
 from thinkrate.router.offline.recording.requests import Wanted
 
 GRADERS_AT_ONCE = 4
@@ -30,7 +30,7 @@ class RecordingFile:
             for name, own in self.wanted.items()
             for source in own.counts
         }
-        self._written: dict[tuple[str, Source], int] = {}
+        self._written: dict[tuple[str, SampleSource], int] = {}
         self.unanswered = 0
         self.tokens, self.cost = 0, 0.0
         """Of the samples on disk, when it was opened."""
@@ -47,11 +47,11 @@ class RecordingFile:
                 tier = self.wanted[slot.id].tier(slot.tier) if slot.id in self.wanted else None
                 self._count(tier, stored.prompt_tokens, stored.tokens)
 
-    def missing(self, name: str) -> list[Slot]:
+    def missing(self, name: str) -> list[SampleSlot]:
         slots = self.wanted[name].slots()
         return [slot for slot in slots if not self._is_written(slot) and slot not in self.journal.stored]
 
-    def add(self, slot: Slot, sample: Sample) -> None:
+    def add(self, slot: SampleSlot, sample: Sample) -> None:
         self.journal.add(slot, self._requests[slot.id, slot.tier], sample)
 
     def grade(self, name: str, sample: Sample) -> None:
@@ -93,11 +93,13 @@ class RecordingFile:
 
     def _filled(self, trace: Trace, own: Wanted) -> Trace:
         """With the journal's samples, and with the tiers' present prices."""
-        runs: dict[Source, list[Sample]] = {source: [] for source in own.counts}
+        runs: dict[SampleSource, list[Sample]] = {source: [] for source in own.counts}
         runs |= _by_source(trace)
         for source in own.counts:
             samples = runs[source]
-            while (slot := Slot(trace.id, source.arm, len(samples), source.tier)) in self.journal.stored:
+            while (
+                slot := SampleSlot(trace.id, source.arm, len(samples), source.tier)
+            ) in self.journal.stored:
                 samples.append(self.journal.sample(slot))
             self._written[trace.id, source] = len(samples)
         plain = [sample for source, samples in runs.items() if source.arm is None for sample in samples]
@@ -116,7 +118,7 @@ class RecordingFile:
     def _earlier(self) -> Iterator[Trace]:
         return (trace for _, trace in (traces_in(self.out) if self.out.exists() else ()))
 
-    def _is_written(self, slot: Slot) -> bool:
+    def _is_written(self, slot: SampleSlot) -> bool:
         return slot.index < self._written.get((slot.id, slot.source), 0)
 
     def _count(self, tier: Tier | None, prompt_tokens: int | None, tokens: int) -> None:
@@ -143,8 +145,8 @@ def _request(trace: Trace, tier: Tier | None) -> str:
     return digest([trace.model, trace.prompt, trace.messages, trace.sampling, *own])
 
 
-def _by_source(trace: Trace) -> dict[Source, list[Sample]]:
-    found: dict[Source, list[Sample]] = {}
+def _by_source(trace: Trace) -> dict[SampleSource, list[Sample]]:
+    found: dict[SampleSource, list[Sample]] = {}
     for sample in trace.samples:
-        found.setdefault(Source(tier=sample.tier), []).append(sample)
-    return found | {Source(arm=arm): list(runs) for arm, runs in (trace.arms or {}).items()}
+        found.setdefault(SampleSource(tier=sample.tier), []).append(sample)
+    return found | {SampleSource(arm=arm): list(runs) for arm, runs in (trace.arms or {}).items()}

@@ -1,4 +1,4 @@
-"""Each arm replayed once on each deal of each question, so that a simulated request is a look-up."""
+"""Each arm replayed once on each permutation of each question, so that a simulated request is a look-up."""
 
 import itertools
 import zlib
@@ -27,7 +27,7 @@ RIGHT = "right"
 
 
 class Runs(Struct, frozen=True):
-    """One strategy's episodes, by deal."""
+    """One strategy's episodes, by row."""
 
     right: NDArray[np.bool_]
     tokens: NDArray[np.int64]
@@ -38,7 +38,7 @@ class Runs(Struct, frozen=True):
 
 
 class ArmTable:
-    """Deal `d` is of question `d // repeats`."""
+    """Row `r` is a permutation of question `r // repeats`."""
 
     def __init__(self, questions: Sequence[Question], policy: Policy, repeats: int) -> None:
         self.questions, self.policy, self.repeats = questions, policy, repeats
@@ -47,9 +47,9 @@ class ArmTable:
         self._orders = [_shuffled(question) for question in questions]
         self._samples = [_as_logged(question) for question in questions]
         orders = (
-            Permutation(question.record.samples, question.groups, self._order(deal), question.context)
+            Permutation(question.record.samples, question.groups, self._order(row), question.context)
             for number, question in enumerate(questions)
-            for deal in range(number * repeats, (number + 1) * repeats)
+            for row in range(number * repeats, (number + 1) * repeats)
         )
         self._bench = Bench(questions, repeats, lambda question: question.correct, orders)
         self._runs: dict[str | CostWeights, Runs] = {}
@@ -71,43 +71,41 @@ class ArmTable:
         means: NDArray[np.float64] = np.reshape(runs.right - cost, (-1, self.repeats)).mean(axis=1)
         return means
 
-    def played(self, deal: int, runs: Runs, draw: Draw) -> ServedRequest:
+    def played(self, row: int, runs: Runs, draw: Draw) -> ServedRequest:
         """The request as the outcome log would hold it."""
-        context = self.questions[deal // self.repeats].context
+        context = self.questions[row // self.repeats].context
         seen = [
             replace(sample, start=start) if stop is None else Sample(stop, end="cancelled", start=start)
-            for (start, stop), sample in zip(runs.calls[deal], self._dealt(deal), strict=False)
+            for (start, stop), sample in zip(runs.calls[row], self._in_order(row), strict=False)
         ]
-        record = Record(str(deal), seen, features=list(context.features), complete=False)
-        spent, waited = int(runs.tokens[deal]), int(runs.wait[deal])
+        record = Record(str(row), seen, features=list(context.features), complete=False)
+        spent, waited = int(runs.tokens[row]), int(runs.wait[row])
         return ServedRequest(
-            record, draw, runs.answers[deal], spent, waited, context.typical or 1.0, context.disagreement
+            record, draw, runs.answers[row], spent, waited, context.typical or 1.0, context.disagreement
         )
 
-    def audited(self, deal: int, played: ServedRequest) -> tuple[ServedRequest, int]:
+    def audited(self, row: int, played: ServedRequest) -> tuple[ServedRequest, int]:
         """The request once its audit has ended, and the tokens that the audit added."""
         own = played.record.samples
-        samples = list(itertools.islice(self._dealt(deal), max(AUDIT_SAMPLES, len(own))))
+        samples = list(itertools.islice(self._in_order(row), max(AUDIT_SAMPLES, len(own))))
         added = sum(sample.tokens for sample in samples) - (played.tokens if own else 0)
         return replace(played, record=replace(played.record, samples=samples, complete=True)), added
 
-    def _dealt(self, deal: int) -> Iterator[Sample]:
-        return map(self._samples[deal // self.repeats].__getitem__, self._order(deal))
+    def _in_order(self, row: int) -> Iterator[Sample]:
+        return map(self._samples[row // self.repeats].__getitem__, self._order(row))
 
-    def _order(self, deal: int) -> list[int]:
+    def _order(self, row: int) -> list[int]:
         """Rotations of one shuffle put every sample first equally often, which steadies the means."""
-        order = self._orders[deal // self.repeats]
-        start = deal % self.repeats * len(order) // self.repeats
+        order = self._orders[row // self.repeats]
+        start = row % self.repeats * len(order) // self.repeats
         return order[start:] + order[:start]
 
     def _replay(self, strategy: Strategy) -> Runs:
         episodes = list(replay(strategy, self._bench.permutations))
         chosen = (episode.outcome.call if episode.outcome else None for episode in episodes)
         answers = [
-            None
-            if call is None
-            else self._samples[deal // self.repeats][self._order(deal)[call.index]].answer
-            for deal, call in enumerate(chosen)
+            None if call is None else self._samples[row // self.repeats][self._order(row)[call.index]].answer
+            for row, call in enumerate(chosen)
         ]
         calls = [
             tuple((c.start, c.tokens if c.state == "cancelled" else None) for c in episode.ledger.calls)
@@ -137,7 +135,7 @@ def _shuffled(question: Question) -> list[int]:
 
 
 def _as_logged(question: Question) -> list[Sample]:
-    """Answers become opaque names, as they are in the log, where a lesson can only compare them."""
+    """Answers become opaque names, as they are in the log, where an update can only compare them."""
     return [
         replace(
             sample, answer=None if group is None else RIGHT if right else str(group), text=None, correct=None

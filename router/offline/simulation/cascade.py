@@ -106,10 +106,10 @@ def _serve(
     for number in range(conditions.requests):
         workload = workloads[number * len(workloads) // conditions.requests]
         bench, row = workload.bench, random.randrange(len(workload.reference))
-        dealt, query = bench.permutations[row], workload.queries[row // bench.repeats]
-        plan = planner.plan(query, PROVIDERS["vllm"], dealt.context.barred)
-        episode = dealt.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
-        play_together([play(episode, dealt)])
+        permutation, query = bench.permutations[row], workload.queries[row // bench.repeats]
+        plan = planner.plan(query, PROVIDERS["vllm"], permutation.context.barred)
+        episode = permutation.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
+        play_together([play(episode, permutation)])
         assert episode.outcome is not None
         chosen, score, reference = episode.outcome.call, bench.row(row, episode), workload.reference[row]
         seen = observe(query, plan, episode.ledger.calls, chosen, str(number), audit=episode.outcome.audit)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.bandit.arms import Arm
-from thinkrate.policies.bandit.selection import EXPLORE, Bandit, Report
+from thinkrate.policies.bandit.selection import EXPLORE, Bandit, BanditReport
 from thinkrate.policies.bandit.state import EPOCH_REQUESTS, Update, expired
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.bandit.rewards import (
@@ -78,7 +78,7 @@ class RegretSummary(Struct, frozen=True):
     audits: float
     best: list[str]
     """The best arm in each phase."""
-    report: Report
+    report: BanditReport
 
 
 def summarise(
@@ -143,16 +143,16 @@ def simulate(
     shares: list[list[float]] = []
     audit_cost: list[float] = []
 
-    taught: defaultdict[tuple[str, str], float] = defaultdict(float)
+    pending: defaultdict[tuple[str, str], float] = defaultdict(float)
 
     def learn(update: Update) -> None:
         for place, value in update.items():
-            taught[place] += value
+            pending[place] += value
 
     def refreshed() -> Bandit:
-        for key, value in bandit.increments(MODEL, taught).items():
+        for key, value in bandit.increments(MODEL, pending).items():
             state[key] += value
-        taught.clear()
+        pending.clear()
         for key in expired(state) if len(shares) % EPOCH_REQUESTS == 0 else ():
             del state[key]
         return bandit.updated(state)
@@ -160,19 +160,19 @@ def simulate(
     for phase in phases:
         table = phase.table
         runs = {arm.name: table.runs(arm, weights) for arm in arms}
-        for deal, rewarded, misjudged, audited in zip(
+        for row, rewarded, misjudged, audited in zip(
             phase.permutations.tolist(), phase.rewarded, phase.misjudged, phase.audited.tolist(), strict=True
         ):
-            draw = bandit.choose(MODEL, float(table.difficulty[deal // table.repeats]), weights, rng)
+            draw = bandit.choose(MODEL, float(table.difficulty[row // table.repeats]), weights, rng)
             shares.append([draw.shares.get(name, 0.0) for name in runs])
-            played, added = table.played(deal, runs[draw.arm], draw), 0
+            played, added = table.played(row, runs[draw.arm], draw), 0
             learn(request_update(played))
             if audited:
-                played, added = table.audited(deal, played)
+                played, added = table.audited(row, played)
                 learn(audit_update(played, policy, arms))
             audit_cost.append(weights.price * added / played.typical)
             if rewarded:
-                feedback = _feedback(played, bool(runs[draw.arm].right[deal]), misjudged, conditions.answers)
+                feedback = _feedback(played, bool(runs[draw.arm].right[row]), misjudged, conditions.answers)
                 awaited.append((len(shares) + conditions.delay, feedback_update(played, feedback)))
             while awaited and awaited[0][0] <= len(shares):
                 learn(awaited.popleft()[1])

@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
 from thinkrate.estimators.errors import InputError
-from thinkrate.estimators.tiers.table import Row
-from thinkrate.policies.cascade.evidence import FIRST_FIT, Evidence
+from thinkrate.estimators.tiers.table import TierRow
+from thinkrate.policies.cascade.evidence import FIRST_FIT, TierEvidence
 from thinkrate.policies.cascade.standards import STANDARDS
 from thinkrate.policies.cascade.strategies import WRITTEN
 from thinkrate.policies.cascade.trust import MAX_EVIDENCE, Trust, row_of, slots_of
@@ -61,18 +61,18 @@ def describe(cascades: Mapping[str, Trust]) -> Iterator[str]:
             yield f"  Unused at the default effort: {', '.join(usual.idle)}."
 
 
-def _evidence(questions: Sequence[Question]) -> list[Evidence]:
+def _evidence(questions: Sequence[Question]) -> list[TierEvidence]:
     """One for each set of slots. A question counts once, with the first samples of each tier."""
-    rows: defaultdict[tuple[int, ...], dict[int, Row]] = defaultdict(dict)
+    rows: defaultdict[tuple[int, ...], dict[int, TierRow]] = defaultdict(dict)
     for question in questions:
         if found := _row(question):
             rows[found[0]].setdefault(question.key, found[1])
     commonest = sorted(rows, key=lambda slots: -len(rows[slots]))[:MAX_EVIDENCE]
     tiers = questions[0].context.tiers
-    return [Evidence.recorded(list(slots), list(rows[slots].values()), tiers) for slots in commonest]
+    return [TierEvidence.recorded(list(slots), list(rows[slots].values()), tiers) for slots in commonest]
 
 
-def _row(question: Question) -> tuple[tuple[int, ...], Row] | None:
+def _row(question: Question) -> tuple[tuple[int, ...], TierRow] | None:
     context, samples = question.context, question.record.samples
     written = [[place for place in own if samples[place].end in WRITTEN] for own in question.by_tier]
     missing = [tier for tier, own in enumerate(written) if not own]

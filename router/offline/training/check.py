@@ -16,8 +16,8 @@ from sklearn.linear_model import LogisticRegression
 from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.auto.fallback import Measured
+from thinkrate.policies.auto.outcome import Depth
 from thinkrate.policies.auto.recorded_arms import RecordedArm
-from thinkrate.policies.auto.result import Depth
 from thinkrate.policies.auto.strategy import Auto, state_after
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.policies.episode import Episode, Strategy
@@ -49,7 +49,7 @@ class Fold(Struct, frozen=True):
 
 
 class Lead(Struct, frozen=True):
-    """By how much the predictor's accuracy beat the races' at equal cost, over the knob's positions."""
+    """By how much the predictor's accuracy beat the races' at equal cost, over all cost weights."""
 
     mean: float
     error: float
@@ -141,11 +141,11 @@ def _served(bench: Bench, strategy: Strategy, stats: defaultdict[str, TaskStats]
     for start in range(0, count, TOGETHER):
         rows = order[start : start + TOGETHER]
         tasks = [stats[bench.questions[row // bench.repeats].model] for row in rows]
-        dealt = [bench.permutations[row] for row in rows]
-        dealt = [
-            replace(d, context=replace(d.context, stats=own)) for d, own in zip(dealt, tasks, strict=True)
+        shuffled = [bench.permutations[row] for row in rows]
+        shuffled = [
+            replace(d, context=replace(d.context, stats=own)) for d, own in zip(shuffled, tasks, strict=True)
         ]
-        for row, own, episode in zip(rows, tasks, replay(strategy, dealt), strict=True):
+        for row, own, episode in zip(rows, tasks, replay(strategy, shuffled), strict=True):
             calls = [ObservedCall(0, c.group, c.tokens, 0, c.state, c.start) for c in episode.ledger.calls]
             spend = episode.outcome.spend if episode.outcome else None
             own.observe(Observation(calls=calls, chosen=None, tiers=(), spend=spend))

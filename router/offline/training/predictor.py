@@ -130,13 +130,13 @@ def _examples(questions: Sequence[Question], reading: FeatureModel) -> Iterator[
         explorer = Explorer(replace(reading, prompt=unseen), random)
         for index in held:
             question = questions[index]
-            dealt = list(_permutations(question, contexts[index], random, hidden, bool(reading.signals)))
-            states = [explorer.states.pop(episode) for episode in replay(explorer, dealt)]
-            if dealt:
+            shuffled = list(_permutations(question, contexts[index], random, hidden, bool(reading.signals)))
+            states = [explorer.states.pop(episode) for episode in replay(explorer, shuffled)]
+            if shuffled:
                 rows = np.array([row for own in states for row, _ in own], np.float32)
                 leaders = [
-                    -1 if call is None else deal.order[call]
-                    for deal, own in zip(dealt, states, strict=True)
+                    -1 if call is None else permutation.order[call]
+                    for permutation, own in zip(shuffled, states, strict=True)
                     for _, call in own
                 ]
                 yield np.column_stack([rows, _targets(question, reading, leaders, rows[:, _ENDED])])

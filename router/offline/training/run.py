@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, median_low
 
 import msgspec
@@ -19,6 +19,7 @@ from thinkrate.policies.card import Card, Position
 from thinkrate.policies.cost_weights import CEILING, EFFORTS, POSITIONS, CostWeights
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.files.policies import load_policy
+from thinkrate.router.offline.progress import Progress
 from thinkrate.router.offline.training.arms import AsServed, fit_arms
 from thinkrate.router.offline.training.cascade import fit_cascades
 from thinkrate.router.offline.training.cascade import verdict as cascade_verdict
@@ -36,7 +37,6 @@ VETO = 2.0
 """Standard errors by which the labels must contradict that lead to overrule it."""
 MAX_SAMPLINGS = 20
 
-Progress = Callable[[str, int, int], None]
 
 logger = logging.getLogger(__name__)
 
