@@ -12,14 +12,14 @@ from thinkrate.router.outcomes.store import Filter, Store
 from thinkrate.router.report.build import REST, Row, build_report
 from thinkrate.services.dashboard.entries import MOST_READ, shortened
 
-Period = Literal["hour", "day", "week", "month"]
+ReportPeriod = Literal["hour", "day", "week", "month"]
 
-SECONDS: dict[Period, int] = {"hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
+SECONDS: dict[ReportPeriod, int] = {"hour": 3600, "day": 86400, "week": 7 * 86400, "month": 30 * 86400}
 EXAMPLES = 24
 """How many tasks are shown with a prompt, where text is kept."""
 
 
-def overview(store: Store, period: Period, key: str | None, *, text: bool) -> Json:
+def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool) -> Json:
     """With a `key`, only that key's traffic. Rows are summed only with those of their mode and unit."""
     report = build_report(store, SECONDS[period], key, MOST_READ)
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)

@@ -33,7 +33,7 @@ Name = Annotated[str | None, Parameter(max_length=512)]
 
 
 @api.get("/overview")
-async def show_overview(request: Request, period: overview.Period) -> Response:
+async def show_overview(request: Request, period: overview.ReportPeriod) -> Response:
     key, text = _own_key(request), _learning(request).keeps_text
     return await _read(request, lambda store: overview.overview(store, period, key, text=text), reuse=period)
 

@@ -242,3 +242,18 @@ def test_a_card_stands_in_for_an_evaluation():
     # Half of the traffic at one sample and half at nine is as accurate, for five samples' tokens.
     assert (medium["vote"].saving.value, medium["vote"].reaches) == (pytest.approx(2.5), True)
     assert not dearest["vote"].reaches
+
+
+def test_a_version_with_no_evaluation_is_drawn_from_its_card_and_a_hosted_engine_is_named(
+    screen, wire, serve, tmp_path
+):
+    save_policy(policy := policy_named("learned"), folder := tmp_path / "policy")
+    page = screen.open(serve(wire.url, policy=folder, engine="hosted", mlflow="off"), "frontier").page
+    expect(page.locator(".badge")).to_have_text("This policy's held-out questions in training")
+    drawn = screen.traces(CHART)["thinkrate"]["y"]
+    assert sorted(drawn) == sorted(position.result.accuracy for position in policy.card.curve)
+    expect(page.locator(".command")).to_have_text("thinkrate serve --effort medium")
+    expect(page.get_by_role("status").filter(has_text=NOT_SERVING)).to_contain_text(
+        "bills samples differently"
+    )
+    expect(page.locator("main")).not_to_contain_text("NaN")
