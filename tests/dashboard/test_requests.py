@@ -75,6 +75,9 @@ def test_a_search_is_a_tree_and_without_text_its_answers_are_letters(screen, wir
 
 def test_a_beam_search_shows_each_step_under_the_one_that_it_continues(screen, writer, serve):
     served = serve(writer.url, mlflow="off", keep_text=True)
+    writer.write = lambda turn: (
+        "\\boxed{42}" if turn.begun.count("Step") == 2 else f"Step {turn.number}.\n\nNext"
+    )
     id = served.chat(thinkrate={"strategy": "beam", "samples": 4, "scorer": "logprob"}).id
     samples = entry_of(served, id).episode.record.samples
     tree = screen.open(served, f"requests/{id}").page.get_by_role("region", name="Search tree")

@@ -42,8 +42,6 @@ function traces({ strategy, points }, view) {
     line: { color: colourOf(strategy), width: ours ? 3 : 1.5 },
   };
   const named = (point) => strategy === "tier" || (ours && optionsOf(point, evaluation));
-  const ringed = (point) =>
-    axis.of(point) === axis.of(view.operating) && point.accuracy.value === view.operating.accuracy.value;
   const marks = {
     ...at(points),
     name: plain(NAMES[strategy] ?? strategy),
@@ -65,16 +63,34 @@ function traces({ strategy, points }, view) {
       thickness: 1,
       width: 2,
     },
-    text: points.map((point) =>
-      named(point) && !(ours && ringed(point)) ? plain(point.setting.replace(/^effort /, "")) : "",
-    ),
-    textposition: ours ? "top center" : "bottom center",
+    text: points.map((point) => (strategy === "tier" ? plain(point.setting) : "")),
+    textposition: "bottom center",
     textfont: { color: colourOf(strategy), weight: 600 },
     cliponaxis: false,
     hovertext: points.map((point) => describe(strategy, point, view)),
     hoverinfo: "text",
   };
   return [ours && intervals !== "none" && band, strategy !== "tier" && line, marks].filter(Boolean);
+}
+
+/** The names of the other settings that can be served, above and below in turn so that neighbours do not collide. */
+function settingNames({ slice, axis, evaluation, operating }) {
+  const others = pointsOf(slice, "auto").filter(
+    (point) => point !== operating && optionsOf(point, evaluation),
+  );
+  return along(others, axis).map((point, place) => ({
+    x: Math.log10(axis.of(point)),
+    y: point.accuracy.value,
+    text: plain(point.setting),
+    ax: 0,
+    ay: place % 2 ? -30 : 44,
+    bgcolor: colour("card", 0.7),
+    standoff: 5,
+    arrowhead: 0,
+    arrowwidth: 1,
+    arrowcolor: colourOf("auto"),
+    font: { color: colourOf("auto") },
+  }));
 }
 
 /** `operating` is ringed and labelled, and `read` is where the slider stands. */
@@ -94,7 +110,7 @@ export function frontierFigure(view) {
     hoverinfo: "skip",
   };
   const guide = { type: "line", layer: "below", line: { color: colour("muted"), width: 1, dash: "dot" } };
-  const leftmost = (Math.log10(x) - xaxis.range[0]) / (xaxis.range[1] - xaxis.range[0]) < 0.35;
+  const leftmost = (Math.log10(x) - xaxis.range[0]) / (xaxis.range[1] - xaxis.range[0]) < 0.2;
   return {
     data: [...[...curves].reverse().flatMap((curve) => traces(curve, view)), ring],
     layout: {
@@ -106,12 +122,13 @@ export function frontierFigure(view) {
         { ...guide, y0: read.accuracy.value, y1: read.accuracy.value, xref: "paper", x0: 0, x1: 1 },
       ],
       annotations: [
+        ...settingNames(view),
         {
           x: Math.log10(x),
           y,
           text: `${label}<br>${plain(operating.setting)}`,
-          ax: leftmost ? 0 : -72,
-          ay: leftmost ? -64 : -44,
+          ax: leftmost ? 0 : -76,
+          ay: leftmost ? -84 : -44,
           bgcolor: colour("card", 0.85),
           standoff: 10,
           arrowhead: 0,

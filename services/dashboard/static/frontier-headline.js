@@ -49,7 +49,7 @@ function overAVote({ slice, evaluation, operating: point, axes: [axis] }) {
     needs("A vote", vote),
     [
       needs("The best fixed mix in hindsight", best),
-      noSlower && ` If no slower, ${times(noSlower.value)}${within(noSlower, times)}.`,
+      noSlower && ` To answer as fast, it needs ${times(noSlower.value)}${within(noSlower, times)}.`,
     ],
   ];
 }

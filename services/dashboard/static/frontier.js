@@ -75,7 +75,7 @@ function chartCard(view, side) {
   const measured = slice.curves[0].points.some(({ accuracy }) => accuracy.low < accuracy.high);
   const plot = chart({
     title: "Budget against accuracy",
-    note: `Up and to the left is better.${measured ? " Intervals are 95%, over questions." : ""}`,
+    note: `Up and to the left is better. Named settings can be served.${measured ? " Intervals are 95%, over questions." : ""}`,
     height: 440,
     controls: [against.node, measured && intervals.node],
   });
