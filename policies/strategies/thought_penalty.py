@@ -8,7 +8,7 @@ from thinkrate.policies.episode import Episode, Flow, Outcome
 from thinkrate.policies.strategies.parameters import Parameters, Tokens, Word
 from thinkrate.policies.strategies.writing import Writing, force_answer, paused, write
 
-PROBE = Spec(role="probe", max_tokens=0, task=PluginCheck())
+PLUGIN_CHECK = Spec(role="probe", max_tokens=0, task=PluginCheck())
 
 
 class ThoughtSwitchPenalty(Parameters, frozen=True):
@@ -31,7 +31,7 @@ class ThoughtSwitchPenalty(Parameters, frozen=True):
         return ("continuation", "stop_reason", "logit_bias")
 
     def run(self, episode: Episode) -> Flow:
-        if self.plugin and (yield from write(episode, PROBE)).score:
+        if self.plugin and (yield from write(episode, PLUGIN_CHECK)).score:
             yield from write(episode, Spec(penalty=Penalty(self.words, self.strength, self.duration)))
             return Outcome(episode.best(), "one sample", details={"penalty": "plugin"})
         call = yield from self._chain(episode)

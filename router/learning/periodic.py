@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.outcomes.store import StoreError
 
 log = logging.getLogger(__name__)
@@ -17,18 +18,16 @@ class PeriodicJobs:
     def __init__(self) -> None:
         self.failing: dict[str, str] = {}
         """Why each job failed, if its last turn did."""
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks = BackgroundTasks()
 
     def every(self, seconds: float, name: str, step: Callable[[], Awaitable[object]]) -> asyncio.Event:
         """The event is set once the first turn has ended, well or not."""
         tried = asyncio.Event()
-        self._tasks.append(asyncio.create_task(self._repeat(seconds, name, step, tried)))
+        self._tasks.start(self._repeat(seconds, name, step, tried))
         return tried
 
     async def stop(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._tasks.stop()
 
     async def _repeat(
         self, seconds: float, name: str, step: Callable[[], Awaitable[object]], tried: asyncio.Event

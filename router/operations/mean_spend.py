@@ -7,7 +7,7 @@ from msgspec import Struct
 MEMORY = 300
 """Queries over which means are taken."""
 PRIOR = 10
-"""Queries' worth of belief that spend is as it was expected to be."""
+"""Queries' worth of prior that spend is as it was expected to be."""
 MAX_DEBT = 2000
 """Queries' allowances. More is forgiven, or a target that could not be met would punish later traffic."""
 MOST_SAMPLES = 40

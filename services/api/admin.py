@@ -20,7 +20,7 @@ async def require_admin(request: Request) -> None:
 routes = APIRouter(prefix="/admin", dependencies=[Depends(require_admin)])
 
 
-class Routing(Struct, forbid_unknown_fields=True):
+class RoutingChange(Struct, forbid_unknown_fields=True):
     pass_through: bool | UnsetType = UNSET
     rollout: Annotated[float, Meta(ge=0, le=1)] | UnsetType | None = UNSET
 
@@ -38,7 +38,7 @@ async def show_status(request: Request) -> Response:
 @routes.post("/routing")
 async def change_routing(request: Request) -> Response:
     try:
-        change = msgspec.convert(await read_object(request), Routing)
+        change = msgspec.convert(await read_object(request), RoutingChange)
     except msgspec.ValidationError as error:
         raise InputError.invalid(error, "change") from None
     try:

@@ -30,7 +30,7 @@ ANTHROPIC_TYPES = {
 """Where Anthropic has a finer type than OpenAI."""
 
 
-class Failure(NamedTuple):
+class ErrorResponse(NamedTuple):
     status: int
     message: str
     param: str | None = None
@@ -66,24 +66,24 @@ def anthropic_error(body: Json, status: int = 200) -> Json:
     return {"type": "error", "error": {"type": kind, "message": error["message"]} | code}
 
 
-def describe(error: Exception) -> Failure:
+def describe(error: Exception) -> ErrorResponse:
     match error:
         case InputError():
-            return Failure(400, str(error), error.field)
+            return ErrorResponse(400, str(error), error.field)
         case EngineError():
             headers = {"Retry-After": error.retry_after} if error.retry_after else {}
             if error.status == 408:  # The caller's own deadline has passed, and the SDK would try twice more.
                 headers["X-Should-Retry"] = "false"
-            return Failure(error.status, str(error), error.param, error.code, headers)
+            return ErrorResponse(error.status, str(error), error.param, error.code, headers)
         case HTTPException():
-            return Failure(error.status_code, error.detail, headers=error.headers)
+            return ErrorResponse(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():
             first = error.errors()[0]
             field = ".".join(map(str, first["loc"][1:]))
-            return Failure(400, f"Invalid `{field}`: {first['msg']}.", field)
+            return ErrorResponse(400, f"Invalid `{field}`: {first['msg']}.", field)
         case ClientDisconnect():
-            return Failure(400, "The request ended before its body did.")
-    return Failure(500, "The router failed. Its log has the cause.")
+            return ErrorResponse(400, "The request ended before its body did.")
+    return ErrorResponse(500, "The router failed. Its log has the cause.")
 
 
 def install(app: FastAPI) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
-from thinkrate.services.api.errors import Failure
+from thinkrate.services.api.errors import ErrorResponse
 
 HEARTBEAT = 1.0
 """Seconds of silence after which a stream sends a comment."""
@@ -15,7 +15,7 @@ STREAM_HEADERS = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),
 ]
-STOPPED = Failure(
+STOPPED = ErrorResponse(
     503,
     "The router stopped before this request ended. Send it again.",
     None,

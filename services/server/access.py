@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from thinkrate.router.operations.settings import AccessSettings
 from thinkrate.router.query import Caller
-from thinkrate.services.api.errors import Failure
+from thinkrate.services.api.errors import ErrorResponse
 from thinkrate.services.api.memory import MemoryClaim, MemoryLimit
 from thinkrate.services.server.access_keys import digest, read_keys
 
@@ -24,7 +24,7 @@ CODES = {"key": "invalid_api_key", "rate_limit": "rate_limit_exceeded"}
 """OpenAI's names for these causes."""
 
 
-class Access:
+class AccessMiddleware:
     """ASGI middleware. It sets `scope["caller"]`, and `scope["claim"]` for the memory that the body takes."""
 
     def __init__(self, app: ASGIApp, settings: AccessSettings, refused: Counter[str]) -> None:
@@ -44,7 +44,7 @@ class Access:
             finally:
                 claim.release()
 
-    def _judge(self, scope: Scope) -> Failure | None:
+    def _judge(self, scope: Scope) -> ErrorResponse | None:
         headers = dict(scope["headers"])
         if not self._keys:
             if fault := _from_a_web_page(scope["method"], headers):
@@ -77,9 +77,9 @@ class Access:
 
     def _refuse(
         self, cause: str, status: int, message: str, headers: dict[str, str] | None = None
-    ) -> Failure:
+    ) -> ErrorResponse:
         self._refused[cause] += 1
-        return Failure(status, message, None, CODES.get(cause, cause), headers)
+        return ErrorResponse(status, message, None, CODES.get(cause, cause), headers)
 
 
 def _from_a_web_page(method: str, headers: dict[bytes, bytes]) -> str | None:

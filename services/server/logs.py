@@ -12,7 +12,7 @@ from thinkrate.router.run import Run
 from thinkrate.services.server.metrics import outcome_of
 
 
-class Lines(logging.Formatter):
+class LineFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         message = record.getMessage().strip()
         if record.name == "asyncio":  # Its later lines quote tasks, with their arguments and results.
@@ -27,7 +27,7 @@ class Lines(logging.Formatter):
 
 def start_logging() -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(Lines())
+    handler.setFormatter(LineFormatter())
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     logging.captureWarnings(True)
 

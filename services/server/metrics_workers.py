@@ -15,7 +15,7 @@ Family = tuple[str, str, str, list[tuple[str, dict[str, str], float]]]
 PATIENCE = 5
 
 
-class Gathered:
+class GatheredMetrics:
     def __init__(self, families: Iterable[Family]) -> None:
         self._metrics: dict[str, Metric] = {}
         for name, meaning, kind, samples in families:
@@ -44,9 +44,9 @@ async def publish_metrics(registry: CollectorRegistry, folder: Path, worker: int
         yield
 
 
-async def gather_metrics(folder: Path, workers: int) -> Gathered:
+async def gather_metrics(folder: Path, workers: int) -> GatheredMetrics:
     answers = await asyncio.gather(*(_ask(folder / str(worker)) for worker in range(workers)))
-    return Gathered(family for families in answers for family in families)
+    return GatheredMetrics(family for families in answers for family in families)
 
 
 async def _ask(path: Path) -> list[Family]:

@@ -9,7 +9,7 @@ from thinkrate.router.engines.fleet import background
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.services.api import admin
-from thinkrate.services.server.access import Access
+from thinkrate.services.server.access import AccessMiddleware
 from thinkrate.services.server.access_keys import read_quotas
 from thinkrate.services.server.logs import log_request
 from thinkrate.services.server.metrics import ServerMetrics, model_label
@@ -25,7 +25,7 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
     learning.audit_observers.append(operations.audited)
     if settings.process.log_requests:
         router.observers.append(lambda run: log_request(run, model_label(router.fleet, run.query)))
-    app.add_middleware(Access, access, operations.refused)
+    app.add_middleware(AccessMiddleware, access, operations.refused)
     app.include_router(admin.routes)
     app.state.workers = None
     running = background(operations.run())

@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 RESTART_SECONDS = 1
 
 
-class Pool:
+class WorkerPool:
     def __init__(self, settings: Settings, listener: socket.socket, signals: Signals) -> None:
         self._settings, self._listener = settings, listener
         self._processes: dict[int, BaseProcess] = {}

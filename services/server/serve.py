@@ -34,9 +34,9 @@ async def run(settings: Settings) -> None:
             if settings.process.workers == 1:
                 await work(settings, listener, signals)
             else:
-                from thinkrate.services.server.pool import Pool
+                from thinkrate.services.server.pool import WorkerPool
 
-                await Pool(settings, listener, signals).run()
+                await WorkerPool(settings, listener, signals).run()
     if signals.interrupted:
         raise KeyboardInterrupt
 

@@ -14,7 +14,7 @@ EVEN = {"a": 0.5, "b": 0.5}
 
 
 def replayed(measure):
-    """The outcome by context, arm and deal."""
+    """The outcome by context, arm and permutation."""
     return np.array(
         [[getattr(traffic_table(k).runs(arm, CostWeights(0)), measure) for arm in ARMS] for k in KINDS], float
     )

@@ -55,7 +55,7 @@ def history(episode):
     return calls, episode.outcome.call and episode.outcome.call.index, episode.notes
 
 
-def with_facts(questions, **context):
+def with_context(questions, **context):
     return [replace(question, context=replace(question.context, **context)) for question in questions]
 
 
@@ -160,7 +160,7 @@ def test_it_decides_alike_for_a_model_a_hundred_times_as_long(policy):
 
 @pytest.mark.parametrize("scale", [1, 100])
 def test_the_first_request_is_routed_well_before_the_model_is_known(policy, scale):
-    unknown = with_facts(questions_from(made_up_records(45, scale=scale)), typical=None, disagreement=None)
+    unknown = with_context(questions_from(made_up_records(45, scale=scale)), typical=None, disagreement=None)
     strategy = policy.auto(EFFORTS["medium"])
     assert max(len(episode.ledger.calls) for episode in played(strategy, unknown)) == 3
     assert accuracy(strategy, unknown) > accuracy(Single(), unknown) + 0.02
@@ -168,7 +168,7 @@ def test_the_first_request_is_routed_well_before_the_model_is_known(policy, scal
 
 def test_a_dear_prompt_buys_fewer_samples(policy, unseen):
     strategy = policy.auto(CostWeights(0.003))
-    assert spend(strategy, with_facts(unseen, start_cost=2000.0)) < 0.6 * spend(strategy, unseen)
+    assert spend(strategy, with_context(unseen, start_cost=2000.0)) < 0.6 * spend(strategy, unseen)
 
 
 def test_where_cancelling_saves_nothing_fewer_samples_are_cancelled(policy, unseen):
@@ -176,7 +176,7 @@ def test_where_cancelling_saves_nothing_fewer_samples_are_cancelled(policy, unse
         episodes = played(policy.auto(CostWeights(0.002, 0.008)), questions)
         return sum(call.state == "cancelled" for episode in episodes for call in episode.ledger.calls)
 
-    assert cancelled(with_facts(unseen, cancel_saves=False)) < 0.9 * cancelled(unseen)
+    assert cancelled(with_context(unseen, cancel_saves=False)) < 0.9 * cancelled(unseen)
 
 
 def test_it_gives_up_on_a_query_that_never_has_an_answer(shipped):

@@ -19,14 +19,14 @@ from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.bandit.rewards import ServedRequest, feedback_update, request_update
 
 ARMS = arms_from([*DEFAULT_ARMS, "single", "vote:samples=8"])
-KNOB = CostWeights(0.01)
+WEIGHTS = CostWeights(0.01)
 
 
 class Reflect:
     """Stands for a strategy that needs more than plain samples."""
 
 
-def served(arm, count, reward=None, tokens=2, weights=KNOB, typical=1000):
+def served(arm, count, reward=None, tokens=2, weights=WEIGHTS, typical=1000):
     """The update of `count` like requests, whose first sample was cancelled."""
     record = Record(
         "r", [Sample(typical * 2 // 3, end="cancelled"), Sample(typical, "a", start=1)], complete=False
@@ -46,7 +46,7 @@ def state_of(*epochs, model="m"):
     return state
 
 
-def shares(state, model="m", weights=KNOB, arms=ARMS, samples=None, explore=EXPLORE):
+def shares(state, model="m", weights=WEIGHTS, arms=ARMS, samples=None, explore=EXPLORE):
     return Bandit(POLICY, arms, state, explore).choose(model, 0.1, weights, Random(0), samples).shares
 
 
@@ -101,7 +101,7 @@ def test_a_cap_on_samples_rules_out_arms_that_could_break_it():
 def test_a_barred_arm_is_never_drawn():
     bandit = Bandit(POLICY, ARMS, state_of(VOTE_WINS))
     barred = frozenset(bandit.arms)
-    assert bandit.choose("m", 0.1, KNOB, Random(0), barred=barred).shares == {"auto": 1.0}
+    assert bandit.choose("m", 0.1, WEIGHTS, Random(0), barred=barred).shares == {"auto": 1.0}
 
 
 def test_exploring_an_arm_that_is_sure_to_lose_costs_next_to_nothing():
@@ -114,7 +114,7 @@ def test_a_recorded_arm_runs_where_recordings_favour_it_until_feedback_disagrees
     recorded = Favoured(arm, 0.05)
 
     def share(*updates):
-        draw = Bandit(POLICY, ARMS, state_of(updates)).choose_recorded("m", 0.1, KNOB, Random(0), recorded)
+        draw = Bandit(POLICY, ARMS, state_of(updates)).choose_recorded("m", 0.1, WEIGHTS, Random(0), recorded)
         return draw.shares[recorded.name]
 
     assert share() == 1
@@ -124,7 +124,7 @@ def test_a_recorded_arm_runs_where_recordings_favour_it_until_feedback_disagrees
 
 def test_draws_follow_the_logged_probabilities():
     bandit, rng = Bandit(POLICY, ARMS, state_of([served("auto", 100, 0.8)])), Random(0)
-    draws = [bandit.choose("m", 0.1, KNOB, rng) for _ in range(20_000)]
+    draws = [bandit.choose("m", 0.1, WEIGHTS, rng) for _ in range(20_000)]
     counts = Counter(draw.arm for draw in draws)
     assert len(counts) > 1
     assert {arm: count / len(draws) for arm, count in counts.items()} == pytest.approx(
@@ -157,9 +157,9 @@ def test_feedback_taken_back_leaves_no_trace():
     before = Bandit(POLICY, ARMS, state)
     added = before.increments("m", served("single", 300, 1.0))
     state.update(added)
-    assert Bandit(POLICY, ARMS, state).report("m", KNOB) != before.report("m", KNOB)
+    assert Bandit(POLICY, ARMS, state).report("m", WEIGHTS) != before.report("m", WEIGHTS)
     state.subtract(added)
-    after, expected = (bandit.report("m", KNOB).arms for bandit in (Bandit(POLICY, ARMS, state), before))
+    after, expected = (bandit.report("m", WEIGHTS).arms for bandit in (Bandit(POLICY, ARMS, state), before))
     assert [arm.utility for arm in after] == pytest.approx([arm.utility for arm in expected])
 
 
@@ -196,7 +196,7 @@ def test_one_key_s_many_tasks_are_bounded_and_evict_no_other_key_s():
 @pytest.mark.parametrize("number", [1, 2])
 def test_the_stored_formats_open_and_a_newer_one_is_refused_by_name(number):
     state = json.loads((Path(__file__).parents[1] / "formats" / f"bandit-{number}.json").read_text())
-    report = Bandit(POLICY, ARMS, state).report(evidence.context_of("m", "local", "crates"), KNOB)
+    report = Bandit(POLICY, ARMS, state).report(evidence.context_of("m", "local", "crates"), WEIGHTS)
     assert (report.requests, report.rewards) == (40_000, 40_000)
     assert max(report.arms, key=lambda arm: arm.share).arm == "vote:samples=8"
     assert report.learned.utility > 0.2

@@ -59,8 +59,8 @@ def test_an_arm_is_replayed_from_its_recorded_run_and_never_from_plain_samples()
             yield from finish(episode.delegate("beam", strategy_from({"strategy": "beam"})))
             return Outcome(episode.best(), "the arm")
 
-    deal = Permutation([Sample(5, "a")], [0], [0], runs={"beam": (Sample(900, "b", wait=120), 1)})
-    (episode,) = replay(Delegating(), [deal])
+    permutation = Permutation([Sample(5, "a")], [0], [0], runs={"beam": (Sample(900, "b", wait=120), 1)})
+    (episode,) = replay(Delegating(), [permutation])
     assert (episode.outcome.call.answer, episode.ledger.spent, episode.ledger.clock) == ("b", 900, 120)
     assert (episode.can_delegate("beam"), episode.can_delegate("dvts")) == (True, False)
     with pytest.raises(InputError, match="record it as an arm"):

@@ -43,7 +43,7 @@ def traffic(count, answers=4, skill=(2, 1), hasty=0.0, seed=0):
     return [[sample(*question) for _ in range(24)] for question in drawn]
 
 
-def dealt(samples, context):
+def in_order(samples, context):
     return Permutation(samples, [s.answer and hash(s.answer) for s in samples], range(len(samples)), context)
 
 
@@ -51,7 +51,9 @@ def serve(strategy, questions, stats=None, together=8, **known):
     stats, episodes = stats or TaskStats(), []
     for start in range(0, len(questions), together):
         context = QueryContext(typical=stats.typical, disagreement=stats.disagreement, stats=stats, **known)
-        for episode in replay(strategy, [dealt(own, context) for own in questions[start : start + together]]):
+        for episode in replay(
+            strategy, [in_order(own, context) for own in questions[start : start + together]]
+        ):
             calls = [ObservedCall(0, c.group, c.tokens, 0, c.state, c.start) for c in episode.ledger.calls]
             stats.observe(Observation(calls=calls, chosen=None, tiers=(), spend=episode.outcome.spend))
             episodes.append(episode)
@@ -70,7 +72,7 @@ def cost(episodes, questions, prompt=0.0):
 
 def alone(strategy, answers, **limits):
     samples = [Sample(100 + place, answer) for place, answer in enumerate(answers)]
-    return next(replay(strategy, [dealt(samples, QueryContext(typical=100.0))], Limits(**limits)))
+    return next(replay(strategy, [in_order(samples, QueryContext(typical=100.0))], Limits(**limits)))
 
 
 @pytest.mark.parametrize("prompt", [0.0, 400.0])
@@ -156,8 +158,8 @@ def test_match_gives_up_its_margin_once_audits_show_no_need_of_it(shipped):
 def test_a_task_whose_samples_seldom_differ_is_checked_less(shipped):
     def samples(disagreement):
         context = QueryContext(typical=100.0, disagreement=disagreement)
-        deal = dealt([Sample(100, RIGHT)] * 40, context)
-        return len(next(replay(shipped.match(40), [deal])).ledger.calls)
+        permutation = in_order([Sample(100, RIGHT)] * 40, context)
+        return len(next(replay(shipped.match(40), [permutation])).ledger.calls)
 
     assert samples(0.01) < samples(0.6)
 

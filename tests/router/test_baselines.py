@@ -13,7 +13,7 @@ from thinkrate.router.replay.race_arrays import batch_of
 SAMPLES = st.tuples(st.sampled_from([0, 1, 2, 3, 50, 10**9]), st.sampled_from([0, 0, 1, 2, 7, None, "cut"]))
 
 
-def deal(samples):
+def in_order(samples):
     return Permutation(
         [Sample(tokens, end="cut" if group == "cut" else "finished") for tokens, group in samples],
         [None if group == "cut" else group for _, group in samples],
@@ -23,16 +23,16 @@ def deal(samples):
 
 @given(st.sampled_from([2, 5, 12, 40]).flatmap(lambda n: st.lists(SAMPLES, min_size=n, max_size=n)))
 def test_the_arrays_decide_as_the_served_strategies_do(samples):
-    dealt, depth = [deal(samples), deal(samples[::-1])], len(samples)
-    batch = batch_of(dealt, depth)
+    permutations, depth = [in_order(samples), in_order(samples[::-1])], len(samples)
+    batch = batch_of(permutations, depth)
     for name, parameters in baselines(depth):
         results = run_at_once(batch, (name, parameters))
-        episodes = replay(strategy_from({"strategy": name, **parameters}), dealt)
+        episodes = replay(strategy_from({"strategy": name, **parameters}), permutations)
         assert results.tolist() == [list(result_of(episode)) for episode in episodes], (name, parameters)
 
 
 def test_a_question_with_fewer_samples_uses_all_that_it_has():
-    batch = batch_of([deal([(30, 1), (20, 0), (10, 0)])], 8)
+    batch = batch_of([in_order([(30, 1), (20, 0), (10, 0)])], 8)
     assert run_at_once(batch, ("vote", {"samples": 8, "wait": True})).tolist() == [[60, 30, 3, 0]]
 
 

@@ -118,7 +118,7 @@ def test_any_order_of_events_on_many_connections_leaves_the_last_feedback(store,
     assert store.counts() == Counts(60, 0)
 
 
-def test_a_learner_that_dies_mid_lesson_loses_nothing(store):
+def test_a_learner_that_dies_mid_update_loses_nothing(store):
     def die(entry):
         raise KeyboardInterrupt
 

@@ -14,10 +14,10 @@ from thinkrate.router.offline.simulation.run import MODEL, Conditions, regrets, 
 from thinkrate.router.replay.datasets import questions_from
 
 ARMS = arms_from()
-KNOB = CostWeights(0.01)
+WEIGHTS = CostWeights(0.01)
 
 
-def run(*kinds, weights=KNOB, **options):
+def run(*kinds, weights=WEIGHTS, **options):
     """The bandit's regret and the frozen policy's, by request, and the run."""
     conditions = Conditions(**{"requests": 4000, **options})
     phases = stream([traffic_table(kind) for kind in kinds], conditions, 0)
@@ -26,7 +26,7 @@ def run(*kinds, weights=KNOB, **options):
 
 
 def report(result):
-    return Bandit(POLICY, ARMS, result.state).report(MODEL, KNOB)
+    return Bandit(POLICY, ARMS, result.state).report(MODEL, WEIGHTS)
 
 
 def test_with_nothing_to_learn_from_it_is_the_frozen_policy():
@@ -80,7 +80,7 @@ def test_a_recorded_arm_is_learned_from_feedback():
         (*arms_from(["single"]), Arm("reflect", fixed=object())),
     )
     conditions = Conditions(requests=4000, audits=0.002)
-    result = simulate(stream([table], conditions, 0), arms, KNOB, conditions, 0)
+    result = simulate(stream([table], conditions, 0), arms, WEIGHTS, conditions, 0)
     assert result.shares[-500:, 2].mean() > 0.85
     with pytest.raises(InputError, match="30 questions have no recorded run"):
-        traffic_table("certain").runs(arms[2], KNOB)
+        traffic_table("certain").runs(arms[2], WEIGHTS)

@@ -131,9 +131,14 @@ def test_records_that_were_stopped_early_are_not_reshuffled():
         questions_from([record(complete=False)])
 
 
-def test_a_question_is_dealt_alike_whatever_stands_beside_it():
-    alone = [deal.order for deal in permutations(questions_from([record("b")]), 8)]
-    assert alone == [deal.order for deal in permutations(questions_from([record("a"), record("b")]), 8)][8:]
+def test_a_question_is_shuffled_alike_whatever_stands_beside_it():
+    alone = [permutation.order for permutation in permutations(questions_from([record("b")]), 8)]
+    assert (
+        alone
+        == [permutation.order for permutation in permutations(questions_from([record("a"), record("b")]), 8)][
+            8:
+        ]
+    )
     assert len(set(map(tuple, alone))) > 1
 
 

@@ -35,7 +35,7 @@ class Reply(Struct):
 class Asked(Struct):
     key: int
     replies: Sequence[Sequence[Reply]]
-    """By tier, in the order they are dealt."""
+    """By tier, in the order they are replayed."""
     features: Sequence[float] = ()
 
 
@@ -52,13 +52,13 @@ class Served(Struct):
 def play(
     strategy, asked: Asked, context: QueryContext, limits: Limits | None = None, comparable=True
 ) -> Served:
-    episode, dealt, replies = Episode.begin(strategy, context, limits or Limits(), noted=True), Counter(), {}
+    episode, taken, replies = Episode.begin(strategy, context, limits or Limits(), noted=True), Counter(), {}
     calls, count = episode.ledger.calls, len(context.tiers)
     while episode.advance() is None and episode.outcome is None:
         for call in calls[len(replies) :]:
             own = asked.replies[tier := call.spec.tier % count]
-            replies[call] = own[dealt[tier] % len(own)]
-            call.prompt_tokens, dealt[tier] = replies[call].prompt_tokens, dealt[tier] + 1
+            replies[call] = own[taken[tier] % len(own)]
+            call.prompt_tokens, taken[tier] = replies[call].prompt_tokens, taken[tier] + 1
         call = min((call for call in calls if call.open), key=lambda call: call.start + replies[call].tokens)
         reply = replies[call]
         call.tokens = min(reply.tokens, call.limit or reply.tokens)

@@ -22,7 +22,7 @@ def batch_of(*episodes, audits=(), **fields):
 
 
 def verdicts(entry):
-    """A teacher that counts rewards, in the totals and in a state named `test`."""
+    """A reward function that counts rewards, in the totals and in a state named `test`."""
     sums = Sums()
     sums.add_verdicts(entry)
     if entry.reward is not None:

@@ -17,6 +17,7 @@ from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.sampler import Sampler
+from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.writer import LogWriter
@@ -55,7 +56,7 @@ class Auditor:
         self._done, self._spent = done, spent
         self.observers: list[Callable[[Run, int], None]] = []
         """Each is shown every audit as it ends, with the tokens that it added."""
-        self._running: set[asyncio.Task[None]] = set()
+        self._running = BackgroundTasks()
         self._reserved = 0
         self._random = Random()
 
@@ -69,20 +70,16 @@ class Auditor:
         return plan
 
     def start(self, run: Run, episode: Logged, names: AnswerNames) -> None:
-        task = asyncio.create_task(self._audit(run, episode, names, len(self._running) < RUNNING))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        self._running.start(self._audit(run, episode, names, len(self._running) < RUNNING))
 
     async def stop(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._running.stop()
 
-    async def _audit(self, run: Run, episode: Logged, names: AnswerNames, room: bool) -> None:
+    async def _audit(self, run: Run, episode: Logged, names: AnswerNames, may_deepen: bool) -> None:
         own, audit = run.driver.sampler, Audit(id=run.id, tokens=0)
         try:
             async with asyncio.timeout(SECONDS):
-                replies = await self._deepen(run, audit) if room else {}
+                replies = await self._deepen(run, audit) if may_deepen else {}
             if len(replies) >= AUDIT_SAMPLES:
                 _fill(audit, list(replies.values()), names, episode.answer)
                 _update_task(run, replies)
