@@ -10,7 +10,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning.evaluations import beside
+from thinkrate.router.learning.versions.evaluations import beside
 from thinkrate.services.dashboard.report import render
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "frontier.png"

@@ -22,12 +22,12 @@ from thinkrate.estimators.records import Note, Record, Sample
 from thinkrate.router.core import open_router
 from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandit.bandits import Bandits
 from thinkrate.router.learning.bandit.updates import request_sums, update_for
 from thinkrate.router.learning.feedback.handler import Rating
 from thinkrate.router.learning.service import open_learning
 from thinkrate.router.learning.settings import LearningSettings
+from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Feedback, Logged
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import Batch, Filter, Store

@@ -120,7 +120,7 @@ class Router:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
         warnings: list[str] = []
         barred = barred_tiers(query, self.fleet, warnings)
-        plan = self.planner.plan(query, engine.offers(query.reference), barred)
+        plan = self.planner.plan(query, engine.provider_for(query.reference), barred)
         for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
             plan = hook(query, plan)
         strategy = self.planner.strategy(query, plan)

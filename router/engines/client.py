@@ -65,7 +65,7 @@ class Engine:
     def found(self) -> bool:
         return self._endpoint.found
 
-    def offers(self, model: str) -> Provider:
+    def provider_for(self, model: str) -> Provider:
         """What its kind can do, less what the router's own probes have lately found it to lack."""
         found: Provider = self.probes.get("fields", model) or self.provider
         return replace(found, render=None) if self.probes.get("prompt", model) is False else found
@@ -78,7 +78,7 @@ class Engine:
                 await self.read(response)
 
         await self.probes.find("fields", model, partial(accepted, self.provider, model, send))
-        return self.offers(model)
+        return self.provider_for(model)
 
     @property
     def in_flight(self) -> int:

@@ -177,7 +177,7 @@ class Meter:
         timed = self._last_at - self._first_at
         speed = (self._last_tokens - self._first_tokens) / timed if timed else self._pace.speed
         made = speed * (now - self._last_at)
-        asked = self.chunk if self.chunk and self.engine.offers(self.model).coarse_chunks else 1
+        asked = self.chunk if self.chunk and self.engine.provider_for(self.model).coarse_chunks else 1
         return made if self.behind else min(made, self._step or asked)
 
 

@@ -15,7 +15,6 @@ from thinkrate.policies.bandit.state import context_of, context_parts
 from thinkrate.policies.card import Card
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.core import Router
-from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.bandit.bandits import Bandits
 from thinkrate.router.learning.bandit.standings import TaskReport, task_reports
 from thinkrate.router.learning.bandit.updates import request_sums
@@ -30,10 +29,11 @@ from thinkrate.router.learning.log.keys import Keyring
 from thinkrate.router.learning.log.writer import LogWriter
 from thinkrate.router.learning.metrics import LearningMetrics
 from thinkrate.router.learning.periodic import PeriodicJobs
-from thinkrate.router.learning.releases import Releases
-from thinkrate.router.learning.serving import ServedVersions
 from thinkrate.router.learning.settings import LOCAL_AUDITS, LearningSettings
 from thinkrate.router.learning.shadow import Finding
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.releases import Releases
+from thinkrate.router.learning.versions.serving import ServedVersions
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.router.outcomes.entries import RequestSummary, Shadow
 from thinkrate.router.outcomes.opening import open_store, private_folder

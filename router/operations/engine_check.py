@@ -177,7 +177,7 @@ class EngineCheck:
         return "no", "It accepted a schema and ignored it."
 
     async def continuation(self) -> Found:
-        if (render := self.engine.offers(self.model).render) is None:
+        if (render := self.engine.provider_for(self.model).render) is None:
             return "no", "Strategies that continue a sample's text are refused."
         await self.engine.fetch(f"/{render}", self._body(STORY))
         await self.engine.fetch("/v1/completions", {"model": self.model, "prompt": STORY, "max_tokens": 1})

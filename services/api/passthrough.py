@@ -204,7 +204,7 @@ class Attempt:
     async def send(self, writer: ResponseWriter) -> None:
         passthrough, engine = self._passthrough, self._engine
         body, caller = passthrough.body, passthrough.caller
-        if engine.offers(passthrough.fields.model).cache_salt and caller.cache_salt:
+        if engine.provider_for(passthrough.fields.model).cache_salt and caller.cache_salt:
             body = body | {"cache_salt": caller.cache_salt + (passthrough.fields.cache_salt or "")}
         try:
             async with engine.request(

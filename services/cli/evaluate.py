@@ -99,7 +99,7 @@ def evaluate(
     details
         Print every setting and metric, for each model and data set.
     """
-    from thinkrate.router.learning.publishing import publish_evaluation
+    from thinkrate.router.learning.versions.publishing import publish_evaluation
     from thinkrate.services.cli.evaluation_screen import print_advice, print_screen
     from thinkrate.services.cli.evaluation_tables import print_details
     from thinkrate.services.cli.progress import QUIET_SECONDS, engine_errors_plainly, stages

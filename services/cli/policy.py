@@ -10,7 +10,7 @@ from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.services.cli.stores import DEFAULT, Where, existing_store
 
 if TYPE_CHECKING:
-    from thinkrate.router.learning.releases import Releases
+    from thinkrate.router.learning.versions.releases import Releases
     from thinkrate.router.outcomes.store import Store
 
 app = App(name="policy", help="List, promote and roll back policy versions.")
@@ -27,7 +27,7 @@ def list_versions(*, json: Flag = False, where: Where = DEFAULT) -> None:
     json
         Print JSON in place of a table.
     """
-    from thinkrate.router.learning import releases
+    from thinkrate.router.learning.versions import releases
     from thinkrate.router.outcomes.store import encode
     from thinkrate.services.cli.policy_tables import show_versions
 
@@ -56,7 +56,7 @@ def promote(
     expect
         Do nothing, and fail, unless this is the version that serves now.
     """
-    from thinkrate.router.learning import releases
+    from thinkrate.router.learning.versions import releases
 
     with existing_store(where) as store:
         if releases.read(store).find(version) is None:
@@ -73,7 +73,7 @@ def rollback(*, expect: str | None = None, where: Where = DEFAULT) -> None:
     expect
         Do nothing, and fail, unless this is the version that would be rolled back.
     """
-    from thinkrate.router.learning import releases
+    from thinkrate.router.learning.versions import releases
 
     with existing_store(where) as store:
         _report(store, where, releases.rollback(store, expect))
@@ -82,7 +82,7 @@ def rollback(*, expect: str | None = None, where: Where = DEFAULT) -> None:
 @app.command(sort_key=3)
 def resume(*, where: Where = DEFAULT) -> None:
     """Lift a rollback, so that the learner may promote again."""
-    from thinkrate.router.learning import releases
+    from thinkrate.router.learning.versions import releases
 
     with existing_store(where) as store:
         print(_standing(releases.resume(store)))
@@ -120,8 +120,8 @@ def estimate(
     json
         Print JSON in place of a table.
     """
-    from thinkrate.router.learning import releases
     from thinkrate.router.learning.bandit.estimates import estimates
+    from thinkrate.router.learning.versions import releases
     from thinkrate.router.outcomes.store import encode
     from thinkrate.services.cli.policy_tables import show_estimates
 
@@ -160,9 +160,9 @@ def learned(
     json
         Print JSON in place of a table.
     """
-    from thinkrate.router.learning import releases
     from thinkrate.router.learning.bandit.bandits import Bandits
     from thinkrate.router.learning.bandit.standings import task_reports
+    from thinkrate.router.learning.versions import releases
     from thinkrate.router.outcomes.store import encode
     from thinkrate.services.cli.policy_tables import show_learned
 
@@ -187,8 +187,8 @@ def _report(store: "Store", where: StoreLocation, listed: "Releases") -> None:
 
 def _mirror(store: "Store", where: StoreLocation, *, fetch: bool = False, wanted: str | None = None) -> None:
     """Only an MLflow that the operator names can hold versions that the store has never heard of."""
-    from thinkrate.router.learning.publishing import mirror
     from thinkrate.router.learning.registry.mirroring import behind
+    from thinkrate.router.learning.versions.publishing import mirror
 
     due = behind(where.mlflow, store.values().get) or wanted or (fetch and where.mlflow)
     if due and (trouble := mirror(store, where, wanted)):

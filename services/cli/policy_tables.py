@@ -9,7 +9,7 @@ from rich.table import Column, Table
 
 from thinkrate.router.learning.bandit.estimates import ModelEstimates, Quantity
 from thinkrate.router.learning.bandit.standings import TaskReport
-from thinkrate.router.learning.releases import Releases
+from thinkrate.router.learning.versions.releases import Releases
 
 WIDE = 200
 

@@ -19,7 +19,7 @@ def train(
     """
     from thinkrate.router.files.policies import check_folder, save_policy
     from thinkrate.router.files.traces import read_traces, trace_files
-    from thinkrate.router.learning.publishing import publish
+    from thinkrate.router.learning.versions.publishing import publish
     from thinkrate.router.offline.training import run as training
     from thinkrate.router.replay.datasets import questions_from
     from thinkrate.services.cli.progress import QUIET_SECONDS, stages

@@ -34,7 +34,7 @@ def curves_of(policy: Policy, evaluation: Evaluation | None, engines: Iterable[E
     alike = all(
         (bool(own.prompt_price), own.cancel_saves) == (bool(replayed.prompt_price), replayed.cancel_saves)
         for engine in engines
-        for own in map(engine.offers, engine.models)
+        for own in map(engine.provider_for, engine.models)
     )
     return Curves(policy.version, source, [with_sound_slopes(evaluation)], policy.card.credit, alike)
 

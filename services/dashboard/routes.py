@@ -12,8 +12,8 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
-from thinkrate.router.learning.releases import StaleError
 from thinkrate.router.learning.service import Learning
+from thinkrate.router.learning.versions.releases import StaleError
 from thinkrate.router.outcomes.store import Filter, Store, StoreError
 from thinkrate.router.settings import Effort
 from thinkrate.services.api.admin import operations_of, require_admin

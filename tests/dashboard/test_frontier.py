@@ -12,7 +12,7 @@ from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.card import Position
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.router.files.policies import load_policy, save_policy
-from thinkrate.router.learning import evaluations
+from thinkrate.router.learning.versions import evaluations
 from thinkrate.router.offline.evaluation.scorecard import Curve, encode_evaluation
 from thinkrate.services.dashboard.frontier import curves_of
 from thinkrate.services.dashboard.report import render

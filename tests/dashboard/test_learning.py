@@ -5,7 +5,7 @@ from tests.dashboard.hostile import MARKUP
 from tests.support.learning import add_version, policy_named, rate, settle, store_of
 from tests.support.wire import eventually
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.router.learning import releases
+from thinkrate.router.learning.versions import releases
 
 VERSIONS, TASKS = "Policy versions", "Learned against frozen"
 

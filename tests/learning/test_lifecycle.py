@@ -16,8 +16,8 @@ from tests.support.learning import bandit_sum, metric, policy_command, rate
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, boxed, eventually
 from thinkrate.router.engines.local import free_port
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.log.ids import read_id
+from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.opening import open_store
 
 LEARNED = "thinkrate_outcomes_learned"

@@ -26,8 +26,8 @@ from thinkrate.router.learning.bandit.updates import request_sums
 from thinkrate.router.learning.log import writer as writing
 from thinkrate.router.learning.log.export import export
 from thinkrate.router.learning.metrics import LearningMetrics
-from thinkrate.router.learning.releases import decode_releases
 from thinkrate.router.learning.settings import LearningSettings
+from thinkrate.router.learning.versions.releases import decode_releases
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared

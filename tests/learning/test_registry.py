@@ -21,10 +21,10 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.policies.episode import QueryContext
 from thinkrate.router.engines.local import free_port
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import evaluations, releases
-from thinkrate.router.learning.publishing import publish, publish_evaluation
 from thinkrate.router.learning.registry.mirroring import mark_name
 from thinkrate.router.learning.settings import StoreLocation
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.publishing import publish, publish_evaluation
 from thinkrate.router.offline.evaluation.scorecard import Dataset
 from thinkrate.router.outcomes.opening import open_store
 

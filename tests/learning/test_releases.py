@@ -21,8 +21,8 @@ from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, Say, eventually, in_thread
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.policies import encode_policy, load_policy, save_policy
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.learner import leases
+from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.store import Batch
 from thinkrate.router.outcomes.totals import Sums
 

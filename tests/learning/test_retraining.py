@@ -15,12 +15,12 @@ from thinkrate.estimators.records import Record, Sample
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandit.estimates import estimates
 from thinkrate.router.learning.bandit.updates import update_for
 from thinkrate.router.learning.learner import retraining
 from thinkrate.router.learning.learner.comparison import compare
 from thinkrate.router.learning.learner.retraining import retrain
+from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Audit, Feedback
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.replay.datasets import questions_from

@@ -10,10 +10,10 @@ from tests.support.learning import add_version, policy_command, policy_named, ra
 from tests.support.serving import serving, settings_from
 from tests.support.wire import MODEL, eventually, in_thread
 from thinkrate.router.files.policies import load_policy, save_policy
-from thinkrate.router.learning import evaluations, releases
-from thinkrate.router.learning.publishing import publish, publish_evaluation
-from thinkrate.router.learning.releases import StaleError, decode_releases
 from thinkrate.router.learning.settings import StoreLocation
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.publishing import publish, publish_evaluation
+from thinkrate.router.learning.versions.releases import StaleError, decode_releases
 from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
 
 FORMATS = Path(__file__).parent.parent / "formats"

@@ -107,7 +107,7 @@ def test_a_refusal_that_repeats_a_clients_words_teaches_nothing(serve, message):
         served = serve(wire.url)
         assert [served.post(thinkrate=VOTE, oops=1).status_code for _ in range(2)] == [400, 400]
         engine = served.router.fleet.engines[0]
-        assert engine.offers(MODEL) == engine.provider
+        assert engine.provider_for(MODEL) == engine.provider
     assert [body["messages"] for body in wire.bodies if "oops" not in body] == [probes.GREETING]
 
 
@@ -117,12 +117,12 @@ def test_what_a_probe_finds_is_for_one_model_and_expires(serve, monkeypatch):
         served = serve(wire.url)
         engine, later = served.router.fleet.engines[0], probes.time.monotonic() + probes.LIFETIME + 60
         assert served.chat(thinkrate=VOTE).thinkrate["votes"] == 3
-        assert (engine.offers(MODEL).coarse_chunks, engine.offers("another").coarse_chunks) == (
+        assert (engine.provider_for(MODEL).coarse_chunks, engine.provider_for("another").coarse_chunks) == (
             False,
             True,
         )
         monkeypatch.setattr(probes, "time", type("Later", (), {"monotonic": lambda: later}))
-        assert engine.offers(MODEL).coarse_chunks
+        assert engine.provider_for(MODEL).coarse_chunks
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from cyclopts import MissingArgumentError
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning.publishing import publish
 from thinkrate.router.learning.settings import StoreLocation
+from thinkrate.router.learning.versions.publishing import publish
 from thinkrate.services.cli.config import config_file, fill, tidy_variables
 from thinkrate.services.cli.main import COMMANDS, app
 

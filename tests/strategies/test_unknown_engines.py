@@ -13,7 +13,7 @@ def test_streaming_fields_that_are_refused_unnamed_are_dropped(serve):
         served = serve(wire.url)
         assert served.post(thinkrate=VOTE, oops=1).status_code == 400
         assert served.chat(thinkrate=VOTE).thinkrate["votes"] == 2
-        assert not served.router.fleet.engines[0].offers(MODEL).coarse_chunks
+        assert not served.router.fleet.engines[0].provider_for(MODEL).coarse_chunks
 
 
 def test_a_budget_holds_where_the_limit_is_ignored_and_only_chunks_can_be_counted(serve):

@@ -8,8 +8,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.wire import eventually
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandit.updates import state_name
+from thinkrate.router.learning.versions import releases
 from thinkrate.services.cli.main import app
 
 

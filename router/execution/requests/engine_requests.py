@@ -173,7 +173,7 @@ class EngineRequests:
         return conversation_text(self.query), Encoder({})
 
     def _provider(self, engine: Engine, model: str) -> Provider:
-        provider = engine.offers(model)
+        provider = engine.provider_for(model)
         return replace(provider, logprobs=False) if engine in self.without_logprobs else provider
 
     def _common(self, provider: Provider, responses: bool) -> CommonBody:
@@ -209,7 +209,7 @@ class EngineRequests:
 
     async def _render(self, engine: Engine, chat: Json) -> RenderedPrompt:
         lacking = EngineError(f"This strategy needs {NO_CONTINUATION}.", 400, "thinkrate.strategy")
-        if engine.offers(chat["model"]).render is None:
+        if engine.provider_for(chat["model"]).render is None:
             raise lacking
         try:
             return await render(engine, chat, self.query.caller.name)

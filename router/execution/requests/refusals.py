@@ -37,7 +37,7 @@ async def send_adapting(
         if limit == 0:  # What it continues has filled the window.
             outgoing.reply.finish_reason = "length"
             return outgoing
-        assumed = outgoing.engine.offers(outgoing.meter.model)
+        assumed = outgoing.engine.provider_for(outgoing.meter.model)
         try:
             await send(outgoing)
             return outgoing

@@ -10,8 +10,8 @@ from thinkrate.policies.bandit.arms import DEFAULT_ARMS, arms_from
 from thinkrate.policies.bandit.selection import EXPLORE, Bandit
 from thinkrate.policies.bandit.state import expired
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandit.updates import stamp_field, state_name
+from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.store import Store
 
 log = logging.getLogger(__name__)

@@ -21,7 +21,7 @@ from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.writer import LogWriter
-from thinkrate.router.learning.serving import unconstrained
+from thinkrate.router.learning.versions.serving import unconstrained
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan

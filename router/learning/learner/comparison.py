@@ -7,7 +7,7 @@ from msgspec.structs import astuple
 from thinkrate.estimators.stats.frontier import Floats, interval
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning.releases import EffortComparison, Evidence
+from thinkrate.router.learning.versions.releases import EffortComparison, Evidence
 from thinkrate.router.replay.bench import ACCURACY, TOKENS, Bench, resampled
 from thinkrate.router.replay.datasets import Question
 

@@ -20,8 +20,8 @@ from thinkrate.router.learning.learner.jobs import (
 from thinkrate.router.learning.learner.leases import leased
 from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.registry.mirroring import behind
-from thinkrate.router.learning.releases import RELEASES, decode_releases
 from thinkrate.router.learning.settings import LearnerSettings
+from thinkrate.router.learning.versions.releases import RELEASES, decode_releases
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared

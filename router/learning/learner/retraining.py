@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record
-from thinkrate.router.learning import releases
 from thinkrate.router.learning.bandit.updates import AUDITS, PROGRESS
 from thinkrate.router.learning.learner.comparison import compare
 from thinkrate.router.learning.learner.jobs import RETRAINED
 from thinkrate.router.learning.log.episodes import strip_text
-from thinkrate.router.learning.releases import Releases, Version
+from thinkrate.router.learning.versions import releases
+from thinkrate.router.learning.versions.releases import Releases, Version
 from thinkrate.router.offline.training.run import train
 from thinkrate.router.outcomes.store import Filter, Store, scan
 from thinkrate.router.replay.datasets import questions_from

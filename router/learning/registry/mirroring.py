@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Callable
 
-from thinkrate.router.learning.releases import RELEASES, Releases, decode_releases
 from thinkrate.router.learning.settings import NO_MLFLOW
+from thinkrate.router.learning.versions.releases import RELEASES, Releases, decode_releases
 from thinkrate.router.outcomes.store import encode
 
 NAMED = "mirrored-by-uri"

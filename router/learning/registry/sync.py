@@ -13,12 +13,12 @@ from sqlalchemy.exc import SQLAlchemyError
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.learner.jobs import JobError
 from thinkrate.router.learning.registry import tracking
 from thinkrate.router.learning.registry.mirroring import NAMED, mark, mark_name
 from thinkrate.router.learning.registry.tracking import ARTIFACT, DATA
-from thinkrate.router.learning.releases import Releases, Version
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.releases import Releases, Version
 from thinkrate.router.outcomes.opening import private_folder
 from thinkrate.router.outcomes.store import Store
 

@@ -19,7 +19,7 @@ from thinkrate.policies.cost_weights import Metrics
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import save_policy
 from thinkrate.router.learning import flavor
-from thinkrate.router.learning.releases import Version
+from thinkrate.router.learning.versions.releases import Version
 from thinkrate.router.offline.evaluation.scorecard import Evaluation, encode_evaluation
 from thinkrate.router.outcomes.store import encode
 

@@ -14,11 +14,11 @@ from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.bandit.state import context_of
 from thinkrate.policies.catalog import lacking
 from thinkrate.router.core import Router
-from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.bandit.bandits import Bandits
 from thinkrate.router.learning.bandit.updates import PROGRESS, learned_field
-from thinkrate.router.learning.last_good import LastGood
-from thinkrate.router.learning.releases import RELEASES, Releases, decode_releases
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.last_good import LastGood
+from thinkrate.router.learning.versions.releases import RELEASES, Releases, decode_releases
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query

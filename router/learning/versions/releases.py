@@ -1,7 +1,7 @@
 """Which policy versions exist, and which of them serve.
 
 The outcome store holds this, and the policies themselves, so replicas need nothing else and a rollback
-works while MLflow is down. MLflow's versions and aliases are kept in step with it, by `registry/sync.py`.
+works while MLflow is down. MLflow's versions and aliases are kept in step with it, by `learning.registry`.
 """
 
 import logging

@@ -8,8 +8,8 @@ from pathlib import Path
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import load_policy
-from thinkrate.router.learning import releases
-from thinkrate.router.learning.releases import Releases, evaluation_blob
+from thinkrate.router.learning.versions import releases
+from thinkrate.router.learning.versions.releases import Releases, evaluation_blob
 from thinkrate.router.offline.evaluation.scorecard import (
     Evaluation,
     decode_evaluation,

@@ -6,11 +6,11 @@ from contextlib import closing
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
-from thinkrate.router.learning import evaluations, releases
 from thinkrate.router.learning.learner.jobs import JobError, job_for, run_job
 from thinkrate.router.learning.registry.mirroring import NAMED
-from thinkrate.router.learning.releases import Version
 from thinkrate.router.learning.settings import NO_MLFLOW, StoreLocation
+from thinkrate.router.learning.versions import evaluations, releases
+from thinkrate.router.learning.versions.releases import Version
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
 from thinkrate.router.outcomes.opening import has_store, open_store
 from thinkrate.router.outcomes.store import Store, StoreError
