@@ -36,7 +36,7 @@ services:
     command: serve --host 0.0.0.0 --port 8400 --state /state --no-learner
     environment:
       THINKRATE_ADMIN_KEY: ${THINKRATE_ADMIN_KEY:?Put THINKRATE_ADMIN_KEY=NAME:SECRET in .env}
-      # Without it the secret would be made at random and lie in Redis, beside the answers that it hides.
+      # It signs ids and hides logged answers. Without it, an answer could not be graded once its API key is replaced.
       THINKRATE_SECRET: ${THINKRATE_SECRET:?Put THINKRATE_SECRET=A_LONG_RANDOM_STRING in .env}
       THINKRATE_UPSTREAM: ${THINKRATE_UPSTREAM:-http://vllm:8000}
       THINKRATE_WORKERS: ${THINKRATE_WORKERS:-2}
