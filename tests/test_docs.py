@@ -14,6 +14,7 @@ from thinkrate.services.cli.config import config_file
 from thinkrate.services.cli.main import COMMANDS, app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+CHANGELOG = ROOT / "CHANGELOG.md"
 
 
 def commands(page):
@@ -28,12 +29,23 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, CHANGELOG], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+def test_the_paths_that_contributors_are_sent_to_exist():
+    page = (ROOT / "docs/contributing.md").read_text("utf-8")
+    paths = re.findall(r"`((?:services|router|policies|estimators|tests)/[\w/.]*)`", page)
+    assert paths and [path for path in paths if not (ROOT / path).exists()] == []
+
+
+def test_the_formats_page_names_every_kept_file():
+    named = re.findall(r"`(\w+-\d+\.\w+)`", (ROOT / "docs/formats.md").read_text("utf-8"))
+    assert sorted(named) == sorted(path.name for path in (ROOT / "tests/formats").iterdir())
 
 
 def test_the_readme_lists_every_page():
