@@ -100,7 +100,18 @@ class Strategy(Protocol):
 
 class Episode:
     __slots__ = (
-        *("context", "ledger", "notes", "outcome", "recounts", "running", "settled", "started", "tally"),
+        *(
+            "context",
+            "ledger",
+            "notes",
+            "optional",
+            "outcome",
+            "recounts",
+            "running",
+            "settled",
+            "started",
+            "tally",
+        ),
         *("_children", "_flow", "_handle", "_ready", "_until"),
     )
 
@@ -114,6 +125,8 @@ class Episode:
         """Its other calls, in the order they ended."""
         self.started = 0
         self.tally = Tally()
+        self.optional: Sequence[Call] = ()
+        """Calls that only gather evidence. A live driver cancels them if they keep the reply waiting long."""
         self.recounts = 0
         """How often the answers of settled calls have been read again."""
         self.outcome: Outcome | None = None

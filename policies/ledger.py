@@ -31,6 +31,7 @@ class Stop(StrEnum):
     DEADLINE = "deadline"
     QUOTA = "quota"
     ABANDONED = "abandoned"
+    REFUSED = "the engine refused the request"
 
 
 class Limits(Struct, frozen=True):

@@ -34,7 +34,9 @@ class Observation(Struct, frozen=True, kw_only=True):
     question: int = 0
     """A hash of the prompt, so that a repeat is not taken for fresh evidence. Feedback comes with 0."""
     comparable: bool = True
-    """Whether the query was expected to have an answer that can be compared."""
+    """Whether it was routed as a query whose answers can be compared."""
+    expected: bool = True
+    """Whether the request itself suggested that, whatever its task's history said."""
     audit: bool = False
     """As in its `Outcome`; or that the calls were made after the reply, at the operator's cost."""
     spend: Spend | None = None

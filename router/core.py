@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 
 from thinkrate.policies.cascade.reference import Reference
+from thinkrate.policies.cascade.strategies import Follow
 from thinkrate.policies.catalog import install_plugins
 from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
@@ -23,7 +24,7 @@ from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.chunk_sizes import chunk_sizes
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.scorers.registry import ScorerRegistry, open_scorers
-from thinkrate.router.execution.tiers import Samplers, barred_tiers
+from thinkrate.router.execution.tiers import Samplers, Use, barred_tiers
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.grouping import Comparer
 from thinkrate.router.plan import Plan
@@ -54,6 +55,7 @@ class Router:
         self.running: set[Run] = set()
         self.admit: Callable[[Query], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
         """Held while a query runs. It may make the query wait, or refuse it."""
+        self.use: Use = lambda _, model: fleet.use(model)
         self.choose_policy: PlanHook = lambda _, plan: plan
         self.choose_mode: PlanHook = lambda _, plan: plan
         self.set_price: PlanHook = lambda _, plan: plan
@@ -119,7 +121,7 @@ class Router:
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
         warnings: list[str] = []
-        barred = barred_tiers(query, self.fleet, warnings)
+        barred = barred_tiers(query, self.fleet, self.use, warnings)
         plan = self.planner.plan(query, engine.provider_for(query.reference), barred)
         for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
             plan = hook(query, plan)
@@ -160,7 +162,8 @@ def _relay(query: Query, plan: Plan, strategy: Strategy, send: SendChunk) -> Rel
     """Thinking that goes back to a provider with a tool's result must be the winner's own."""
     whole = isinstance(plan.strategy or strategy, Single | Reasoning | Reference)
     thinking = plan.name in ("auto", "vote", "race", "first_finish") and (query.request.n or 1) == 1
-    if whole or (thinking and not query.request.tools):
+    # A route's first call is to a cheap tier, whose thinking would often be for another answer.
+    if whole or (thinking and not query.request.tools and not isinstance(strategy, Follow)):
         return Relay(send, whole=whole, request=query.request)
     return None
 

@@ -40,6 +40,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     """Why it takes one sample, where that is settled in advance."""
     audit: bool = False
+    unrouted: bool = False
+    """Whether the client must get just what it would with no router, even where that is an error."""
     in_shadow: bool = False
     """Whether shadow mode has put the reference in place of routing."""
     shadow: bool = False
@@ -56,6 +58,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The bandit's choice, if it made one."""
     scorer: str | None = None
     """What `auto` goes by, where answers cannot be compared."""
+
+    @property
+    def reference_votes(self) -> int:
+        """The samples that would be taken with no router, which knows nothing of the task's history."""
+        votes = self.match and (self.expected or self.comparable) and not self.context.greedy
+        return min(self.match, self.samples) if self.match and votes else 1
 
     def one_sample(self, reason: str) -> "Plan":
         return replace(self, strategy=SINGLE, name="single", reason=reason, adaptive=False, tentative=False)

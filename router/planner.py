@@ -1,7 +1,7 @@
 """From a query to its plan and its strategy, with no I/O: the same for serving and for replay."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
 from msgspec.structs import replace
@@ -28,7 +28,7 @@ from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.capabilities import capabilities_for
 from thinkrate.router.gate import Verdict
 from thinkrate.router.plan import Plan
-from thinkrate.router.query import Query
+from thinkrate.router.query import Caller, Query
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.router.tasks.registry import Tasks
 from thinkrate.router.tasks.task import Served, Task
@@ -52,12 +52,14 @@ class Planner:
         self.policy, self.settings, self.tasks = policy, settings, Tasks()
         self.prices: tuple[float | None, float | None] = (None, None)
         """Of a million prompt and completion tokens, for the models that are not cascades."""
+        self.hash_key: Callable[[Caller], bytes] = lambda _: b""
         self._scorers, self.random = scorers or {}, random or Random()
 
     def resolve(self, query: Query) -> Query:
         """The query with its cascade, its task, and the operator's rules for that task."""
         rules = self.settings.rules
-        query.task, query.fingerprint = self.tasks.recognise(query, rules, self.policy.cascades)
+        query.task, query.fingerprint = self.tasks.recognise(query, self.policy.cascades, rules)
+        query.hash_key = self.hash_key(query.caller)
         query.tiers = self.settings.cascades.get(query.model, ())
         if (own := rules.get(query.task)) is None:
             return query
@@ -100,7 +102,8 @@ class Planner:
         strategy = plan.strategy or self._chosen(query, plan)
         if (choices := query.request.n or 1) > 1:
             return Several(choices=choices, of=None if isinstance(strategy, Single) else strategy)
-        return Reference() if query.tiers and isinstance(strategy, Single) else strategy
+        passes_over = query.tiers and isinstance(strategy, Single) and not plan.unrouted
+        return Reference() if passes_over else strategy
 
     def limits(self, query: Query, window: int | None) -> Limits:
         settings = self.settings
@@ -201,6 +204,7 @@ class Planner:
                 vote=vote,
                 explore=not (plan.pressure or query.options.budget or query.options.deadline),
                 min_confidence=wanted,
+                limits=replace(self.limits(query, None), samples=plan.samples),
             )
         if plan.adaptive and plan.policy.arms and not (plan.draw or plan.match or wanted):
             budget = self.limits(query, None).budget
@@ -237,8 +241,9 @@ def observe(
         tiers=context.tiers,
         features=context.features,
         id=request_hash(request_id),
-        question=query.question,
-        comparable=plan.expected,
+        question=query.stored_question,
+        comparable=plan.comparable,
+        expected=plan.expected,
         audit=audit,
         spend=spend,
     )

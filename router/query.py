@@ -1,7 +1,9 @@
 """A chat request, checked once at the boundary."""
 
 import hashlib
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Annotated, Any
 
 import msgspec
@@ -46,7 +48,7 @@ HARMLESS = {"priority": 0, "best_of": 1, "use_beam_search": False}
 OWN_FIELDS = ("thinkrate", "stream", "stream_options", "stream_interval", "n")
 LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 CHARACTERS_A_TOKEN = 4
-HASHED_TURNS, HASHED_CHARS = 4, 4000
+HASHED_TURNS, HASHED_STRINGS, HASHED_CHARS = 4, 64, 4000
 EFFORTS = ("low", "medium", "high")
 
 
@@ -154,6 +156,8 @@ class Query(Struct, dict=True):
     """The same; or for a rare template, which shares a task with others, the name that it would have."""
     tiers: tuple[Tier, ...] = ()
     """Those of its cascade, if it asks for one."""
+    hash_key: bytes = b""
+    """A secret that the store does not hold."""
     extra_temperature: float | None = None
     """For the samples after the first, where it asks for greedy decoding and its task has such a rule."""
 
@@ -205,15 +209,20 @@ class Query(Struct, dict=True):
 
     @cached_property
     def question(self) -> int:
-        """A hash that tells a repeat from a new prompt. Of a long turn it reads the ends and the middle."""
-        digest = hashlib.blake2b(digest_size=6)
-        for _, text in (*self.turns[:1], *self.turns[1:][-HASHED_TURNS:]):
-            starts = (0, len(text) // 2, len(text) - HASHED_CHARS)
-            parts = (
-                [text] if len(text) <= 3 * HASHED_CHARS else [text[at : at + HASHED_CHARS] for at in starts]
-            )
-            digest.update(f"{len(text)}\0{''.join(parts)}".encode(errors="replace"))
+        """A hash that tells a repeat from a new prompt. Of a long text it reads the ends and the middle."""
+        digest, messages = hashlib.blake2b(digest_size=6), self.body["messages"]
+        for message in (*messages[:1], *messages[1:][-HASHED_TURNS:]):
+            for text in islice(_strings(message), HASHED_STRINGS):
+                starts = (0, len(text) // 2, len(text) - HASHED_CHARS)
+                parts = [text[at : at + HASHED_CHARS] for at in starts] if starts[-1] > starts[1] else [text]
+                digest.update(f"{len(text)}\0{''.join(parts)}".encode(errors="replace"))
         return int.from_bytes(digest.digest())
+
+    @property
+    def stored_question(self) -> int:
+        """The same under the caller's key, so that a reader of the store cannot test guesses at a prompt."""
+        keyed = hashlib.blake2b(self.question.to_bytes(6), digest_size=6, key=self.hash_key)
+        return int.from_bytes(keyed.digest())
 
     @cached_property
     def features(self) -> tuple[float, ...]:
@@ -255,6 +264,15 @@ class Query(Struct, dict=True):
     def wants_json(self) -> bool:
         form = self.request.response_format
         return form is not None and form.type in ("json_object", "json_schema")
+
+
+def _strings(value: Any) -> Iterator[str]:
+    """A message's text, and also its images and its tool calls."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _strings(member)
 
 
 def with_fields(body: Json, fields: Json) -> Json:

@@ -41,7 +41,8 @@ def receipt_of(run: Run) -> Json:
         "estimated": charge.estimated,
     }
     receipt |= run.outcome.details or {}
-    optional = {"fields": field_confidence(run), "tier": run.tier, "cost": run.cost if run.priced else None}
+    cost = float(f"{run.cost:.10g}") if run.priced else None
+    optional = {"fields": field_confidence(run), "tier": run.tier, "cost": cost}
     receipt |= {name: value for name, value in optional.items() if value is not None}
     if (wanted := run.query.options.min_confidence) is not None:
         receipt["confidence_met"] = run.confidence is not None and run.confidence.value >= wanted

@@ -97,7 +97,7 @@ class Run:
         # The first to start is a fair sample. Those that end are the short ones, if others are cancelled.
         first = own[0]
         tokens = first.tokens if first.state in ("finished", "cut") else max(first.tokens, *whole)
-        votes = min(plan.match, plan.samples) if plan.match and plan.comparable and not context.greedy else 1
+        votes = plan.reference_votes
         if plan.shadow or len(whole) == votes == len(own):
             return self.cost
         return votes * tier.cost(first.prompt_tokens or context.prompt_tokens, tokens)

@@ -26,6 +26,8 @@ RECORDED_YOUTH = 30
 """Recorded questions count as requests, and this many count as one each."""
 AUDITS, MOST_AUDITS = 0.005, 0.5
 """The shares of requests that are audited with no cause for doubt, and with much."""
+FREE = 0.01
+"""The share of the reference's cost below which no cheaper route is sought."""
 ALARM = 8.0
 """The log likelihood ratio, of a route's having gone bad to its being as it was, that ends all trust."""
 
@@ -75,6 +77,12 @@ class TierEvidence(Struct):
                 return
 
     @property
+    def usual_tokens(self) -> float:
+        """What all the slots together wrote for the mean recent question."""
+        recent = self.rows[-FIRST_FIT:]
+        return sum(sum(row.tokens) for row in recent) / max(len(recent), 1)
+
+    @property
     def stale(self) -> bool:
         return len(self.rows) >= FIRST_FIT and self.changes >= max(LEAST_GROWTH, GROWTH * len(self.rows))
 
@@ -93,7 +101,8 @@ class TierEvidence(Struct):
         whole = self.whole_cost(tiers)
         youth = YOUTH / max(requests - self.began, YOUTH)
         # With nothing cheaper in sight and the reference's own answers, there is no more to learn.
-        settled = choice.hope > KEPT * cost and choice.estimate.differs.high < STANDARDS[effort].margin
+        cheapest = choice.hope > KEPT * cost or cost < FREE
+        settled = cheapest and choice.estimate.differs.high < STANDARDS[effort].margin
         early = 0.0 if choice.routes and settled else (1 + ALLOWANCE - cost) * youth**DECAY
         allowance = max(early, min(ALLOWANCE, STAKE * (cost - choice.hope) * youth), 0.0)
         checks = min(AUDITS * exp(2 * self.doubts.get(effort, 0.0)), MOST_AUDITS)

@@ -10,6 +10,7 @@ from thinkrate.estimators.tiers.table import shape_of
 from thinkrate.policies.calls import Call, Spec
 from thinkrate.policies.cascade.reference import dearest_first, first_to_answer
 from thinkrate.policies.episode import Confidence, Episode, Flow, Outcome, Strategy, finish
+from thinkrate.policies.ledger import Stop
 
 NAME = "cascade"
 WRITTEN = ("finished", "cut")
@@ -59,11 +60,19 @@ class TierAudit(Struct, frozen=True):
     """Runs afterwards if the tiers disagree."""
 
     def run(self, episode: Episode) -> Flow:
-        calls, last = _ask(episode, self.slots, range(len(self.slots))), len(self.slots) - 1
+        last = len(self.slots) - 1
+        # The first call gets the caller's seed, and all of the budget that it can use.
+        calls = _ask(episode, self.slots, [last, *range(last)])
+        yield from finish(calls[last])
+        calls = dict(sorted(calls.items()))
+        if calls[last].state in WRITTEN:
+            episode.optional = [call for call in calls.values() if call.open]
         yield from finish(*calls.values())
-        if calls[last].state != "finished":
+        if calls[last].state == "cut":
+            outcome = Outcome(calls[last], "audit", NAME)
+        elif calls[last].state != "finished":
             outcome = yield from _salvage(episode, calls[last])
-        elif self.vote is not None and len({call.group for call in calls.values()}) > 1:
+        elif self.vote is not None and len({c.group for c in calls.values() if c.state in WRITTEN}) > 1:
             outcome = yield from _vote(episode, self.vote)
         else:
             slot, chance = (self.elections and _move(self.elections, episode, calls)) or (last, None)
@@ -118,6 +127,10 @@ def _salvage(episode: Episode, reference: Call) -> Flow:
         whole = [call for call in episode.settled if call.state == "finished"]
         return max(whole, key=lambda call: (call.group is not None, call.spec.tier), default=None)
 
+    if episode.ledger.closed is Stop.REFUSED:
+        return Outcome(None, Stop.REFUSED)
+    if reference.state == "cut" and episode.ledger.limits.budget is None:  # By the caller's own limit.
+        return Outcome(reference, "the reference answered", NAME)
     if reference.state == "failed":
         asked, have = {call.spec.tier for call in episode.settled if call.state != "cancelled"}, dearest()
         left = [

@@ -1,6 +1,7 @@
 """One task's evidence on its cheap tiers, and the route that it allows."""
 
 from collections.abc import Collection, Hashable, Sequence
+from itertools import takewhile
 from math import log
 from random import Random
 
@@ -17,6 +18,7 @@ from thinkrate.policies.cascade.standards import STANDARDS
 from thinkrate.policies.cascade.strategies import WRITTEN, Follow, TierAudit, confidence_of
 from thinkrate.policies.cascade.summary import Summary, summarise
 from thinkrate.policies.episode import QueryContext, Strategy
+from thinkrate.policies.ledger import Limits
 from thinkrate.policies.observation import Observation, ObservedCall
 
 SLOTS = 4
@@ -25,6 +27,11 @@ MAX_EVIDENCE = 3
 """Sets of slots for which evidence is kept. Each set of barred tiers has its own."""
 SHIFTED_AUDITS = 0.25
 """The share of requests that are audited while their costs or their rewards are not as they were."""
+FAILURES, RETRY_EVERY = 5, 100
+"""Failures after which a tier is left out of a task, and the requests between further tries of it."""
+ROOM = 2
+"""A route is followed under a budget only if that is this many times what all its slots usually write."""
+NO_LIMITS = Limits()
 FEWEST_RATINGS, SILENCE = 10, 1000
 """Feedback is arriving once there have been so many ratings, until so many requests pass with none."""
 
@@ -54,10 +61,13 @@ class Trust(Struct):
     """The count of requests when feedback last came."""
     costs: Shift = field(default_factory=Shift)
     rewards: Shift = field(default_factory=Shift)
+    failures: dict[int, int] = {}
+    """By cheap tier, the calls in a row that it has failed, or an audit has given up on."""
 
     def observe(self, observation: Observation) -> None:
         self._adopt(observation.tiers)
         self.requests += 1
+        self._count_failures(observation)
         if calls := _audited(observation):
             self._add([call.tier for call in calls], observation, calls)
         elif observation.comparable and not observation.audit:
@@ -76,7 +86,7 @@ class Trust(Struct):
             return
         self.rewards.add(reward)
         for evidence in self.evidence:
-            calls = observation.calls[: len(evidence.slots)]
+            calls = _in_slot_order(observation)[: len(evidence.slots)]
             if [call.tier for call in calls] == evidence.slots:
                 evidence.rate(observation.id, [_verdict(call, chosen, reward, right_group) for call in calls])
                 self._refresh(evidence)
@@ -91,13 +101,14 @@ class Trust(Struct):
         vote: Strategy,
         explore: bool = True,
         min_confidence: float | None = None,
+        limits: Limits = NO_LIMITS,
     ) -> Strategy:
         """`vote` is the policy's vote on the reference. Without `explore`, no tier is tried or audited.
 
         The result is a `Reference` wherever one tier alone answers, since only that can stream.
         """
         reference, evidence = len(context.tiers) - 1, self._evidence_for(context)
-        if reference in context.barred:
+        if reference in context.barred or len(evidence.slots) > limits.samples:
             return Reference()
         if not comparable:
             return self._by_feedback(context, effort, random if explore else None)
@@ -112,7 +123,8 @@ class Trust(Struct):
             return TierAudit(
                 slots, fit.elections, fit.labelled, self._hears_feedback and fit.modelled, deeper
             )
-        if (route := evidence.choice(effort).draw(random.random())) is None:
+        cramped = limits.budget is not None and limits.budget < ROOM * evidence.usual_tokens
+        if (route := evidence.choice(effort).draw(random.random())) is None or cramped:
             return deeper or Reference(confidence=confidence_of(fit.accuracy, labelled=fit.labelled))
         return Follow(slots, route, fit.labelled, deeper, min_confidence or 0.0)
 
@@ -142,7 +154,7 @@ class Trust(Struct):
         if list(tiers) == self.tiers:
             return
         if not self._is_of(tiers):
-            self.evidence, self.ratings = [], Ratings()
+            self.evidence, self.ratings, self.failures = [], Ratings(), {}
         self.tiers = list(tiers)
         for evidence in self.evidence:
             if evidence.fit is not None:
@@ -151,11 +163,21 @@ class Trust(Struct):
     def _evidence_for(self, context: QueryContext) -> TierEvidence:
         """Evidence from one sample of each tier also serves a request that could take more."""
         count, barred = len(context.tiers), context.barred
+        if self.requests % RETRY_EVERY:
+            barred |= {tier for tier, failures in self.failures.items() if failures >= FAILURES}
         wanted = slots_of(count, barred, greedy=context.greedy)
         for slots in (wanted, slots_of(count, barred, greedy=True)) if self._is_of(context.tiers) else ():
             if (found := self._find(slots)) is not None:
                 return found
         return TierEvidence(wanted, self.requests)
+
+    def _count_failures(self, observation: Observation) -> None:
+        """A tier may lack a feature that all of a task's requests need, and say so only by refusing them."""
+        for call in observation.calls:
+            if call.end in WRITTEN:
+                self.failures.pop(call.tier, None)
+            elif call.tier < len(self.tiers) - 1 and (call.end == "failed" or observation.audit):
+                self.failures[call.tier] = self.failures.get(call.tier, 0) + 1
 
     def _find(self, slots: list[int]) -> TierEvidence | None:
         return next((each for each in self.evidence if each.slots == slots), None)
@@ -188,12 +210,22 @@ class Trust(Struct):
             self.costs = Shift()
 
 
+def _in_slot_order(observation: Observation) -> Sequence[ObservedCall]:
+    """An audit starts the reference first, and its slot is the last."""
+    calls, reference = observation.calls, len(observation.tiers) - 1
+    if not (observation.audit and calls and calls[0].tier == reference):
+        return calls
+    cheap = list(takewhile(lambda call: call.tier != reference, calls[1:]))
+    return [*cheap, calls[0], *calls[1 + len(cheap) :]]
+
+
 def _audited(observation: Observation) -> Sequence[ObservedCall]:
     """The calls of an audit in which every slot wrote a reply. Those of a vote may follow them."""
-    tiers, reference = [call.tier for call in observation.calls], len(observation.tiers) - 1
+    calls = _in_slot_order(observation)
+    tiers, reference = [call.tier for call in calls], len(observation.tiers) - 1
     if not observation.audit or reference not in tiers[1:] or tiers[0] == reference:
         return ()
-    calls = observation.calls[: tiers.index(reference) + 1]
+    calls = calls[: tiers.index(reference) + 1]
     return calls if all(call.end in WRITTEN for call in calls) else ()
 
 

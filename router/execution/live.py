@@ -1,6 +1,7 @@
 """The live driver: a strategy run against engines, as `replay` runs it against recordings."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 
 from thinkrate.policies.calls import Call
@@ -11,6 +12,9 @@ from thinkrate.router.execution.replies.logprobs import logprob_sum
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.sending.batches import alike
+
+LEAST_GRACE, GRACE = 1.0, 0.5
+"""The seconds, and the share of the time so far, for which a reply waits for optional calls."""
 
 
 class CallGate:
@@ -48,7 +52,8 @@ class LiveDriver:
         self.tasks: dict[Call, asyncio.Task[None]] = {}
         self._batches: dict[Call, list[Call]] = {}
         self._launched = 0
-        self._alarm = NEVER
+        self._alarm, self._began = NEVER, time.monotonic()
+        self._grace: asyncio.TimerHandle | None = None
         self._woken = asyncio.Event()
 
     async def run(self, seconds: float | None = None) -> None:
@@ -68,8 +73,8 @@ class LiveDriver:
             self.close()
             raise
         finally:
-            if timer is not None:
-                timer.cancel()
+            for handle in filter(None, (timer, self._grace)):
+                handle.cancel()
 
     def stop(self, reason: Stop) -> None:
         self.episode.stop(reason)
@@ -89,6 +94,9 @@ class LiveDriver:
         while ask is not None:
             ask = episode.advance(ask.model.predict([ask.row])[0])
         self._alarm = episode.alarm()
+        if episode.optional and self._grace is None:
+            seconds = max(LEAST_GRACE, GRACE * (time.monotonic() - self._began))
+            self._grace = asyncio.get_running_loop().call_later(seconds, self._cancel_optional)
         for call, task in list(self.tasks.items()):
             if task.done():
                 del self.tasks[call]
@@ -98,6 +106,11 @@ class LiveDriver:
                 if not any(other.open for other in self._batches.get(call, ())):
                     task.cancel()
         self._launch(episode.ledger.calls[self._launched :])
+
+    def _cancel_optional(self) -> None:
+        for call in self.episode.optional:
+            self.episode.cancel(call)
+        self._woken.set()
 
     def _launch(self, calls: list[Call]) -> None:
         self._launched += len(calls)
@@ -158,7 +171,7 @@ class LiveDriver:
         tiers, own = self.episode.context.tiers, spec.parent is None and not spec.aside
         # A cheap tier, or what a strategy builds on a sample, may be refused where the request is not.
         if reply.error is not None and reply.error.refused and own and tiers[spec.tier] is tiers[-1]:
-            self.episode.ledger.close("the engine refused the request")
+            self.episode.ledger.close(Stop.REFUSED)
         elif reply.error is not None and len(tiers) > 1:
             warning = (
                 f"The tier {tiers[spec.tier].name!r} failed ({reply.error.status}), and was passed over."

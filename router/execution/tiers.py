@@ -1,6 +1,7 @@
 """Which of a cascade's tiers can take a query, and the sampler that makes each one's calls."""
 
 import logging
+from collections.abc import Callable
 from functools import lru_cache
 
 from thinkrate.estimators.records import Tier
@@ -11,8 +12,11 @@ from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
 
+Use = Callable[[Query, str], float]
+"""How full a model's engines are, as far as that counts against a query: 1 is their limit."""
 
-def barred_tiers(query: Query, fleet: Fleet, warnings: list[str]) -> frozenset[int]:
+
+def barred_tiers(query: Query, fleet: Fleet, use: Use, warnings: list[str]) -> frozenset[int]:
     """The tiers to pass over. With none left, the reference is asked anyway, and its error is the reply."""
     barred, last = set(), len(query.tiers) - 1
     for place, tier in enumerate(query.tiers):
@@ -21,7 +25,7 @@ def barred_tiers(query: Query, fleet: Fleet, warnings: list[str]) -> frozenset[i
             _tell_operator(query.model, tier.name, fault)
             barred.add(place)
         # A request waits for a full reference, since no other tier is known to be as good.
-        elif place < last and (fleet.use(tier.model, 1) > 1 or not _fits(query, tier, fleet)):
+        elif place < last and (use(query, tier.model) >= 1 or not _fits(query, tier, fleet)):
             barred.add(place)
     return frozenset(barred - {last} if len(barred) > last else barred)
 

@@ -154,6 +154,7 @@ class Learning:
         router, periodic = self._router, self.periodic
         router.choose_policy, router.choose_arm = self._serving.choose_policy, self._choose_arm
         router.issue_id = partial(issue_id, self._keys)
+        router.planner.hash_key = lambda caller: self._keys.hashing(caller).sign(b"questions", b"", 16)
         router.observers.append(self._log_after_reply)
         self._meters.learned.set_function(lambda: self._serving.learned)
         self._meters.failing.set_function(lambda: len(periodic.failing))

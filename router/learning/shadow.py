@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import REFERENCE, Call, Spec
-from thinkrate.policies.cascade.strategies import TierAudit as Audit
+from thinkrate.policies.cascade.strategies import TierAudit
 from thinkrate.policies.episode import Episode, Flow, Outcome, finish
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.core import Router
@@ -76,12 +76,12 @@ class ShadowMode:
         """A strategy that the client names is what it would run with no router, so that is left alone."""
         if query.options.strategy != "auto":
             return plan
-        if plan.match is None or query.greedy or (query.request.n or 1) > 1 or not plan.comparable:
+        if (votes := plan.reference_votes) == 1 or (query.request.n or 1) > 1:
             reference = plan.one_sample(REASON)
         else:
-            vote = Vote(samples=min(plan.match, plan.samples), wait=True)
+            vote = Vote(samples=votes, wait=True)
             reference = replace(plan, strategy=vote, name="vote", reason=REASON, adaptive=False)
-        reference = replace(reference, in_shadow=True)
+        reference = replace(reference, unrouted=True, in_shadow=True)
         if self._random.random() >= self._share or plan.scorer is not None:
             return reference
         return replace(reference, shadow=True, routed=plan)
@@ -118,13 +118,13 @@ class ShadowMode:
     async def _find(self, run: Run, extra: list[Episode]) -> Finding | None:
         query, plan, served = run.query, run.plan.routed, run.outcome.call
         assert plan is not None and served is not None
-        if plan.strategy is not None:  # It would have taken the same one sample.
+        if plan.strategy is not None and len(run.ledger.calls) == (query.request.n or 1):  # Its reply too.
             self._router.planner.learn(query, plan, run.driver.episode, run.id)
             return Finding(run.cost, 0.0, False, served.answer, served.group)
         strategy, count = self._router.planner.strategy(query, plan), len(plan.context.tiers)
         pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
         audit = self._router.planner.trust(query, plan).audit(plan.context) if query.tiers else None
-        wanted = list(audit.slots[:-1]) if isinstance(audit, Audit) and plan.comparable else []
+        wanted = list(audit.slots[:-1]) if isinstance(audit, TierAudit) and plan.comparable else []
         first = None
         while True:
             if wanted:
@@ -164,6 +164,9 @@ async def _draw(run: Run, tiers: Sequence[int], extra: list[Episode]) -> list[Ca
     sampler.call_options = replace(
         own.call_options, chunk=MOST, first_chunk=0, first_seed=made, background=True
     )
+    if limits.budget is not None:
+        spent = sum(episode.ledger.held for episode in (run.driver.episode, *extra))
+        limits = replace(limits, budget=max(0, limits.budget - spent))
     episode = Episode.begin(Draws(tiers), run.plan.context, limits)
     extra.append(episode)
     await LiveDriver(episode, sampler, sampler_for=Samplers(run.query, sampler, sampled=True)).run()

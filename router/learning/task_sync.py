@@ -129,5 +129,11 @@ def _observation(entry: Entry) -> tuple[Observation, dict[str, int]]:
     place = list(samples).index(chosen) if chosen in samples else None
     features = record.features or ()
     return Observation(
-        calls=calls, chosen=place, tiers=tiers, features=features, id=request_hash(entry.id)
+        calls=calls,
+        chosen=place,
+        tiers=tiers,
+        features=features,
+        id=request_hash(entry.id),
+        comparable=entry.episode.comparable,
+        audit=entry.episode.full,
     ), groups

@@ -144,7 +144,7 @@ class Admission:
             return False
         if all(engine.throttled_for for engine in self._fleet.serving(models[-1])):
             return False
-        return all(self._has_room(tenant, model) for model in models)
+        return self._has_room(tenant, models[-1])  # A cheaper tier that is full is passed over.
 
     def _has_room(self, tenant: Tenant, model: str) -> bool:
         engines = self._fleet.usable(model)

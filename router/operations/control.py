@@ -61,6 +61,7 @@ class Operations:
         for engine in router.fleet.engines:
             engine.load.stated = settings.capacity
         router.admit, router.set_price = self._admit, self._set_price
+        router.use = lambda query, model: use(router.fleet, model, tenant_of(query), {}, 1)
         router.planner.prices = settings.prompt_price, settings.completion_price
         router.starters.append(self._start)
         router.observers.append(self._observe)
@@ -211,9 +212,9 @@ class Operations:
 
     def _set_price(self, query: Query, plan: Plan) -> Plan:
         if self.pass_through:
-            plan = replace(plan.one_sample("pass-through"), shadow=False)
+            plan = replace(plan.one_sample("pass-through"), unrouted=True, shadow=False)
         elif plan.strategy is None and random.random() >= self.rollout:
-            plan = replace(plan.one_sample("control group"), control=True)
+            plan = replace(plan.one_sample("control group"), unrouted=True, control=True)
         queued = self.admission.waiting(self._fleet.known(query.reference), tenant_of(query))
         return self.pricing.start(query, plan, queued=queued)
 

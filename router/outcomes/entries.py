@@ -71,6 +71,8 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     effort: str = ""
     match: int | None = None
     """The size of the vote whose accuracy was wanted."""
+    comparable: bool = True
+    """Whether it was routed as a query whose answers can be compared."""
     full: bool = False
     """Whether its calls were fixed in advance, so that they are a fair sample."""
     tier: str | None = None

@@ -99,7 +99,8 @@ def _sums_of(sums: dict[_Place, TaskSums], episode: Logged, unit: Unit) -> TaskS
     if place not in sums and len(sums) >= MAX_ROWS:
         place = _Place(TaskKey(episode.key, place.task.model, REST), mode, unit)
     if place not in sums:
-        sums[place] = TaskSums(episode.effort, episode.match, bool(episode.record.tiers))
+        tiers = episode.record.tiers
+        sums[place] = TaskSums(episode.effort, episode.match, tiers[-1].name if tiers else None)
     return sums[place]
 
 
@@ -127,11 +128,7 @@ def _row(place: _Place, sums: TaskSums, summary: Summary | None) -> Row:
         model=place.task.model,
         task=place.task.name,
         mode=place.mode,
-        reference="the last tier"
-        if sums.cascade
-        else f"a vote of {sums.match}"
-        if sums.match
-        else "one sample",
+        reference=sums.cascade or (f"a vote of {sums.match}" if sums.match else "one sample"),
         requests=sums.requests,
         failed=sums.failed,
         unit=place.unit,

@@ -4,16 +4,17 @@ from msgspec import Struct, field
 
 from thinkrate.estimators.records import Sample
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.estimators.stats.running import Ratio
-from thinkrate.estimators.stats.running import RunningShare as Share
+from thinkrate.estimators.stats.running import Ratio, RunningShare
 from thinkrate.router.outcomes.entries import Entry, Logged
 
 
 class TaskSums(Struct):
+    """The first three fields are as the latest request had them."""
+
     effort: str
     match: int | None
-    cascade: bool
-    """These three are as the latest request had them."""
+    cascade: str | None
+    """The name of its reference tier."""
     requests: int = 0
     failed: int = 0
     spent: float = 0.0
@@ -29,10 +30,10 @@ class TaskSums(Struct):
     easy_replies: Ratio = field(default_factory=Ratio)
     """What the reference's reply cost, on audits where the cheapest tier agreed with it."""
     all_replies: Ratio = field(default_factory=Ratio)
-    changed: Share = field(default_factory=Share)
-    routed: Share = field(default_factory=Share)
+    changed: RunningShare = field(default_factory=RunningShare)
+    routed: RunningShare = field(default_factory=RunningShare)
     """Accuracy with routing, by feedback."""
-    reference: Share = field(default_factory=Share)
+    reference: RunningShare = field(default_factory=RunningShare)
 
     def add(self, entry: Entry, episode: Logged) -> None:
         self.requests += 1
@@ -84,7 +85,8 @@ class TaskSums(Struct):
             self.unpaired_prompts += tiers[-1].cost(episode.prompt_tokens, 0)
         if tiers and (own := _references(episode)) and own[0].end == "finished":
             self.all_replies.add(cost := tiers[-1].cost(0, own[0].tokens))
-            if episode.full and samples[0].answer == own[0].answer:
+            cheapest = next((sample for sample in samples if sample.tier == tiers[0].name), None)
+            if episode.full and cheapest is not None and cheapest.answer == own[0].answer:
                 self.easy_replies.add(cost)
 
     def _add_answers(self, entry: Entry, episode: Logged) -> None:

@@ -45,7 +45,7 @@ class History(Struct):
         read = any(group is not None for group in groups)
         if not groups:
             return
-        if not observation.comparable:
+        if not observation.expected:
             self.unexpected.add(read, READ_MEMORY)
         # Some answers show only in what two samples share, so a lone one cannot keep a task unreadable.
         elif read or len(groups) > 1 or not self.unreadable:

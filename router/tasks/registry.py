@@ -32,16 +32,18 @@ class Tasks:
         for tasks in self._tasks.values():
             yield from tasks.items()
 
-    def recognise(self, query: Query, *named: Collection[str]) -> tuple[str, str]:
-        """Its task and its fingerprint. `named` holds fingerprints that are tasks however rare they are."""
+    def recognise(
+        self, query: Query, trained: Collection[str] = (), ruled: Collection[str] = ()
+    ) -> tuple[str, str]:
+        """Its task and its fingerprint. One that is `trained` or `ruled` is a task however rare."""
         if query.options.task is not None:
             return query.options.task, query.options.task
         caller, own = query.caller.name, self._tasks[query.caller.name]
 
         def known(name: str) -> bool:
-            return TaskKey(caller, query.model, name) in own or any(name in names for names in named)
+            return TaskKey(caller, query.model, name) in own or name in trained
 
-        name, frequent = self._templates[caller].recognise(query, known)
+        name, frequent = self._templates[caller].recognise(query, known, ruled)
         return name if frequent or known(name) else pool_of(query), name
 
     def of(self, query: Query) -> Task:

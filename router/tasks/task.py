@@ -50,7 +50,8 @@ class TaskState(Struct):
             for learner in learners or [self.stats]:
                 learner.rate(observation, event.reward, event.right_group)
             return
-        self.history.observe(observation)
+        if learners or not observation.audit:  # One model's audit is of a request that was counted already.
+            self.history.observe(observation)
         for trust in learners:
             trust.observe(observation)
         if event.voted:

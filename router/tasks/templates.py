@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 import msgspec
 
@@ -25,9 +25,15 @@ class Templates:
     def __init__(self) -> None:
         self._prompts: dict[str, tuple[int, ...]] = {}
 
-    def recognise(self, query: Query, known: Callable[[str], bool]) -> tuple[str, bool]:
+    def recognise(
+        self, query: Query, known: Callable[[str], bool], ruled: Collection[str]
+    ) -> tuple[str, bool]:
         """The fingerprint of the most specific frequent template, or else of the setting, and which it is."""
         candidates, setting = _candidates(query)
+        # An operator's rule keeps its traffic, even once a more specific template has become frequent.
+        for name in (*candidates, setting):
+            if name in ruled:
+                return name, True
         for name in candidates:
             if known(name) or self._count(name, query.question) >= FREQUENT:
                 return name, True

@@ -1,12 +1,16 @@
 """A cascade's configuration, and how its calls reach their tiers."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
 
+from tests.support.learning import rate
+from tests.support.serving import PROBLEM
 from tests.support.tiers import PRICES, TIERS, list_models
-from tests.support.wire import MODEL, PROMPT_TOKENS, Say, boxed
+from tests.support.wire import MODEL, PROMPT_TOKENS, Say, boxed, eventually, running_wire
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.services.cli.config import config_file
@@ -137,3 +141,94 @@ def test_a_budget_covers_every_tier(serve_cascade, wire):
         assert (
             served.chat(thinkrate={"budget": 100}).usage.completion_tokens == wire.generated - before <= 100
         )
+
+
+def asked(wire, model):
+    return sum(body["model"] == model for body in wire.bodies)
+
+
+@pytest.mark.parametrize("limit", [{"max_budget": 120}, {"max_samples": 3}])
+def test_a_limit_never_lets_an_untrusted_tier_answer(serve_cascade, wire, limit):
+    wire.respond = lambda body, _: boxed(42, 60) if body["model"] == "large" else boxed(1, 30)
+    served = serve_cascade(**limit)
+    assert {served.chat().thinkrate["answer"] for _ in range(5)} == {"42"}
+
+
+def test_an_audit_returns_the_references_refusal_and_its_cut_reply(serve_cascade, wire):
+    served = serve_cascade()
+    wire.respond = lambda body, _: (
+        Say(status=400, error="policy", pace=0.01) if body["model"] == "large" else Say()
+    )
+    with pytest.raises(openai.BadRequestError, match="policy"):
+        served.chat(temperature=0)
+    wire.respond = lambda body, _: boxed(42, 500 if body["model"] == "large" else 10)
+    reply = served.chat(temperature=0, max_tokens=20)
+    assert (reply.thinkrate["tier"], reply.choices[0].finish_reason, asked(wire, "small") > 0) == (
+        "large",
+        "length",
+        True,
+    )
+
+
+def test_an_audit_gives_the_reference_the_seed_and_streams_its_thinking(serve_cascade, wire):
+    wire.respond = lambda body, _: boxed(42, reasoning=body["model"])
+    deltas = [chunk.choices[0].delta for chunk in serve_cascade().chat(stream=True, seed=7)]
+    assert "".join(getattr(delta, "reasoning", "") for delta in deltas) == "large"
+    assert ([body["model"] for body in wire.bodies if body["seed"] == 7], len(wire.bodies)) == (["large"], 4)
+
+
+def test_a_stalled_cheap_tier_does_not_hold_the_reply(serve_cascade, wire):
+    wire.respond = lambda body, _: Say(stall_at=1 if body["model"] == "small" else None)
+    assert serve_cascade().chat(temperature=0).thinkrate["tier"] == "large"
+    eventually(lambda: wire.aborted == 1)
+
+
+def test_a_tier_that_refuses_a_tasks_requests_is_left_out_of_it(serve_cascade, wire):
+    wire.respond = lambda body, _: Say(status=400 if body["model"] == "small" else 200)
+    served = serve_cascade()
+    for _ in range(20):
+        served.chat(temperature=0)
+    assert (asked(wire, "small"), asked(wire, "medium")) == (5, 20)
+
+
+def test_prompts_that_differ_only_in_an_image_are_separate_evidence(serve_cascade):
+    served = serve_cascade()
+    for number in range(3):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{number}AAA"}}
+        served.chat([{"type": "text", "text": PROBLEM}, image], temperature=0)
+    assert trust_of(served).explain().questions == 3
+
+
+def test_feedback_reaches_the_evidence_and_the_ratings_of_prose(serve_cascade, wire):
+    served = serve_cascade()
+    rate(served, served.chat(temperature=0).id, answer="42")
+    wire.script(Say("The waves roll in.\nThe waves roll out.\nAnd all the gulls fly round about."))
+    rate(served, served.chat(POEM).id, reward=1)
+    eventually(lambda: trust_of(served).ratings.rewards and trust_of(served).explain().rated == 1)
+
+
+def trust_of(served):
+    ((_, task),) = served.router.tasks
+    return task.state.trust[""]
+
+
+def test_shadow_mode_returns_the_references_error(serve_cascade, wire):
+    wire.respond = lambda body, _: Say(status=500 if body["model"] == "large" else 200)
+    assert serve_cascade(shadow=0).post().status_code == 502
+
+
+def test_a_full_cheap_tier_is_passed_over(serve, wire):
+    held = threading.Event()
+    list_models(wire, {"small": None})
+    wire.script(Say(after=held))
+    with running_wire() as other, ThreadPoolExecutor(2) as pool:
+        list_models(other, {"large": None})
+        tiers = json.dumps({"main": [{"model": "small"}, {"model": "large"}]})
+        served = serve(wire.url, other.url, model="main", cascade=tiers, capacity=2, max_wait=1)
+        for _ in range(2):
+            pool.submit(served.chat, POEM, model="small")
+        eventually(lambda: wire.open == 2)
+        try:
+            assert (served.chat().thinkrate["tier"], len(wire.bodies)) == ("large", 2)
+        finally:
+            held.set()

@@ -58,11 +58,11 @@ def test_a_stream_in_shadow_mode_is_live(serve, wire):
 
 def test_matching_a_vote_is_shadowed_at_no_further_cost(serve, wire):
     served = serve(wire.url, shadow=1, match="vote:8")
-    receipts = [served.chat().thinkrate for _ in range(5)]
+    receipts = [served.chat().thinkrate for _ in range(50)]
     assert {(receipt["samples"], receipt["votes"]) for receipt in receipts} == {(8, 8)}
-    (row,) = rows(served, 5)
-    assert (row.mode, row.reference, row.spent, row.checking) == ("shadow", "a vote of 8", 800, 0)
-    assert (row.saving.value > 0.3, row.changed.value, wire.generated) == (True, 0, 800)
+    (row,) = rows(served, 50)
+    assert (row.mode, row.reference, row.spent, row.checking) == ("shadow", "a vote of 8", 8000, 0)
+    assert (row.saving.value > 0.3, row.changed.value, wire.generated) == (True, 0, 8000)
 
 
 def test_a_failed_shadow_run_loses_no_request(serve, wire):

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import string
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -213,3 +214,22 @@ def test_the_store_keeps_a_bounded_number_of_tasks(store):
 def test_tasks_of_a_later_format_are_refused_by_name():
     with pytest.raises(InputError, match="format 99"):
         stored.decode(b'{"format": 99}')
+
+
+def test_a_rule_for_a_fingerprint_keeps_its_traffic():
+    def make(text):
+        return query(f"Classify the sentiment of this review: {text}", "You read reviews.")
+
+    fingerprint, tasks = Tasks().recognise(make("first"))[1], Tasks()
+    assert {tasks.recognise(make(words(seed)), ruled={fingerprint})[0] for seed in range(20)} == {fingerprint}
+
+
+def test_a_stored_question_is_hashed_under_its_callers_key(serve, wire):
+    planners = [serve(wire.url, secret=secret * 32).router.planner for secret in "ab"]
+    hashes = [planner.resolve(query(PROBLEM)).stored_question for planner in (*planners, planners[0])]
+    assert hashes[0] == hashes[2] != hashes[1] != query(PROBLEM).stored_question
+
+
+def test_the_first_stored_format_opens():
+    state = stored.decode((Path(__file__).parents[1] / "formats" / "task-1.json").read_bytes())
+    assert (state.history.expected.seen, state.trust[""].explain().questions) == (3, 3)

@@ -17,6 +17,7 @@ from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.sampler import Sampler
+from thinkrate.router.execution.tiers import Samplers
 from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.log.answer_names import AnswerNames
@@ -120,7 +121,7 @@ class Auditor:
             wave = Episode.begin(Vote(samples=missing, wait=True), QueryContext(), Limits(budget, limit))
             self._reserved += budget
             try:
-                await LiveDriver(wave, sampler).run()
+                await LiveDriver(wave, sampler, sampler_for=Samplers(run.query, sampler, sampled=True)).run()
             finally:
                 self._reserved -= budget
                 self._charge(audit, wave.ledger.spent)

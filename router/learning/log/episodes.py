@@ -63,6 +63,7 @@ def logged(run: Run, names: AnswerNames) -> Logged:
         requested=query.options.strategy,
         effort=plan.effort,
         match=plan.match,
+        comparable=plan.comparable,
         full=run.outcome.audit,
         tier=run.tier,
         confidence=None if confidence is None else round(confidence.value, 4),
