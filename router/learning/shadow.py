@@ -21,6 +21,7 @@ from thinkrate.router.core import Router
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.requests.chunk_sizes import MOST
 from thinkrate.router.execution.tiers import Samplers
+from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
@@ -69,7 +70,7 @@ class ShadowMode:
     ) -> None:
         """`observers` are shown every shadow run as it ends, with the completion tokens that it added."""
         self._router, self._share, self._report, self._observers = router, share, report, observers
-        self._running: set[asyncio.Task[None]] = set()
+        self._running = BackgroundTasks()
         self._random = Random()
 
     def choose_mode(self, query: Query, plan: Plan) -> Plan:
@@ -93,14 +94,10 @@ class ShadowMode:
         if not whole or len(self._running) >= RUNNING or self._router.fleet.use(run.query.reference) > BUSY:
             asyncio.get_running_loop().call_soon(self._report, run, None)
             return
-        task = asyncio.create_task(self._run(run))
-        self._running.add(task)
-        task.add_done_callback(self._running.discard)
+        self._running.start(self._run(run))
 
     async def stop(self) -> None:
-        for task in self._running:
-            task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
+        await self._running.stop()
 
     async def _run(self, run: Run) -> None:
         extra: list[Episode] = []
@@ -133,14 +130,14 @@ class ShadowMode:
                     return None
                 pool += made
             first = first or sorted(pool, key=lambda call: call.spec.tier % count)
-            deal = _permutation(pool, plan)
-            episode = deal.begin(strategy, plan.context, run.ledger.limits)
-            play_together([play(episode, deal)])
-            if not (wanted := _missing(episode, deal, run)):
+            permutation = _permutation(pool, plan)
+            episode = permutation.begin(strategy, plan.context, run.ledger.limits)
+            play_together([play(episode, permutation)])
+            if not (wanted := _missing(episode, permutation, run)):
                 break
         self._learn(run, plan, episode, first)
         call = episode.outcome.call if episode.outcome else None
-        if call is None or (place := deal.received(episode.ledger.calls, call.index)) is None:
+        if call is None or (place := permutation.received(episode.ledger.calls, call.index)) is None:
             return None
         own, spent = pool[place], sum(each.cost for each in extra)
         unknown = own is not served and own.group is None and served.group is None
@@ -191,12 +188,12 @@ def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:
     return Permutation(samples, [call.group for call in pool], order, plan.context, cheaper=cheaper)
 
 
-def _missing(episode: Episode, deal: Permutation, run: Run) -> list[int]:
+def _missing(episode: Episode, permutation: Permutation, run: Run) -> list[int]:
     """The tier of each sample that the replay asked for and did not get."""
     calls, most = episode.ledger.calls, run.ledger.limits.samples
-    if len(deal.samples) >= most:
+    if len(permutation.samples) >= most:
         return []
-    if deal.cheaper:
-        return [call.spec.tier for call in calls if deal.received(calls, call.index) is None]
-    asked = episode.started if len(calls) == len(deal.order) else 0
+    if permutation.cheaper:
+        return [call.spec.tier for call in calls if permutation.received(calls, call.index) is None]
+    asked = episode.started if len(calls) == len(permutation.order) else 0
     return [REFERENCE] * (min(asked, most) - len(calls))
