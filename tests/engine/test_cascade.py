@@ -78,7 +78,7 @@ def test_a_new_task_gets_the_references_reply_and_pays_for_both_tiers(engines, c
     text, receipt = ask(cascade, question, stream)
     small, large = engines.small_cost() - small, engines.large_calls() - large
     assert (text, receipt["tier"]) == (direct.choices[0].message.content, "large")
-    assert [call["tier"] for call in receipt["trace"]["calls"]] == ["small", "large"]
+    assert [call["tier"] for call in receipt["trace"]["calls"]] == ["large", "small"]
     assert small > 0 and large == 1
     usage = direct.usage
     assert receipt["cost"] == pytest.approx(

@@ -38,7 +38,9 @@ def test_record_train_evaluate_and_serve(vllm, tmp_path):
     policy = load_policy(tmp_path / "policy")
     assert (policy.card.models, policy.card.questions) == ([vllm.model], QUESTIONS)
 
-    printed = run("evaluate traces.jsonl.gz --policy policy --repeats 4 --json policy/evaluation.json")
+    printed = run(
+        "evaluate traces.jsonl.gz --policy policy --repeats 4 --details --json policy/evaluation.json"
+    )
     evaluation = load_evaluation(tmp_path / "policy" / "evaluation.json")
     assert evaluation.policy == policy.version and evaluation.summary in printed
     assert evaluation.slices[0].labelled == QUESTIONS

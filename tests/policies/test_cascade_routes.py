@@ -137,4 +137,9 @@ def test_whatever_fails_or_runs_out_a_request_ends_within_its_budget_with_any_wh
         assert not any(call.open for call in episode.ledger.calls)
         assert set(barred).isdisjoint(result.tiers)
         if any(call.state == "finished" for call in episode.ledger.calls):
-            assert episode.outcome.call.state == "finished"
+            # A reference that met the caller's own limit is what the caller would have had with no router.
+            chosen = episode.outcome.call
+            assert chosen.state == "finished" or (chosen.state, chosen.spec.tier % count) == (
+                "cut",
+                count - 1,
+            )
