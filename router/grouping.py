@@ -103,9 +103,9 @@ class Comparer:
         if usable := own or (list(self._idle) if len(self._workers) >= WORKERS else []):
             del self._idle[usable[-1]]
             return usable[-1]
-        # A session of its own keeps the terminal's Ctrl-C from it; it leaves when its input closes.
+        # A process group of its own keeps the terminal's Ctrl-C from it; it leaves when its input closes.
         worker = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, start_new_session=True
+            self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, process_group=0
         )
         self._workers.add(worker)
         return worker

@@ -2,10 +2,14 @@
 
 import json
 import logging
+import os
 import signal
 import sys
 
 from thinkrate.estimators.answers.symbolic import same_value
+
+NICENESS = 10
+"""One key's slow formulas must not take the CPU that serves every key's requests."""
 
 
 def main(cpu_seconds: float) -> None:
@@ -18,4 +22,5 @@ def main(cpu_seconds: float) -> None:
 
 
 if __name__ == "__main__":
+    os.nice(NICENESS)
     main(float(sys.argv[1]))
