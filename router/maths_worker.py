@@ -15,6 +15,7 @@ NICENESS = 10
 def main(cpu_seconds: float) -> None:
     logging.disable()  # Math-Verify logs the answers that it cannot parse.
     same_value(r"\frac{1}{\sqrt{2}}", r"\frac{\sqrt{2}}{2}")  # Loads the parser before the clock runs.
+    os.nice(NICENESS)  # Only now, or on a busy machine the first comparison would time out.
     for line in sys.stdin:  # Ends when the parent does.
         # SIGPROF is not handled, so the kernel ends the process even inside one long multiplication.
         signal.setitimer(signal.ITIMER_PROF, cpu_seconds)
@@ -22,5 +23,4 @@ def main(cpu_seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    os.nice(NICENESS)
     main(float(sys.argv[1]))
