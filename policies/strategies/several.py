@@ -13,5 +13,7 @@ class Several(Parameters, frozen=True):
         yield from finish(*calls)
         if any(call.state == "failed" for call in calls):
             return Outcome(None, "a choice failed")
-        first, *others = (call.source or call for call in calls)
+        first, *others = made = [call.source or call for call in calls]
+        if not any(call.tokens or call.state == "finished" for call in made):
+            return Outcome(None, episode.refused or "no choice began")
         return Outcome(first, episode.refused or f"n: {self.choices}", others=others)

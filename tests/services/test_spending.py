@@ -148,9 +148,11 @@ def test_a_deadline_returns_the_best_answer_so_far(served, wire):
     eventually(lambda: wire.aborted == 2)
 
 
-def test_a_deadline_with_nothing_to_show_is_an_error_that_is_not_retried(served, wire):
+@pytest.mark.parametrize("options", [vote(3), {"strategy": "single"}])
+@pytest.mark.parametrize("choices", [1, 2])
+def test_a_deadline_with_nothing_to_show_is_an_error_that_is_not_retried(served, wire, options, choices):
     wire.script(Say(stall_at=0))
-    reply = served.post(thinkrate=vote(3, deadline=0.2))
+    reply = served.post(thinkrate=options | {"deadline": 0.2}, n=choices)
     assert (reply.status_code, reply.headers["x-should-retry"]) == (408, "false")
 
 
