@@ -125,6 +125,13 @@ def test_every_tier_of_a_cascade_is_counted_and_priced(serve, wire):
     assert served.client.models.retrieve("main").id == "main"
 
 
+def test_a_batch_task_runs_at_the_engines_low_priority(serve, wire):
+    served = serve(wire.url, task='{"nightly": {"batch": true}}')
+    for task in ("nightly", "daily"):
+        served.post(thinkrate={"task": task, "strategy": "single"})
+    assert [body.get("priority", 0) > 0 for body in wire.bodies] == [True, False]
+
+
 def test_a_batch_key_runs_at_the_engines_low_priority(keyed, wire):
     keyed(wire.url, batch_key=["ann"]).post()
     assert wire.bodies[0]["priority"] > 0
