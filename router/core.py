@@ -95,7 +95,7 @@ class Router:
         `watch` is given the run before it starts, and returns where to stream what can be sent early.
         """
         created, began = time.time(), time.monotonic()
-        query = self.planner.resolve(query)
+        query = self.planner.resolve(query).with_own_effort()
         async with self.admit(query):
             run, deadline = self._prepare(query, created, watch, signals), query.options.deadline
             self.running.add(run)

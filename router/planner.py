@@ -100,10 +100,11 @@ class Planner:
 
     def strategy(self, query: Query, plan: Plan) -> Strategy:
         strategy = plan.strategy or self._chosen(query, plan)
+        if query.tiers and isinstance(strategy, Single) and not plan.unrouted:
+            strategy = Reference()  # It passes over a tier that fails.
         if (choices := query.request.n or 1) > 1:
             return Several(choices=choices, of=None if isinstance(strategy, Single) else strategy)
-        passes_over = query.tiers and isinstance(strategy, Single) and not plan.unrouted
-        return Reference() if passes_over else strategy
+        return strategy
 
     def limits(self, query: Query, window: int | None) -> Limits:
         settings = self.settings

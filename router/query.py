@@ -252,6 +252,14 @@ class Query(Struct, dict=True):
             body=with_fields(self.body, tier.fields | {"model": tier.model}),
         )
 
+    def with_own_effort(self) -> "Query":
+        """A client that names the reference's model, and itself sets how hard it thinks, gets just that."""
+        if not self.tiers or (reference := self.tiers[-1]).model != self.model:
+            return self
+        if not _contradicts(self.body, reference.fields):
+            return self
+        return replace(self, tiers=(replace(reference, name=reference.model, fields={}),))
+
     def for_extra_samples(self) -> "Query":
         body = {field: value for field, value in self.body.items() if (field, value) != ("top_k", 1)}
         return replace(self, body=body | {"temperature": self.extra_temperature})
@@ -283,6 +291,12 @@ def with_fields(body: Json, fields: Json) -> Json:
         if isinstance(value, dict) and isinstance(body.get(field), dict)
     }
     return body | fields | merged
+
+
+def _contradicts(given: Any, value: Any) -> bool:
+    if isinstance(given, dict) and isinstance(value, dict):
+        return any(_contradicts(given.get(field), own) for field, own in value.items())
+    return given not in (None, value)
 
 
 def refuse_unsafe(body: Json) -> None:

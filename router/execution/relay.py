@@ -22,10 +22,15 @@ class Relay:
     async def pass_on(self, call: Call, reply: Reply, choice: Json) -> None:
         if self.whole:
             reply.relayed = True
-            index = call.index if (self._request.n or 1) > 1 else 0  # A cascade may have tried another tier.
+            index = _choice_of(call) if (self._request.n or 1) > 1 else 0
             await self._send(index, choice if self._request.logprobs else choice | {"logprobs": None})
         elif call.index == 0 and call.open and self.thinker in (None, reply):
             delta = choice.get("delta") or {}
             if thinking := {field: delta[field] for field in REASONING_FIELDS if delta.get(field)}:
                 self.thinker = reply
                 await self._send(0, {"delta": thinking})
+
+
+def _choice_of(call: Call) -> int:
+    """Choices start in order. One whose tier has failed goes on in a later call."""
+    return (call if call.owner.is_root else next(iter(call.owner.settled), call)).index

@@ -90,6 +90,35 @@ def test_one_option_makes_a_cascade_of_one_model(serve, wire, preset, field, val
     assert [model.id for model in served.client.models.list()] == [MODEL]
 
 
+@pytest.mark.parametrize("mode", [{}, {"shadow": 1}])
+@pytest.mark.parametrize(
+    ("preset", "fields"),
+    [
+        ("effort", {"reasoning_effort": "minimal"}),
+        ("thinking", {"chat_template_kwargs": {"enable_thinking": False, "other": 1}}),
+    ],
+)
+def test_a_client_that_sets_its_own_effort_gets_just_that(serve, wire, preset, fields, mode):
+    served = serve(wire.url, tiers=[f"{MODEL}={preset}"], **mode)
+    assert {served.chat(f"{PROBLEM} {n}", extra_body=fields).thinkrate["tier"] for n in range(20)} == {MODEL}
+    assert [{field: body[field] for field in fields} for body in wire.bodies] == [fields] * 20
+
+
+def test_a_client_that_asks_for_the_references_effort_gets_the_cascade(serve, wire):
+    served = serve(wire.url, tiers=[f"{MODEL}=effort"], shadow=1)
+    assert served.chat(reasoning_effort="high").thinkrate["tier"] == f"{MODEL}:high"
+    eventually(lambda: {body["reasoning_effort"] for body in wire.bodies} == {"low", "medium", "high"})
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_each_of_several_choices_passes_over_a_failed_reference(serve_cascade, wire, stream):
+    wire.respond = lambda body, _: Say(status=500) if body["model"] == "large" else Say("A poem.")
+    reply = serve_cascade().chat(POEM, n=2, stream=stream)
+    chunks = list(reply) if stream else [reply]
+    assert {choice.index for chunk in chunks for choice in chunk.choices} == {0, 1}
+    assert chunks[-1].thinkrate["tier"] == "medium"
+
+
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_failed_reference_is_passed_over_with_a_warning(serve_cascade, wire, stream):
     wire.respond = lambda body, _: Say(status=500) if body["model"] == "large" else Say("A poem.")
