@@ -12,50 +12,48 @@ import asyncio
 import gzip
 import importlib.util
 import json
+import random
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import fmean
 from types import ModuleType
 
 from aiohttp import web
 
-from thinkrate.services.python import evaluate
+from thinkrate.services.python import evaluate, train
 
 EFFORTS = ["--effort low", "--effort medium", "--effort high"]
 MATCHES = ["--match vote:8", "--match vote:40"]
 POINTS, COST = 1.0, 0.1
 
 
-async def record(trial: ModuleType, tiers: dict, questions: list[dict], folder: Path) -> Path:
-    """Every sample once, through the router's own reader."""
-    engine, port, app = (
-        trial.Engine(tiers, questions),
-        trial.free_port(),
-        web.Application(client_max_size=2**26),
-    )
+async def record(trial: ModuleType, tiers: dict, questions: list[dict], out: Path, most: int = 64) -> Path:
+    """Through the router's own reader, and with the deal that the trial trains on."""
+    engine, port, folder = trial.Engine(tiers, questions), trial.free_port(), out.parent
+    engine.begin(-1)
+    app = web.Application(client_max_size=2**26)
     app.add_routes([web.get("/v1/models", engine.models), web.post("/v1/chat/completions", engine.chat)])
     await (runner := web.AppRunner(app)).setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     config, model = f'upstream = ["http://127.0.0.1:{port}"]\n', next(iter(tiers))
-    depth = min(len(trial.deal(question, model, 0)) for question in questions)
+    depth = min(most, *(len(trial.deal(question, model, 0)) for question in questions))
     if len(tiers) > 1:
         table = '[[cascade.main]]\nmodel = "{}"\nprompt-price = {}\ncompletion-price = {}\n'
-        config, model = (
-            config + "".join(table.format(name, *prices) for name, prices in tiers.items()),
-            "main",
-        )
+        config += "".join(table.format(name, *prices) for name, prices in tiers.items())
+        model = "main"
     (folder / "thinkrate.toml").write_text(config)
     lines = ({"id": q["id"], "body": q["request"], "answer": q["answer"]} for q in questions)
     (folder / "prompts.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
     try:
         await trial.finish(
-            folder, "record", "prompts.jsonl", "--model", model, "--samples", depth, "--out", "t.jsonl"
+            folder, "record", "prompts.jsonl", "--model", model, "--samples", depth, "--out", out
         )
     finally:
         await runner.cleanup()
-    return graded_alike(folder / "t.jsonl", questions)
+    return out
 
 
 def graded_alike(path: Path, questions: list[dict]) -> Path:
@@ -71,26 +69,43 @@ def graded_alike(path: Path, questions: list[dict]) -> Path:
     return path
 
 
-def compare(trial: ModuleType, workload: Path, args: argparse.Namespace, folder: Path) -> bool:
-    (tiers, questions), traces, options = trial.load([workload], "text"), workload, {}
+def scored_parts(trial: ModuleType, workload: Path, folder: Path, trained: bool) -> Iterator[tuple]:
+    """Traces, and the policy that serves them. A trained one has seen just what the trial's has."""
+    tiers, questions = trial.load([workload], "text")
     with gzip.open(workload, "rt") as lines:
-        if "tiers" in json.loads(next(lines)):
-            traces = asyncio.run(record(trial, tiers, questions, folder))
-            if len(tiers) == 1:
-                options = dict(zip(("prompt_price", "completion_price"), *tiers.values(), strict=True))
+        if "tiers" not in json.loads(next(lines)) and not trained:
+            yield workload, None
+            return
+    mixed = random.Random(0).sample(questions, len(questions))
+    halves = [(mixed[::2], mixed[1::2]), (mixed[1::2], mixed[::2])]
+    for number, (seen, scored) in enumerate(halves if trained else [([], questions)]):
+        policy = None
+        if seen:
+            policy = train(asyncio.run(record(trial, tiers, seen, folder / f"seen-{number}.jsonl", 16)))
+        traces = asyncio.run(record(trial, tiers, scored, folder / f"scored-{number}.jsonl"))
+        yield graded_alike(traces, scored), policy
+
+
+def compare(trial: ModuleType, workload: Path, args: argparse.Namespace, folder: Path) -> bool:
+    tiers, options = trial.load([workload], "text")[0], {}
+    if len(tiers) == 1:
+        options = dict(zip(("prompt_price", "completion_price"), *tiers.values(), strict=True))
     settings = args.setting or EFFORTS + (MATCHES if len(tiers) == 1 else [])
     for option, name in (("--effort", "efforts"), ("--match", "matches")):
         options[name] = [setting.split()[1] for setting in settings if setting.startswith(option)]
-    whole = evaluate(traces, repeats=args.passes, folds=2 if args.train else None, **options).slices[0]
-    [single], within = whole.points("single"), True
+    parts = [
+        evaluate(traces, policy, repeats=args.passes, **options).slices[0]
+        for traces, policy in scored_parts(trial, workload, folder, args.train)
+    ]
+    single, within = sum(part.points("single")[0].spend for part in parts), True
     for setting in settings:
-        point = next(p for p in whole.points("auto") if p.setting == setting.removeprefix("--"))
-        accuracy, cost = 100 * point.accuracy.value, point.spend / single.spend
+        points = [p for part in parts for p in part.points("auto") if p.setting == setting.removeprefix("--")]
+        accuracy, cost = 100 * fmean(p.accuracy.value for p in points), sum(p.spend for p in points) / single
         own = [workload, "--passes", args.passes, *(["--train", "--labels"] if args.train else [])]
         command = [sys.executable, *map(str, [args.trial, *own]), "--", *setting.split()]
         runs = [
             json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-            for _ in range(args.routers if len(tiers) > 1 else 1)
+            for _ in range(args.routers if len(tiers) > 1 and not args.train else 1)
         ]
         served = {name: fmean(run[name] for run in runs) for name in ("accuracy", "cost")}
         close = abs(accuracy - served["accuracy"]) <= POINTS and abs(cost / served["cost"] - 1) <= COST
@@ -110,7 +125,7 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", type=Path)
     parser.add_argument("--setting", action="append", help="by default every effort, and both matches")
     parser.add_argument("--passes", type=int, default=8)
-    parser.add_argument("--routers", type=int, default=6, help="trials to average for a cascade")
+    parser.add_argument("--routers", type=int, default=6, help="trials to average for an untrained cascade")
     parser.add_argument("--train", action="store_true", help="train on one half and serve the other, in turn")
     args = parser.parse_args()
     spec = importlib.util.spec_from_file_location("trial", args.trial)

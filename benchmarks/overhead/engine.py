@@ -5,6 +5,7 @@ same in eight steps of 32 tokens, and `/verify` scores candidates at random.
 """
 
 import asyncio
+import json
 import random
 import sys
 
@@ -19,7 +20,18 @@ STEPS, STEP_TOKENS, STEP_END = 8, 32, "\n\n"
 class Engine:
     def __init__(self, pace: float) -> None:
         self.pace, self.chance, self.requests = pace, random.Random(0), 0
-        self.wire = Wire(respond=lambda body, _: self.sample(body.get("tokens")))
+        self.wire = Wire(respond=lambda body, _: self.respond(body))
+
+    def respond(self, body: dict) -> Say:
+        """A request's `fields` asks for JSON with so many, of which a few vary."""
+        if not (count := body.get("fields")):
+            return self.sample(body.get("tokens"))
+        values = {f"field_{n}": f"value {n + (self.chance.random() < 0.5 / count)}" for n in range(count)}
+        text = json.dumps({"reasoning": "".join(WORDS) * 10} | values)
+        if not body.get("tools"):
+            return Say(text, 256, self.pace, filler="")
+        call = {"id": "call_0", "type": "function", "function": {"name": "result", "arguments": text}}
+        return Say(None, 16, self.pace, tool_calls=[call])
 
     def sample(self, tokens: int | None = None) -> Say:
         answer = 42 if self.chance.random() < 0.75 else self.chance.randrange(43, 100)

@@ -76,7 +76,7 @@ def answers(url: str) -> bool:
 
 
 @contextmanager
-def proxy(name: str, work: Path, engine: str) -> Iterator[Running]:
+def proxy(name: str, work: Path, engine: str, *options: str) -> Iterator[Running]:
     port = free_port()
-    with started(command(name, work, str(port), engine), port, work / f"{name}.log") as running:
+    with started([*command(name, work, str(port), engine), *options], port, work / f"{name}.log") as running:
         yield running

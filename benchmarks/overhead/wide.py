@@ -1,6 +1,6 @@
 """The router's CPU per request for every endpoint and strategy, on small and large inputs.
 
-    python -m benchmarks.overhead.wide FOLDER [--only TEXT]
+    python -m benchmarks.overhead.wide FOLDER [--only TEXT] [--serve "--tiers test-model=effort --shadow 1"]
 
 The fake engine answers at once, so reads coalesce and figures are lower than those of the paced benchmark.
 """
@@ -52,6 +52,21 @@ def cases() -> dict[str, tuple[str, dict]]:
             {"model": MODEL, "input": prompt, "stream": True},
         )
         found[f"completions, {size}"] = "/v1/completions", {"model": MODEL, "prompt": prompt}
+        asked = measure.request({"max_tokens": 4096, "messages": [{"role": "user", "content": prompt}]})
+        found[f"messages, {size}"] = "/v1/messages", asked
+        found[f"messages, streamed, {size}"] = "/v1/messages", asked | {"stream": True}
+        for name, options in (("match", {"match": "vote:8"}), ("min_confidence", {"min_confidence": 0.95})):
+            found[f"{name}, {size}"] = CHAT, asked | {"thinkrate": options}
+    for count in (10, 100):
+        schema = {"type": "object", "properties": {f"field_{n}": {"type": "string"} for n in range(count)}}
+        form = {"type": "json_schema", "json_schema": {"name": "result", "schema": schema}}
+        tools = [{"type": "function", "function": {"name": "result", "parameters": schema}}]
+        for name, fields in (("JSON", {"response_format": form}), ("tool", {"tools": tools})):
+            forced = {"tool_choice": "required"} if name == "tool" else {}
+            found[f"auto, {name}, {count} fields"] = (
+                CHAT,
+                measure.request(fields | forced | {"fields": count}),
+            )
     return found
 
 
@@ -70,12 +85,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--only", default="", help="run the cases whose names hold this")
+    parser.add_argument("--serve", default="", help="more options for the router")
     options, port = parser.parse_args(), free_port()
     fake = [sys.executable, "-m", "benchmarks.overhead.engine", str(port), "0"]
     options.folder.mkdir(exist_ok=True)
     with (
         proxies.started(fake, port, options.folder / "engine.log") as engine,
-        proxies.proxy("thinkrate", options.folder, engine.url) as router,
+        proxies.proxy("thinkrate", options.folder, engine.url, *options.serve.split()) as router,
         httpx2.Client(base_url=router.url, timeout=120) as client,
     ):
         issued = client.post(CHAT, json=measure.request({})).json()["id"]
