@@ -82,7 +82,7 @@ async def cost(url: str, pid: int, engine: str, fields: dict, count: int) -> Cos
 async def first_token_ms(url: str, count: int = 100) -> float:
     """The median wait for the first token of a streamed answer to a greeting."""
     greeting = [{"role": "user", "content": "Good morning! How are you today?"}]
-    body, waits = request({"messages": greeting, "stream": True, "tokens": 3}), []
+    body, waits = request({"messages": greeting, "stream": True, "tokens": 3, "prose": True}), []
     async with client() as session:
         for _ in range(count):
             began = time.perf_counter()
