@@ -42,11 +42,13 @@ class TaskSync:
             if key not in self._listed:
                 await self._read(key)
         self._listed = set(listed)
-        for key, task in [(key, task) for key, task in self._tasks if task.unshared]:
+        changed = {key: task for key, task in self._tasks if task.unshared}
+        for key, task in changed.items():
             await self._write(key, task)
         self._idle = self._idle or deque(key for key, _ in self._tasks if key in self._listed)
         for _ in range(min(IDLE_READS, len(self._idle))):
-            await self._read(self._idle.popleft())
+            if (key := self._idle.popleft()) not in changed:
+                await self._read(key)
         await self._enlist()
 
     def rated(self, entry: Entry) -> None:
