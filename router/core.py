@@ -5,6 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 
+from thinkrate.policies.bandit.recorded import RunRecorded
 from thinkrate.policies.cascade.reference import Reference
 from thinkrate.policies.cascade.strategies import Follow
 from thinkrate.policies.catalog import install_plugins
@@ -154,7 +155,8 @@ class Router:
             background=query.batch,
             answer_room=_keeps_answer_room(query, plan, limits, alone=alone or plan.tentative),
             first_chunk=first,
-            shared=isinstance(strategy, Vote),
+            first_round=relay is None,
+            shared=_cancels_together(plan, strategy),
         )
 
 
@@ -166,6 +168,12 @@ def _relay(query: Query, plan: Plan, strategy: Strategy, send: SendChunk) -> Rel
     if whole or (thinking and not query.request.tools and not isinstance(strategy, Follow)):
         return Relay(send, whole=whole, request=query.request)
     return None
+
+
+def _cancels_together(plan: Plan, strategy: Strategy) -> bool:
+    """`auto` cancels by age, so what it starts together it cancels together. An arm may not."""
+    own = plan.adaptive and plan.strategy is None and not isinstance(strategy, RunRecorded)
+    return own or isinstance(strategy, Vote)
 
 
 def _keeps_answer_room(query: Query, plan: Plan, limits: Limits, *, alone: bool) -> bool:

@@ -38,9 +38,9 @@ SECRET = "zanzibar9931"
 
 
 def test_a_request_is_logged_with_all_that_learning_needs(wire, served):
-    served.chat()
+    served.chat(seed=1)  # With a seed, each sample has its own request.
     wire.script(boxed(42, 30), boxed("42.0", 20))
-    reply = served.chat(temperature=0.6)
+    reply = served.chat(temperature=0.6, seed=1)
     logged, receipt = entry_of(served, reply.id).episode, reply.thinkrate
     assert (logged.policy, logged.strategy, logged.key) == (receipt["policy"], receipt["strategy"], "local")
     assert (logged.draw.arm, logged.draw.shares, logged.typical) == ("auto", {"auto": 1}, 20)

@@ -192,3 +192,11 @@ def test_cached_tokens_are_never_more_than_the_prompt(served, wire):
     wire.usage = lambda tokens: usage(tokens) | {"prompt_tokens_details": {"cached_tokens": 500}}
     reported = served.chat().usage
     assert reported.prompt_tokens_details.cached_tokens == reported.prompt_tokens == PROMPT_TOKENS
+
+
+def test_autos_first_samples_share_a_request_and_one_that_is_cancelled_stops(served, wire):
+    wire.script(boxed(42, 20, pace=0.002), boxed(42, 5000, pace=0.002))
+    receipt = served.chat(thinkrate={"effort": "low"}).thinkrate
+    assert (receipt["answer"], receipt["samples"], wire.requests) == ("42", 2, 1)
+    assert receipt["cancelled_tokens"] > 0
+    eventually(lambda: wire.aborted == 1)

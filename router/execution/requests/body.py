@@ -36,11 +36,14 @@ class CallOptions(Struct, frozen=True):
     """Whether to keep back some of a sample's limit, to get an answer out of it if it is cut."""
     first_chunk: int | None = 0
     """The `chunk` of the request's first call, where that differs."""
+    first_round: bool = False
+    """Whether `first_chunk` is also for the calls that start beside the first."""
     shared: bool = False
-    """Whether the strategy cancels its samples only all at once, so that one request may carry them."""
+    """Whether samples that start together are cancelled together, so that one request may carry them."""
 
     def of(self, call: Call) -> "CallOptions":
-        return self if call.index or self.first_chunk == 0 else replace(self, chunk=self.first_chunk)
+        later = call.start if self.first_round else call.index
+        return self if later or self.first_chunk == 0 else replace(self, chunk=self.first_chunk)
 
 
 def callers_body(query: Query, provider: Provider) -> Json:

@@ -10,7 +10,7 @@ THINKING, LEAST, GUESS, MOST, UNWATCHED = 8, 16, 32, 256, 512
 def chunk_sizes(
     query: Query, plan: Plan, relay: Relay | None, typical: float | None, *, alone: bool, budget: bool
 ) -> tuple[int | None, int | None]:
-    """For the first call and for the rest: as many as may be, or None for a sample in one piece."""
+    """For the first calls and for the rest: as many as may be, or None for a sample in one piece."""
     # Engines' streaming tool parsers expect one token at a time.
     if (relay is not None and relay.whole) or (query.request.tools and not alone):
         return 1, 1
@@ -26,9 +26,13 @@ def chunk_sizes(
     elif typical is None:
         rest = GUESS
     else:
-        # `auto` acts on how far unfinished samples have run. Otherwise that only counts what is cancelled.
+        # Chunks count what is cancelled, and `auto` needs that more exactly, to hold its mean spend.
         rest = max(LEAST, min(MOST, int(typical) // (3 if plan.adaptive else 2)))
     if relay is not None:
         return THINKING, rest
-    whole = (alone or plan.tentative) and not (budget or query.options.deadline)
+    if budget or query.options.deadline:
+        return rest, rest
+    if plan.adaptive and plan.strategy is None and not keyed:
+        return UNWATCHED, rest  # None of the first round is cancelled before one of them has ended.
+    whole = alone or plan.tentative
     return None if whole else rest, None if whole and alone else rest

@@ -1,6 +1,6 @@
 """Several samples of one prompt in one request, which costs the router a fraction of the CPU.
 
-An engine can abort only the whole request, so it serves strategies that cancel their samples all at once.
+An engine can abort only the whole request, so it serves samples that would be cancelled together.
 Any sample that it does not deliver is made alone.
 """
 
@@ -21,6 +21,7 @@ GRACE = 0.2
 """An engine that has named only one sample after this many seconds ignores `n`. vLLM names all at once."""
 OPENING = {"role": "assistant", "content": ""}
 """It names a sample, and has nothing in it to read."""
+OVERLOADED = (429, 503, 504)
 MALFORMED = "The engine's response is not a chat completion."
 
 
@@ -158,12 +159,19 @@ class SharedRequest:
             if not ended:
                 return True
             outgoing.meter.finish()
-            if all(other.meter.whole for other in self._outgoing):
-                return True  # The last waits for the total, and the connection can then be used again.
+        # Samples that end in one read are delivered together, so that none is bought for a vote that is over.
+        asyncio.get_running_loop().call_soon(self._deliver_early, place, outgoing)
+        return True
+
+    def _deliver_early(self, place: int, outgoing: EngineRequest) -> None:
+        """Once all have ended they wait for the total, and the connection can then be used again."""
+        if self._task.done() or all(other.meter.whole for other in self._outgoing):
+            return
         assert self._slot is not None
         self._slot.give_back()
         self._deliver(place, outgoing)
-        return not all(result.done() for result in self._results)
+        if all(result.done() for result in self._results):
+            self._task.cancel()
 
     def _doubt(self, looks: int) -> None:
         """It looks twice, since the event loop may have stalled while the other events arrived."""
@@ -184,22 +192,15 @@ class SharedRequest:
             self._timer.cancel()
         for place, outgoing in enumerate(self._outgoing):
             reply = outgoing.reply
-            if self._results[place].done():
+            if self._results[place].done() or reply.error is not None:
+                self._deliver(place, outgoing)
                 continue
             if place in self._heard and reply.finish_reason is not None:
                 outgoing.meter.finish()
             elif place in self._heard:
                 reply.error = failure or EngineError("The engine stopped before the sample ended.")
                 reply.again = len(self._heard) > 1
-            elif (
-                failure is not None
-                and failure.status
-                in (
-                    429,
-                    503,
-                    504,
-                )
-            ) or (place == 0 and failure is not None and not failure.refused):
+            elif failure is not None and (failure.status in OVERLOADED or not (place or failure.refused)):
                 reply.error = failure
             else:
                 outgoing.meter.void()
