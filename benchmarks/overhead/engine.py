@@ -25,7 +25,7 @@ class Engine:
     def respond(self, body: dict) -> Say:
         """A request's `prose` asks for no answer, and `fields` for JSON with so many, of which a few vary."""
         if body.get("prose"):
-            return Say(". That is all.", body.get("tokens", 256), self.pace, filler=WORDS)
+            return Say(". How can I help?", body.get("tokens", 256), self.pace, filler=WORDS)
         if not (count := body.get("fields")):
             return self.sample(body.get("tokens"))
         values = {f"field_{n}": f"value {n + (self.chance.random() < 0.5 / count)}" for n in range(count)}
