@@ -8,9 +8,11 @@ from zipfile import ZipFile
 
 import httpx2
 import pytest
+from mlflow import MlflowClient
 
 from tests.support.commands import PROGRAMS, serve_command
 from tests.support.serving import PROBLEM
+from tests.support.traces import made_up_traces, write_lines
 from tests.support.wire import MODEL, boxed
 from thinkrate.router.files.policies import load_policy
 
@@ -55,6 +57,18 @@ def test_the_base_install_has_no_torch_and_names_the_extra(installed, tmp_path):
     assert result.returncode == 1
     assert "pip install 'thinkrate[local]'" in result.stderr
     assert "Traceback" not in result.stderr
+
+
+def test_a_policy_and_its_evaluation_reach_mlflow_from_the_base_install(installed, tmp_path):
+    write_lines(tmp_path / "traces.jsonl", made_up_traces())
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    for command in ("train traces.jsonl --out policy", "evaluate traces.jsonl --policy policy --repeats 1"):
+        arguments = [installed / "bin" / "thinkrate", *command.split(), "--mlflow", uri]
+        subprocess.run(arguments, cwd=tmp_path, check=True)
+    client = MlflowClient(uri, uri)
+    [version] = client.search_model_versions()
+    assert version.tags["thinkrate.policy"] == load_policy(tmp_path / "policy").version
+    assert len(client.search_runs([client.get_experiment_by_name("thinkrate").experiment_id])) == 2
 
 
 def test_it_routes_with_the_shipped_policy_and_serves_the_dashboard(installed, wire, tmp_path):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param
-from mlflow.models import Model, ModelSignature
+from mlflow.models import Model
 from mlflow.types import ColSpec, Schema
 
 from thinkrate.policies.card import Card
@@ -24,6 +24,7 @@ from thinkrate.router.offline.evaluation.scorecard import Evaluation, encode_eva
 from thinkrate.router.outcomes.store import encode
 
 ARTIFACT, DATA = "policy", "data"
+SIGNATURE = {"inputs": "string", "outputs": "double"}
 LONGEST_PARAMETER = 500
 METRICS_A_BATCH = 900
 """MLflow takes 1,000 metrics and parameters in one call."""
@@ -116,11 +117,12 @@ def _dataset(name: str, profile: object, context: str, digest: str = "") -> Data
 
 def _write_model(policy: Policy, version: Version, folder: Path, run: str) -> None:
     save_policy(policy, folder / ARTIFACT / DATA)
-    signature = ModelSignature(Schema([ColSpec("string")]), Schema([ColSpec("double")]))
-    model = Model(ARTIFACT, run, signature=signature)
+    model = Model(ARTIFACT, run)
     python = platform.python_version()
     model.add_flavor("python_function", loader_module=flavor.__name__, data=DATA, python_version=python)
-    model.save(folder / ARTIFACT / "MLmodel")
+    # MLflow's class for a signature needs pandas, which mlflow-skinny does not bring. JSON is valid YAML.
+    signature = {side: Schema([ColSpec(kind)]).to_json() for side, kind in SIGNATURE.items()}
+    (folder / ARTIFACT / "MLmodel").write_text(encode(model.to_dict() | {"signature": signature}))
     (folder / ARTIFACT / "requirements.txt").write_text(f"thinkrate=={installed('thinkrate')}\n")
     (folder / "card.json").write_text(encode(policy.card))
     if version.evidence:
