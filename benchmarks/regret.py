@@ -40,6 +40,8 @@ SETTINGS = {
     "price 0.01": CostWeights(0.01),
     "high": POLICY.efforts["high"],
 }
+ABLATED = "price 0.01"
+"""Under the default effort's ceiling the arms differ too little to tell mechanisms apart."""
 ABLATIONS = {
     "agreement's worth, from feedback": {"posterior.CONTEST_NOISE": 1e9},
     "each arm's agreement": {"posterior.GAIN_NOISE": 1e9},
@@ -151,7 +153,7 @@ def header(*cells: str) -> None:
 
 def summary(name: str, learner: Learner, kinds: dict[str, Streams], seeds: int) -> None:
     cells = [
-        np.mean([gains(learner, tables, SETTINGS["medium"], seeds) for tables in streams.values()], axis=0)
+        np.mean([gains(learner, tables, SETTINGS[ABLATED], seeds) for tables in streams.values()], axis=0)
         for streams in kinds.values()
     ]
     row(name, *map(shown, cells))
@@ -175,7 +177,7 @@ def main() -> None:
             )
             row(kind, name, *cells)
     if given.ablate or given.stock:
-        header("At effort medium", *kinds)
+        header(f"At {ABLATED}", *kinds)
         summary("thinkrate", ours, kinds, given.seeds)
     for name, constants in ABLATIONS.items() if given.ablate else ():
         with ExitStack() as stack:

@@ -42,14 +42,14 @@ class Gated(Wire):
         super().__init__()
         self.gate = asyncio.Event()
 
-    async def generate(self, request, body, say):
+    async def generate(self, *arguments):
         self.most_open = max(self.most_open, self.open)
         if self.open == 1 and not self.gate.is_set():
             asyncio.get_running_loop().call_later(OPENING_SECONDS, self.gate.set)
         if self.open >= self.hold_until:
             self.gate.set()
         await self.gate.wait()
-        return await super().generate(request, body, say)
+        return await super().generate(*arguments)
 
 
 def megabytes(process):
