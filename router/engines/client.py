@@ -10,8 +10,7 @@ from typing import Any
 import aiohttp
 from msgspec.structs import replace
 
-from thinkrate.router.engines.endpoint import CHAT, Endpoint
-from thinkrate.router.engines.endpoint import LISTING_TIMEOUT as LISTING_TIMEOUT
+from thinkrate.router.engines.endpoint import CHAT, LISTING_TIMEOUT, Endpoint
 from thinkrate.router.engines.endpoint import Json as Json
 from thinkrate.router.engines.errors import EngineError as EngineError
 from thinkrate.router.engines.load import Load, read_load

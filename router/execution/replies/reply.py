@@ -4,7 +4,6 @@ from typing import Any
 
 from thinkrate.estimators.records import End, Sample
 from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.engines.streams import events as events
 from thinkrate.router.execution.replies.fragments import (
     ReasoningBlocks,
     TextBuffer,

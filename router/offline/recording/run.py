@@ -15,7 +15,8 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.bandit.arms import arm_options
 from thinkrate.router.core import Router
-from thinkrate.router.engines.client import LISTING_TIMEOUT, EngineError, Json
+from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.endpoint import LISTING_TIMEOUT
 from thinkrate.router.offline.prompts.names import TOOLS
 from thinkrate.router.offline.prompts.preview import preview
 from thinkrate.router.offline.prompts.reading import Prompt, digest
