@@ -1,9 +1,6 @@
 """What a caller is told of a run beside its reply: the receipt, the usage and the trace."""
 
-from weakref import WeakKeyDictionary
-
 import msgspec
-from msgspec.structs import replace
 
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import Call
@@ -12,8 +9,6 @@ from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.run import Run
 
 MAX_ALTERNATIVES = 8
-_known_fields: WeakKeyDictionary[Run, dict[str, float] | None] = WeakKeyDictionary()
-"""The receipt and the log both ask, and the answer takes a forecast for each field."""
 
 
 def receipt_of(run: Run) -> Json:
@@ -42,7 +37,7 @@ def receipt_of(run: Run) -> Json:
     }
     receipt |= run.outcome.details or {}
     cost = float(f"{run.cost:.10g}") if run.priced else None
-    optional = {"fields": field_confidence(run), "tier": run.tier, "cost": cost}
+    optional = {"fields": run.field_confidence, "tier": run.tier, "cost": cost}
     receipt |= {name: value for name, value in optional.items() if value is not None}
     if (wanted := run.query.options.min_confidence) is not None:
         receipt["confidence_met"] = run.confidence is not None and run.confidence.value >= wanted
@@ -98,26 +93,6 @@ def sample_of(run: Run, call: Call, *, text: bool) -> Sample:
     if call.state not in ("finished", "cut", "failed"):
         sample.end, sample.answer, sample.signals = "cancelled", None, None
     return sample
-
-
-def field_confidence(run: Run) -> dict[str, float] | None:
-    """Each compared field's confidence: that of a vote on it alone, and at least the answer's."""
-    if run not in _known_fields:
-        _known_fields[run] = _field_confidence(run)
-    return _known_fields[run]
-
-
-def _field_confidence(run: Run) -> dict[str, float] | None:
-    finished, chosen = run.finished, run.outcome.call
-    if chosen not in finished or run.confidence is None:
-        return None
-    known: dict[tuple[int | None, ...], float] = {}
-    found = run.driver.sampler.reader.fields(finished, chosen) or {}
-    for groups in set(map(tuple, found.values())):
-        calls = [replace(call, group=group) for call, group in zip(finished, groups, strict=True)]
-        own = run.plan.policy.confidence(run.plan.context, calls, calls[finished.index(chosen)])
-        known[groups] = round(max(own.value, run.confidence.value), 4)
-    return {name: known[tuple(groups)] for name, groups in found.items()} or None
 
 
 def _alternatives(run: Run) -> list[Json]:

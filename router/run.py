@@ -2,6 +2,8 @@
 
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.policies.ledger import Stop
@@ -112,6 +114,20 @@ class Run:
         if call is None or call.group is None:
             return None
         return self.outcome.confidence or self.plan.policy.confidence(self.plan.context, self.finished, call)
+
+    @cached_property
+    def field_confidence(self) -> dict[str, float] | None:
+        """Each compared field's confidence: that of a vote on it alone, and at least the answer's."""
+        finished, chosen = self.finished, self.outcome.call
+        if chosen not in finished or self.confidence is None:
+            return None
+        known: dict[tuple[int | None, ...], float] = {}
+        found = self.driver.sampler.reader.fields(finished, chosen) or {}
+        for groups in set(map(tuple, found.values())):
+            calls = [replace(call, group=group) for call, group in zip(finished, groups, strict=True)]
+            own = self.plan.policy.confidence(self.plan.context, calls, calls[finished.index(chosen)])
+            known[groups] = round(max(own.value, self.confidence.value), 4)
+        return {name: known[tuple(groups)] for name, groups in found.items()} or None
 
     @property
     def outcome(self) -> Outcome:

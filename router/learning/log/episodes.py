@@ -14,7 +14,7 @@ from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.ids import issued_at
 from thinkrate.router.learning.log.redaction import LONGEST, redacted, without_parameters
 from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, EndpointName, Logged
-from thinkrate.router.receipt import field_confidence, sample_of
+from thinkrate.router.receipt import sample_of
 from thinkrate.router.run import Run
 
 UNKNOWN_MODEL = "unknown"
@@ -167,7 +167,7 @@ def _named_record(run: Run, names: AnswerNames) -> Record:
 
 def _fields(run: Run, *, text: bool) -> dict[str, float]:
     """A reply's keys are its text, so only those that `vote_on` names go by their names."""
-    named, found = run.query.options.vote_on or (), enumerate((field_confidence(run) or {}).items(), 1)
+    named, found = run.query.options.vote_on or (), enumerate((run.field_confidence or {}).items(), 1)
     fields = [(name if text or name in named else f"#{place}", value) for place, (name, value) in found]
     return dict(fields if len(fields) <= FIELDS else sorted(fields, key=lambda field: field[1])[:FIELDS])
 
