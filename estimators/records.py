@@ -20,17 +20,32 @@ class Tier(Struct, frozen=True, omit_defaults=True):
     fields: dict[str, Any] = {}
     prompt_price: float | None = None
     completion_price: float | None = None
-    """Both are for a million tokens."""
+    cached_price: float | None = None
+    cache_write_price: float | None = None
+    """All are for a million tokens. The last two are the prompt's price unless they are given."""
+    drop: tuple[str, ...] = ()
+    """Request fields that it must not be sent."""
+    student: bool = False
+    """Whether it is no model, but learns each task's labels from the reference's answers."""
 
     @property
     def priced(self) -> bool:
         return self.prompt_price is not None or self.completion_price is not None
 
-    def cost(self, prompt: float, completion: float) -> float:
-        """What one call costs: in money, or with no prices in completion tokens."""
+    def cost(self, prompt: float, completion: float, cached: float = 0, written: float = 0) -> float:
+        """What one call costs: in money, or with no prices in completion tokens.
+
+        `cached` and `written` are the parts of `prompt` that were read from a cache, and written to one.
+        """
         if not self.priced:
             return completion
-        return ((self.prompt_price or 0) * prompt + (self.completion_price or 0) * completion) / 1e6
+        price = self.prompt_price or 0
+        cost = price * prompt + (self.completion_price or 0) * completion
+        if self.cached_price is not None:
+            cost += (self.cached_price - price) * cached
+        if self.cache_write_price is not None:
+            cost += (self.cache_write_price - price) * written
+        return cost / 1e6
 
 
 class Sample(Struct, omit_defaults=True, gc=False):
@@ -62,6 +77,12 @@ class Sample(Struct, omit_defaults=True, gc=False):
     """Whether its answer breaks the format that was asked for, so that an equal one is returned first."""
     misspelt: bool = False
     """Whether a client could not parse its value, so that it votes only beside an equal one that is not."""
+    invalid: bool = False
+    """Whether it breaks the request's schema, or calls a tool that was not offered."""
+    free_text: bool = False
+    """Whether the caller also uses text of it that its answer leaves out."""
+    cached_tokens: int = 0
+    """The part of `prompt_tokens` that was read from a cache."""
 
 
 class Note(Struct, array_like=True, frozen=True):

@@ -111,6 +111,8 @@ class Call(Struct, eq=False):
     tokens: int = 0
     prompt_tokens: int = 0
     """The engine's count, once it has given one."""
+    cached_tokens: int = 0
+    """The part of it that was read from a cache."""
     lag: int | None = None
     """How far `tokens` can trail the engine while it runs; None where only the clock tells."""
     answer: str | None = None
@@ -118,6 +120,14 @@ class Call(Struct, eq=False):
     """Shared by the calls whose answers are equal."""
     abstains: bool = False
     """Whether its answer is that the model does not know."""
+    labels: tuple[str, ...] = ()
+    """The classes that its answer belongs to, such as each enum field's value or each tool's name."""
+    invalid: bool = False
+    """Whether it breaks the request's schema, or calls a tool that was not offered."""
+    free_text: bool = False
+    """Whether the caller also uses text of it that its answer leaves out."""
+    copied: bool = False
+    """Whether it is a cache's copy of an earlier sample, and so no further evidence."""
     signals: dict[str, float] | None = None
     text: str = ""
     source: "Call | None" = None

@@ -152,8 +152,10 @@ class Query(Struct, dict=True):
     """Whether its key or its task yields to other work."""
     task: str = ""
     """The task whose history it goes by. `Planner.resolve` fills in this field and those below."""
+    template: str = ""
+    """In a named task, the fingerprint of its template, if that is a frequent one."""
     fingerprint: str = ""
-    """The same; or for a rare template, which shares a task with others, the name that it would have."""
+    """Its task; or for a rare template, which shares a task with others, the name that it would have."""
     tiers: tuple[Tier, ...] = ()
     """Those of its cascade, if it asks for one."""
     hash_key: bytes = b""
@@ -246,10 +248,12 @@ class Query(Struct, dict=True):
         )
 
     def for_tier(self, tier: Tier) -> "Query":
+        kept = {field: value for field, value in self.body.items() if field not in tier.drop}
+        unset = {field: None for field in tier.drop if field in Request.__struct_fields__}
         return replace(
             self,
-            request=replace(self.request, model=tier.model),
-            body=with_fields(self.body, tier.fields | {"model": tier.model}),
+            request=replace(self.request, model=tier.model, **unset),
+            body=with_fields(kept, tier.fields | {"model": tier.model}),
         )
 
     def with_own_effort(self) -> "Query":

@@ -32,6 +32,9 @@ class _TierTable(Struct, rename="kebab", forbid_unknown_fields=True):
     fields: dict[str, Any] = {}
     prompt_price: Price | None = None
     completion_price: Price | None = None
+    cached_price: Price | None = None
+    cache_write_price: Price | None = None
+    drop: tuple[str, ...] = ()
 
 
 def read_tables(option: str, given: str | Mapping[str, Any] | None, kind: type[T]) -> dict[str, T]:
@@ -89,7 +92,7 @@ def _table(what: str, table: Any, kind: type[T]) -> T:
 def _tier(cascade: str, place: int, table: Any) -> Tier:
     model = f" ({table['model']!r})" if isinstance(table, Mapping) and "model" in table else ""
     own = _table(f"tier {place}{model} of the cascade {cascade!r}", table, _TierTable)
-    return Tier(own.name or own.model, own.model, own.fields, own.prompt_price, own.completion_price)
+    return Tier(**msgspec.structs.asdict(own) | {"name": own.name or own.model})
 
 
 def _check(name: str, tiers: Sequence[Tier]) -> None:
@@ -104,5 +107,7 @@ def _check(name: str, tiers: Sequence[Tier]) -> None:
             raise refuse(f"has two tiers called {tier.name!r}. Give each its own `name`")
         if not tier.priced and any(other.priced for other in tiers):
             raise refuse(f"has no price for the tier {tier.name!r}. Give prices to all its tiers, or to none")
+        for field in sorted(CLIENT_FIELDS.intersection(tier.drop)):
+            raise refuse(f"drops `{field}` in the tier {tier.name!r}, and a tier cannot drop that field")
         for field in sorted(CLIENT_FIELDS.intersection(tier.fields)):
             raise refuse(f"sets `{field}` in the tier {tier.name!r}, and a tier cannot set that field")

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.evidence import TierEvidence
 from thinkrate.policies.cascade.fit import EVEN, RouteEstimate
 
@@ -43,6 +44,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The cheaper tiers that the route does without."""
     resets: int = 0
     """How often audits have ended all trust."""
+    events: Sequence[Event] = ()
+    """The oldest first."""
 
 
 def summarise(

@@ -185,6 +185,8 @@ class LiveDriver:
             return
         step, call.tokens = reply.tokens - call.tokens, reply.tokens
         call.prompt_tokens = reply.usage.get("prompt_tokens") or 0
+        if details := reply.usage.get("prompt_tokens_details"):
+            call.cached_tokens = min(details.get("cached_tokens", 0), call.prompt_tokens)
         if reply.finish_reason is not None:
             call.lag = 0
         elif call.tokens <= 1:  # vLLM sends the first token at once, whatever the size of later chunks.

@@ -94,6 +94,8 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     in_shadow: bool = False
     """Whether shadow mode gave it the reference's reply, with a `shadow` run after it or not."""
     shadow: Shadow | None = None
+    audit_chance: float | None = None
+    """The probability with which it was drawn for an audit, whether or not the draw fell on it."""
 
     def __post_init__(self) -> None:
         if self.chosen is None and self.status == ANSWERED:  # Format 1 said only that there was no reply.
@@ -125,7 +127,7 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
 
 
 class Audit(Struct, omit_defaults=True, kw_only=True):
-    """A request's samples run to their ends, and then some more."""
+    """The other side of a request, run after its reply: a deep vote, or the tiers that it did not call."""
 
     id: str
     tokens: int
@@ -137,6 +139,12 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     """Whether the answer returned is the deep vote's; None where there was no vote."""
     question: str = ""
     """A keyed hash of the conversation, so that a repeated one is never both trained and judged on."""
+    cost: float | None = None
+    """What its calls cost, a judge's included, in the request's unit."""
+    changed: bool | None = None
+    """Whether the reply is not the reference's answer, or was judged worse. None where that is unknown."""
+    reference_reply_cost: float | None = None
+    """Where it called a reference that the request did not: what that reply cost, less its prompt."""
 
 
 class RequestSummary(Struct, frozen=True):

@@ -52,6 +52,8 @@ class Reply:
         self.seconds = 0.0
         self.logprobs: dict[str, list[Json]] = {}
         self.token_logprobs: list[float] = []
+        self.token_texts: list[str] = []
+        """The token that each of `token_logprobs` is of."""
         self.extras: Json = {}
         """The fields of its choice that are the engine's own, such as `stop_reason`."""
         self._keeps_logprobs, self._origin = keeps_logprobs, origin
@@ -178,8 +180,9 @@ class Reply:
                     raise TypeError("a logprob that is not a number")
                 if value is not None and kind == "content":
                     self.token_logprobs.append(value)
+                    self.token_texts.append(str(entry.get("token") or ""))
                 others = len(checked(entry.get("top_logprobs") or [], list))
-                self.logprob_bytes += LOGPROB_BYTES * (1 + others) if self._keeps_logprobs else 32
+                self.logprob_bytes += LOGPROB_BYTES * (1 + others) if self._keeps_logprobs else 96
             if self._keeps_logprobs:
                 self.logprobs.setdefault(kind, []).extend(entries or ())
         return any(given.values())
