@@ -92,7 +92,8 @@ def _table(what: str, table: Any, kind: type[T]) -> T:
 def _tier(cascade: str, place: int, table: Any) -> Tier:
     model = f" ({table['model']!r})" if isinstance(table, Mapping) and "model" in table else ""
     own = _table(f"tier {place}{model} of the cascade {cascade!r}", table, _TierTable)
-    return Tier(**msgspec.structs.asdict(own) | {"name": own.name or own.model})
+    own.name = own.name or own.model
+    return Tier(**msgspec.structs.asdict(own))
 
 
 def _check(name: str, tiers: Sequence[Tier]) -> None:
