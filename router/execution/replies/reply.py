@@ -13,12 +13,12 @@ from thinkrate.router.execution.replies.fragments import (
     checked,
     merge,
 )
+from thinkrate.router.execution.replies.usage import checked_usage, count_of
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
 TEXT_FIELDS = frozenset(("content", "refusal", *REASONING_FIELDS))
 BLOCK_FIELDS = ("reasoning_details", "thinking_blocks")
 CHARACTERS_A_TOKEN = 4
-LARGEST_COUNT = 2**31
 LOGPROB_BYTES = 500
 """The memory that one token's logprob takes, with its text and bytes."""
 
@@ -190,10 +190,10 @@ class Reply:
     def _count(self, chunk: Json) -> None:
         count = None
         if usage := chunk.get("usage"):
-            self.usage = usage = _checked_usage(usage)
+            self.usage = usage = checked_usage(usage)
             count = usage.get("completion_tokens")
         if not count and (timings := chunk.get("timings")):
-            count = _count_of(checked(timings, dict).get("predicted_n") or 0)
+            count = count_of(checked(timings, dict).get("predicted_n") or 0)
         if count:
             self.tokens, self.counted = count, True
         elif not self.counted:
@@ -209,36 +209,3 @@ def _flattened(parts: list[Any]) -> Json:
     )
     content = "".join(checked(part.get("text") or "", str) for part in parts)
     return {"content": content} | ({"reasoning_content": thinking} if thinking else {})
-
-
-def _count_of(value: Any) -> int:
-    count = int(value) if type(value) is float else checked(value, int)
-    if not 0 <= count < LARGEST_COUNT:
-        raise TypeError("a count of tokens that is out of range")
-    return count
-
-
-def _checked_usage(given: Any) -> Json:
-    prompt, made = checked(given, dict).get("prompt_tokens"), given.get("completion_tokens")
-    if type(prompt) is int is type(made) and 0 <= prompt < LARGEST_COUNT and 0 <= made < LARGEST_COUNT:
-        plain = {"prompt_tokens": prompt, "completion_tokens": made, "total_tokens": prompt + made}
-        if given == plain:  # As in nearly every chunk.
-            return plain
-    usage: Json = {}
-    for field, value in given.items():
-        if value is None:
-            continue
-        if field in ("prompt_tokens", "completion_tokens", "total_tokens"):
-            usage[field] = _count_of(value)
-        elif field in ("prompt_tokens_details", "completion_tokens_details"):
-            details = checked(value, dict).items()
-            usage[field] = {name: _count_of(count) for name, count in details if type(count) is int}
-    # Gemini bills its thinking, and counts it only in the total.
-    made = usage.get("completion_tokens", 0)
-    if (
-        usage.get("prompt_tokens")
-        and (hidden := usage.get("total_tokens", 0) - usage["prompt_tokens"] - made) > 0
-    ):
-        usage["completion_tokens"] = made + hidden
-        usage.setdefault("completion_tokens_details", {})["reasoning_tokens"] = hidden
-    return usage

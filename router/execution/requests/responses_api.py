@@ -180,7 +180,8 @@ class AsChat:
         if response.get("status", "completed") != "completed":
             finish = FINISH.get((response.get("incomplete_details") or {}).get("reason", ""))
         counts = response.get("usage") or {}
-        usage = {
+        usage = counts | {
+            "total_tokens": None,
             "prompt_tokens": counts.get("input_tokens"),
             "completion_tokens": counts.get("output_tokens"),
             "prompt_tokens_details": counts.get("input_tokens_details"),
