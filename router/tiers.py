@@ -76,7 +76,10 @@ def check_listed(cascades: Mapping[str, Sequence[Tier]], listed: Collection[str]
             if tier.model in cascades:
                 fault = "is a cascade and no engine's model. Cascades cannot nest or form a cycle"
             else:
-                fault = f"no engine lists. They list: {', '.join(sorted(listed)[:20]) or 'nothing'}"
+                fault = (
+                    f"no engine lists. They list: {', '.join(sorted(listed)[:20]) or 'nothing'}. "
+                    f"If an upstream serves it, put #models={tier.model} after its URL"
+                )
             raise InputError(f"The cascade {name!r} has the tier {tier.model!r}, which {fault}.", "cascade")
 
 

@@ -1,11 +1,11 @@
 """One engine: its models, what it can do, how well it is, and calls to it."""
 
 import asyncio
-import time
-from collections.abc import AsyncIterator, Callable, Mapping
+import re
+from collections.abc import AsyncIterator, Callable, Hashable, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn, cast
 
 import aiohttp
 from msgspec.structs import replace
@@ -13,6 +13,8 @@ from msgspec.structs import replace
 from thinkrate.router.engines.endpoint import CHAT, LISTING_TIMEOUT, Endpoint
 from thinkrate.router.engines.endpoint import Json as Json
 from thinkrate.router.engines.errors import EngineError as EngineError
+from thinkrate.router.engines.errors import Rejected
+from thinkrate.router.engines.health import Health
 from thinkrate.router.engines.load import Load, read_load
 from thinkrate.router.engines.paces import Paces
 from thinkrate.router.engines.payload import Encoder, Payload
@@ -23,12 +25,6 @@ from thinkrate.router.engines.providers import (
 )
 from thinkrate.router.engines.slots import Slot, Slots
 from thinkrate.router.engines.streams import LONGEST_RESPONSE, parse
-
-STRIKES = 3
-"""Failed calls in a row after which an engine rests."""
-LONGEST_REST = 60.0
-WELL = 30.0
-"""Seconds for which an answer to one key shows that the engine is well."""
 
 
 class Engine:
@@ -50,10 +46,7 @@ class Engine:
         self.answered = 0
         self.promised = 0
         """Queries that were given this engine, and whose calls start at the event loop's next turn."""
-        self.rests_until = self._throttled_until = self._full_until = 0.0
-        self._strikes = self._rests = 0
-        self._served: dict[str, float] = {}
-        """When each API key last had an answer."""
+        self.health = Health()
 
     @property
     def provider(self) -> Provider:
@@ -90,13 +83,8 @@ class Engine:
 
     @property
     def throttled_for(self) -> float:
-        """Seconds until the wait that a 429 asked for is over."""
-        return max(0.0, self._throttled_until - time.monotonic())
-
-    @property
-    def turns_calls_away(self) -> bool:
-        """Whether it is resting because it said that it was full."""
-        return time.monotonic() < self._full_until
+        """Seconds until any of its models that are in use may be called, after 429s."""
+        return self.health.all_throttled_for()
 
     def listed(self, model: str) -> Json | None:
         return self.models.get(model) or self.models.get(self.provider.listed_as.format(model))
@@ -105,6 +93,16 @@ class Engine:
     def may_serve_others(self) -> bool:
         """Whether it may serve a name that it does not list."""
         return not (self.address.models or (self.models and self.provider.lists_all))
+
+    def claims(self, model: str) -> bool:
+        """Whether a name that it does not list is of the form that only its provider uses."""
+        names = self.provider.own_names
+        return names is not None and re.match(names, model, re.IGNORECASE) is not None
+
+    @property
+    def service(self) -> Hashable:
+        """Equal for replicas of one service. An unknown API that lists nothing is like no other."""
+        return self.provider.kind, frozenset(self.models) or (self.provider.guessed and self.name)
 
     def window(self, model: str) -> int | None:
         listed = self.models.get(model, {})
@@ -119,30 +117,10 @@ class Engine:
     def _keep_promise(self) -> None:
         self.promised -= 1
 
-    def back_off(self, error: EngineError, key: str) -> None:
-        """Rest after a 429 or a run of failures: as long as the engine asks, or else longer each time."""
-        now, throttled = time.monotonic(), error.status == 429
-        if self._blames_key(error, key):
-            return
-        self._strikes += 1
-        if now < self.rests_until:
-            return
-        if full := throttled or error.status == 503:  # vLLM's answer when its queue is full.
+    def back_off(self, model: str, error: EngineError, key: str) -> None:
+        """A hosted API rations each model by itself, so the engine is full only if it serves no other."""
+        if self.health.failed(model, error, key) and not self.health.serves_another(model):
             self.load.refused(self.calls)
-        if throttled or self._strikes >= STRIKES:
-            asked = error.retry_after or ""
-            seconds = int(asked[:9]) if asked.isdecimal() else 2 ** min(self._rests, 4) / 2
-            self.rests_until, self._rests = now + min(seconds, LONGEST_REST), self._rests + 1
-            if full:
-                self._full_until = self.rests_until
-            if throttled:
-                self._throttled_until = self.rests_until
-
-    def _blames_key(self, error: EngineError, key: str) -> bool:
-        """Whether the failure may be of one key's making, which must not rest the engine for others."""
-        if error.status in (429, 503):
-            return "too large" in str(error)  # OpenAI's 429 for a request that could never fit.
-        return any(other != key and time.monotonic() - at < WELL for other, at in self._served.items())
 
     async def discover(self) -> None:
         """Learn its models and its kind. Raise unless it can be called."""
@@ -191,9 +169,8 @@ class Engine:
             async with self._endpoint.open(path, payload, timeout) as response:
                 self.answered += calls
                 yield response
-            if calls:
-                self._strikes = self._rests = 0
-                self._served[key] = time.monotonic()
+            if payload is not None:
+                self.health.answered(payload.model, key)
 
     def decode(self, data: bytes) -> Json:
         """Parse a body or a stream's event, either of which may report a failure under status 200."""
@@ -206,3 +183,17 @@ class Engine:
 
     def _known(self, model: str) -> str:
         return model if self.listed(model) else "other"
+
+
+class NoEngine(Engine):
+    """Takes the calls for a model that could be sent only on a guess, and fails them with nothing sent."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(cast(aiohttp.ClientSession, None), "http://none", None, "generic")
+        self._error = message, status, "model", None, code
+
+    def back_off(self, model: str, error: EngineError, key: str) -> None:
+        pass
+
+    def request(self, *_: Any, **__: Any) -> NoReturn:
+        raise Rejected(*self._error)

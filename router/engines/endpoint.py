@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import aiohttp
@@ -30,6 +31,8 @@ LISTING_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=5)
 LONGEST_ERROR = 1 << 20
 OTHER_KEY_HEADERS = (PROVIDERS["anthropic"], PROVIDERS["azure"])
 """The kinds that an engine is tried as when its model list refuses a bearer token."""
+CALL_HEADERS: ContextVar[Mapping[str, str] | None] = ContextVar("call_headers", default=None)
+"""Headers, such as `traceparent`, for the calls of this task and of those that it starts."""
 
 
 class Endpoint:
@@ -53,7 +56,8 @@ class Endpoint:
     def open(
         self, path: str, payload: Payload | None, timeout: aiohttp.ClientTimeout | None
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        return self._open(self._url(path, self._base), payload, self._headers, timeout)
+        headers = {**more, **self._headers} if (more := CALL_HEADERS.get()) else self._headers
+        return self._open(self._url(path, self._base), payload, headers, timeout)
 
     async def read(self, response: aiohttp.ClientResponse, limit: int = LONGEST_RESPONSE) -> bytes:
         return await whole(response.content, IdleTimer(self.idle), limit)

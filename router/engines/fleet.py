@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import math
-import time
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import asynccontextmanager
@@ -12,9 +11,10 @@ from contextlib import asynccontextmanager
 import aiohttp
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.engines.client import Engine, EngineError, Json
+from thinkrate.router.engines.client import Engine, EngineError, Json, NoEngine
 from thinkrate.router.engines.connections import Connector
 from thinkrate.router.engines.errors import Unreachable
+from thinkrate.router.engines.placement import place
 from thinkrate.router.engines.settings import EngineSettings
 
 log = logging.getLogger(__name__)
@@ -28,12 +28,19 @@ SLOW_TICKS = 30
 BUSY_CALLS = 16
 KEEP_ALIVE = 4.0
 """Under the 5 s after which vLLM closes an idle connection, so that we never send on a closing one."""
+UNLISTED = (
+    "No upstream lists this model, and the router does not guess which one serves it. "
+    "The operator can name it after the upstream's URL, as #models=NAME."
+)
+UNREACHED = "No upstream lists this model, but one that may serve it cannot be reached."
 
 
 class Fleet:
     def __init__(self, engines: list[Engine]) -> None:
         self.engines = engines
         self.down: dict[Engine, EngineError] = {}
+        self._unlisted = NoEngine(404, UNLISTED, "model_not_found")
+        self._unreached = NoEngine(503, UNREACHED)
 
     @property
     def ready(self) -> bool:
@@ -48,57 +55,72 @@ class Fleet:
         return next(filter(None, (engine.listed(name) for engine in self.engines)), None)
 
     def may_serve(self, model: str) -> bool:
-        return any(engine.listed(model) or engine.may_serve_others for engine in self.engines)
+        """Whether a model has an engine, or may turn out to have one that has not answered yet."""
+        return any(
+            engine is not self._unlisted and (engine.listed(model) or engine.may_serve_others)
+            for engine in self.serving(model)
+        )
 
     def known(self, model: str) -> str:
         """A model's name if an engine lists it, else "other", so that clients cannot fill a table."""
         return model if self.model(model) else "other"
 
     def serving(self, model: str) -> list[Engine]:
-        """A name that no engine lists goes to those whose lists may leave names out, or else to any."""
-        return (
-            [engine for engine in self.engines if engine.listed(model)]
-            or [engine for engine in self.engines if engine.found and engine.may_serve_others]
-            or self.engines
-        )
+        """The engines that may be sent a model's prompts, or else a `NoEngine`."""
+        return [engine for engine in self.engines if engine.listed(model)] or self._serving_unlisted(model)
+
+    def _serving_unlisted(self, model: str) -> list[Engine]:
+        """Among different services, it takes both that only one could have the name, and that it looks so."""
+        if _one_service(self.engines):
+            return self.engines
+        possible = [engine for engine in self.engines if engine.may_serve_others]
+        if _one_service(possible) and possible[0].claims(model):
+            return possible
+        return [self._unlisted if all(engine.found for engine in possible) else self._unreached]
 
     def usable(self, model: str) -> list[Engine]:
-        now = time.monotonic()
-        return [e for e in self.serving(model) if e not in self.down and e.rests_until <= now]
+        return [
+            engine
+            for engine in self.serving(model)
+            if engine not in self.down and engine is not self._unreached and not engine.health.resting(model)
+        ]
+
+    def throttled_for(self, model: str) -> float:
+        """Seconds until one of a model's engines may be called again, after 429s."""
+        return min(engine.health.throttled_for(model) for engine in self.serving(model))
 
     def use(self, model: str, more: float = 0) -> float:
         """How full a model's engines would be with `more` calls: 1 is their limit, and 0 if any has none."""
         engines = self.usable(model)
         if not engines:
-            return float(any(engine.turns_calls_away for engine in self.serving(model)))
+            return float(any(engine.health.turns_calls_away(model) for engine in self.serving(model)))
         sizes = [size for engine in engines if (size := engine.load.full) is not None]
         if len(sizes) < len(engines):
             return 0.0
         return (sum(engine.calls for engine in engines) + more) / sum(sizes)
 
-    def pick(self, model: str, avoid: Collection[Engine] = ()) -> Engine | None:
-        """The least loaded engine for a model, of those that are up and not resting if there are any."""
+    def pick(self, model: str, avoid: Collection[Engine] = (), affinity: int | None = None) -> Engine | None:
+        """An engine for a model, of those that are up and not resting if there are any.
+
+        It is the least loaded, except that queries with one `affinity` keep to one, which has their cache.
+        """
         left = [engine for engine in self.serving(model) if engine not in avoid]
         if not left:
             return None
         chosen = left[0]
         if len(left) > 1:
-            now, sizes = time.monotonic(), {engine: engine.load.capacity or 0 for engine in left}
-            unknown = 2 * max(sizes.values()) or 1
-
-            def rank(e: Engine) -> tuple[bool, bool, float]:
-                return e in self.down, e.rests_until > now, (e.calls + e.promised + 1) / (sizes[e] or unknown)
-
-            chosen = min(left, key=rank)
+            troubles = {engine: (engine in self.down, engine.health.resting(model)) for engine in left}
+            least = min(troubles.values())
+            chosen = place([engine for engine in left if troubles[engine] == least], affinity)
         chosen.promise()
         return chosen
 
-    def failed(self, engine: Engine, error: EngineError, key: str = "") -> None:
+    def failed(self, engine: Engine, model: str, error: EngineError, key: str = "") -> None:
         """Hear of a failed call. Other engines are preferred until this one has rested, or passes a check."""
         if isinstance(error, Unreachable):
             self._mark_down(engine, error)
         else:
-            engine.back_off(error, key)
+            engine.back_off(model, error, key)
 
     async def check(self) -> None:
         await asyncio.gather(*map(self._check, self.engines))
@@ -140,6 +162,10 @@ class Fleet:
         if engine not in self.down:
             log.warning("Upstream %s is down: %s", engine.name, error)
         self.down[engine] = error
+
+
+def _one_service(engines: list[Engine]) -> bool:
+    return len(engines) == 1 or len({engine.service for engine in engines}) == 1
 
 
 def background(work: Coroutine[None, None, None]) -> asyncio.Task[None]:

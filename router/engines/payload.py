@@ -32,10 +32,10 @@ class Joined:
 
 
 class Payload:
-    __slots__ = ("parts", "samples", "size")
+    __slots__ = ("model", "parts", "samples", "size")
 
-    def __init__(self, parts: list[BodyPart], samples: int) -> None:
-        self.parts, self.samples, self.size = parts, samples, sum(map(len, parts))
+    def __init__(self, parts: list[BodyPart], samples: int, model: str = "") -> None:
+        self.parts, self.samples, self.model, self.size = parts, samples, model, sum(map(len, parts))
 
     async def blocks(self) -> AsyncIterator[memoryview]:
         """A socket copies whatever it cannot send at once, so it is given little at a time."""
@@ -74,7 +74,7 @@ class Encoder:
         parts: list[BodyPart] = [first]
         for pair in zip(fillings, rest, strict=True):
             parts += pair
-        return Payload(parts, _samples_in(body))
+        return Payload(parts, _samples_in(body), body.get("model", ""))
 
     def _inside(self, key: Hashable, value: object) -> memoryview:
         """A value's JSON, less its brackets or quotes. The value is kept, so that its id stays its own."""

@@ -32,6 +32,8 @@ class Provider(Struct, frozen=True, kw_only=True):
     """How its list may spell a model's name."""
     lists_all: bool = True
     """Serves no name that it does not list."""
+    own_names: str | None = None
+    """A pattern for the names that are its provider's own, listed or not."""
     moderates: bool = False
     """Its 403 is about the prompt, and not about the router's key."""
 
@@ -174,6 +176,7 @@ PROVIDERS: dict[EngineKind, Provider] = {
             listing_key_header="x-api-key",
             headers=(("anthropic-version", "2023-06-01"),),
             lists_all=False,
+            own_names="claude-",
             thinking_object=True,
             reasoning_back="refused",
         ),
@@ -186,7 +189,14 @@ PROVIDERS: dict[EngineKind, Provider] = {
             signed_fields=("extra_content",),
             stand_in_signature="skip_thought_signature_validator",
         ),
-        replace(_HOSTED, kind="deepseek", lists_all=False, thinking_object=True, reasoning_back="required"),
+        replace(
+            _HOSTED,
+            kind="deepseek",
+            lists_all=False,
+            own_names="deepseek-(chat|reasoner|v)",
+            thinking_object=True,
+            reasoning_back="required",
+        ),
         replace(
             _HOSTED,
             kind="openrouter",
@@ -197,8 +207,22 @@ PROVIDERS: dict[EngineKind, Provider] = {
             signed_fields=("reasoning_details",),
         ),
         replace(_HOSTED, kind="together", reasoning_field="reasoning", reasoning_back="as given"),
-        replace(_HOSTED, kind="zai", base_path="/api/paas/v4", lists_all=False, thinking_object=True),
-        replace(_HOSTED, kind="ark", base_path="/api/v3", lists_all=False, thinking_object=True),
+        replace(
+            _HOSTED,
+            kind="zai",
+            base_path="/api/paas/v4",
+            lists_all=False,
+            own_names="glm-",
+            thinking_object=True,
+        ),
+        replace(
+            _HOSTED,
+            kind="ark",
+            base_path="/api/v3",
+            lists_all=False,
+            own_names="ep-|doubao-",
+            thinking_object=True,
+        ),
         replace(_HOSTED, kind="litellm", lists_all=False, thinking_object=True, signed_fields=SIGNED_FIELDS),
     )
 }

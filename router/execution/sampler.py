@@ -192,7 +192,7 @@ class Sampler:
         return await self._joinable[key].join(call)
 
     def _fail_over(self, engine: Engine, error: EngineError) -> None:
-        self.fleet.failed(engine, error, self.query.caller.name)
+        self.fleet.failed(engine, self.query.model, error, self.query.caller.name)
         self._failed.add(engine)
         if engine is self.engine:
             self.engine = self.fleet.pick(self.query.model, self._failed) or engine

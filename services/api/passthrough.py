@@ -183,7 +183,7 @@ class Passthrough:
             except EngineError as error:
                 if error.refused or writer.started:
                     raise
-                self.fleet.failed(engine, error, self.caller.name)
+                self.fleet.failed(engine, self.fields.model, error, self.caller.name)
                 tried.append(engine)
                 failure = error
         raise failure

@@ -486,7 +486,7 @@ def test_failures_of_one_keys_making_do_not_rest_the_engine_for_another(serve, w
     wire.script(fault)
     served.http.headers["Authorization"] = f"Bearer b{SECRET}"
     assert all(served.post(thinkrate=VOTE).is_error for _ in range(3))
-    assert served.router.fleet.engines[0].rests_until == 0
+    assert served.router.fleet.usable(MODEL)
 
 
 def test_a_malformed_sample_that_runs_on_does_not_hold_up_the_rest_of_its_request(serve):

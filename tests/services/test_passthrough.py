@@ -90,9 +90,9 @@ def test_leaving_cancels_the_call(wire, served, stream):
 
 
 def test_another_engine_takes_over(wire, serve):
-    served = serve(f"http://127.0.0.1:{free_port()}", wire.url)
+    served = serve(f"http://127.0.0.1:{free_port()}#models={MODEL}", wire.url)
     served.router.fleet.down.clear()
-    assert complete(served, extra_body={"model": "unlisted"}).choices[0].text == "abc"
+    assert complete(served).choices[0].text == "abc"
 
 
 @pytest.mark.parametrize(
