@@ -36,7 +36,7 @@ def receipt_of(run: Run) -> Json:
         "estimated": charge.estimated,
     }
     receipt |= run.outcome.details or {}
-    cost = float(f"{run.cost:.10g}") if run.priced else None
+    cost = float(f"{run.bill.cost:.10g}") if run.bill.unit == "money" else None
     optional = {"fields": run.field_confidence, "tier": run.tier, "cost": cost}
     receipt |= {name: value for name, value in optional.items() if value is not None}
     if (wanted := run.query.options.min_confidence) is not None:
@@ -88,7 +88,7 @@ def sample_of(run: Run, call: Call, *, text: bool) -> Sample:
     sample = (run.replies.get(call) or Reply()).sample(text=text)
     sample.tokens, sample.start, sample.role = call.tokens, call.start, call.spec.role
     sample.score, sample.parent = call.score, None if call.spec.parent is None else call.spec.parent.index
-    sample.prompt_tokens = call.prompt_tokens or None
+    sample.prompt_tokens, sample.cached_tokens = call.prompt_tokens or None, call.cached_tokens
     sample.tier = run.query.tiers[call.spec.tier].name if run.query.tiers else None
     if call.state not in ("finished", "cut", "failed"):
         sample.end, sample.answer, sample.signals = "cancelled", None, None

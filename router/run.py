@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.policies.ledger import Stop
+from thinkrate.router.bill.bill import Bill
 from thinkrate.router.engines.client import EngineError, Json
-from thinkrate.router.execution.charges import Charge, total
+from thinkrate.router.execution.charges import Charge
 from thinkrate.router.execution.live import LiveDriver
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.plan import Plan
@@ -24,8 +25,7 @@ class Run:
         self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
         self.seconds = 0.0
         self._halted = False
-        self._final_charges: dict[Call, Charge] | None = None
-        self._final_charge: Charge | None = None
+        self._final_bill: Bill | None = None
 
     def halt(self) -> None:
         """Start no further sample, because the engines are overloaded."""
@@ -34,8 +34,7 @@ class Run:
 
     def end(self, seconds: float) -> None:
         self.seconds, outcome = seconds, self.outcome
-        self._final_charges = self.charges
-        self._final_charge = self.charge
+        self._final_bill = self.bill
         if outcome.call is None:
             self.driver.close()
         elif self.plan.name in VOTING and len(self.finished) > 1 and not outcome.others:
@@ -69,44 +68,19 @@ class Run:
         return self.query.tiers[call.spec.tier].name if call is not None and self.query.tiers else None
 
     @property
+    def bill(self) -> Bill:
+        """It is fixed when the run ends, so that its receipt, its log and its key's quota agree."""
+        meters = self.driver.sampler.meters
+        return self._final_bill or Bill(self.query, self.plan, self.ledger.calls, meters.charges())
+
+    @property
     def cost(self) -> float:
-        """In money if `priced`, and otherwise in completion tokens."""
-        tiers, charges = self.plan.context.tiers, self.charges.items()
-        return sum(tiers[call.spec.tier].cost(charge.prompt, charge.completion) for call, charge in charges)
+        return self.bill.cost
 
     @property
     def charge(self) -> Charge:
         """The tokens of all its calls, with estimates for what the engines did not count."""
-        return total(*self.charges.values()) if self._final_charge is None else self._final_charge
-
-    @property
-    def charges(self) -> dict[Call, Charge]:
-        """They are fixed when it ends, so that its receipt, its log and its key's quota agree."""
-        return self.driver.sampler.meters.charges() if self._final_charges is None else self._final_charges
-
-    @property
-    def reference_cost(self) -> float | None:
-        """The cost with no router, judged by the reference's samples. None if it made none."""
-        context, plan = self.plan.context, self.plan
-        if self.query.options.strategy != "auto" or (self.query.request.n or 1) > 1:
-            return self.cost
-        tier = context.tiers[-1]
-        own = [
-            call for call in self.ledger.calls if context.tiers[call.spec.tier] is tier and call.spec.plain
-        ]
-        if not (whole := [call.tokens for call in own if call.state in ("finished", "cut")]):
-            return None
-        # The first to start is a fair sample. Those that end are the short ones, if others are cancelled.
-        first = own[0]
-        tokens = first.tokens if first.state in ("finished", "cut") else max(first.tokens, *whole)
-        votes = plan.reference_votes
-        if plan.shadow or len(whole) == votes == len(own):
-            return self.cost
-        return votes * tier.cost(first.prompt_tokens or context.prompt_tokens, tokens)
-
-    @property
-    def priced(self) -> bool:
-        return self.plan.context.tiers[-1].priced
+        return self.bill.charge
 
     @cached_property
     def confidence(self) -> Confidence | None:
@@ -172,7 +146,8 @@ class Run:
 
     @property
     def cancelled_tokens(self) -> int:
-        return sum(charge.completion for call, charge in self.charges.items() if call.state == "cancelled")
+        charges = self.bill.charges.items()
+        return sum(charge.completion for call, charge in charges if call.state == "cancelled")
 
     def failure(self) -> EngineError:
         errors = [reply.error for reply in self.replies.values() if reply.error is not None]

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from thinkrate.policies.calls import Ask, Call, Score
-from thinkrate.router.engines.client import Engine, EngineError
+from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.errors import Rejected, Unreachable
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.query import Query
@@ -35,6 +35,13 @@ class Charge(Struct, frozen=True):
     repeated: int = 0
     """The part of `prompt` that a self-hosted engine was sent again, and has in its prefix cache."""
     estimated: bool = False
+    cached: int = 0
+    written: int = 0
+    """The parts of `prompt` that the provider says it read from its cache, and wrote to it."""
+    hourly: int = 0
+    """The part of `written` that is kept for an hour, at a higher price."""
+    billed: float | None = None
+    """What the provider says that it cost."""
 
 
 def text_tokens(text: str) -> int:
@@ -194,36 +201,48 @@ class Meters:
         # Where a call failed by a refusal, its cancelled twins were about to be refused too.
         refused = {meter.prompt_key for meter in self.all if meter.reply.error and meter.reply.error.refused}
         meters = [m for m in self.all if m.sent and (m.begun or m.whole or m.prompt_key not in refused)]
-        prompts: dict[Hashable, int] = {}
+        usages: dict[Hashable, Json] = {}
         longest: defaultdict[Hashable, int] = defaultdict(int)
         for meter in meters:
-            if counted := meter.reply.usage.get("prompt_tokens"):
-                prompts[meter.prompt_key] = counted
+            if meter.reply.usage.get("prompt_tokens"):
+                usages[meter.prompt_key] = meter.reply.usage
             if meter.exact:
                 longest[meter.prompt_key] = max(longest[meter.prompt_key], meter.reply.tokens)
         charges: dict[Call, Charge] = {}
         cached: dict[Hashable, int] = {}
         for meter in meters:
             key, reply, place = meter.prompt_key, meter.reply, (meter.engine, meter.model)
-            prompt = reply.usage.get("prompt_tokens") or prompts.get(key) or meter.prompt_guess()
+            usage = reply.usage if reply.usage.get("prompt_tokens") else usages.get(key, {})
+            prompt = usage.get("prompt_tokens") or meter.prompt_guess()
+            details = usage.get("prompt_tokens_details") or {}
+            read = min(prompt, details.get("cached_tokens", 0))
             repeated = 0 if meter.engine.provider.hosted else min(prompt, cached.get(place, 0))
             cached.setdefault(place, prompt)
             charge = Charge(
                 prompt + reply.resent_tokens,
                 meter.completion(longest[key]),
                 repeated + reply.resent_tokens,
-                not (meter.exact and key in prompts),
+                not (meter.exact and key in usages),
+                cached=read,
+                written=min(prompt - read, details.get("cache_write_tokens", 0)),
+                hourly=details.get("cache_write_1h_tokens", 0),
+                billed=reply.usage.get("cost") if meter.whole else None,
             )
             charges[meter.call] = total(charges[meter.call], charge) if meter.call in charges else charge
         return charges
 
 
 def total(*charges: Charge) -> Charge:
-    prompt = completion = repeated = 0
-    estimated = False
-    for charge in charges:
-        prompt += charge.prompt
-        completion += charge.completion
-        repeated += charge.repeated
-        estimated |= charge.estimated
-    return Charge(prompt, completion, repeated, estimated)
+    if len(charges) == 1:
+        return charges[0]
+    billed = [charge.billed for charge in charges if charge.billed is not None]
+    return Charge(
+        sum(charge.prompt for charge in charges),
+        sum(charge.completion for charge in charges),
+        sum(charge.repeated for charge in charges),
+        any(charge.estimated for charge in charges),
+        sum(charge.cached for charge in charges),
+        sum(charge.written for charge in charges),
+        sum(charge.hourly for charge in charges),
+        sum(billed) if billed and len(billed) == len(charges) else None,
+    )

@@ -11,6 +11,8 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.ledger import Stop
+from thinkrate.router.bill.bill import cost_of
+from thinkrate.router.bill.cache import ReferenceCaches
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import TICK
@@ -37,7 +39,7 @@ PROMPT_SPEEDUP = 20
 """About how many prompt tokens an engine reads in the time that it makes one."""
 
 
-class Bill(Struct):
+class Admitted(Struct):
     """What an admitted request is charged when it ends."""
 
     allowance: Allowance | None = None
@@ -54,7 +56,8 @@ class Operations:
         self.refused: Counter[str] = Counter()
         self.pass_observers: list[Callable[[str, TierUsage], None]] = []
         """Each is shown the key's name and the usage of each unrouted request."""
-        self._bills: dict[int, Bill] = {}
+        self._open: dict[int, Admitted] = {}
+        self._caches = ReferenceCaches()
         self.draining = False
         self.replicas = 1
         """The processes that are using the engines."""
@@ -82,22 +85,24 @@ class Operations:
         await self._shared.set_value(ROLLOUT, "" if share is None else repr(share))
 
     @asynccontextmanager
-    async def passing(self, caller: Caller, model: str, calls: int, most: int) -> AsyncIterator[Bill]:
-        """Admit an unrouted request that can use `most` tokens. It fills in the bill's charge."""
+    async def passing(self, caller: Caller, model: str, calls: int, most: int) -> AsyncIterator[Admitted]:
+        """Admit an unrouted request that can use `most` tokens. It fills in its own charge."""
         tenant, known = Tenant(caller.name, caller.batch), self._fleet.known(model)
         async with self._admitted(
             tenant, (known,), None, lambda: min(most, calls * int(FIRST_GUESS))
-        ) as bill:
-            if bill.allowance is not None:
-                await bill.allowance.hold(self, most)
+        ) as admitted:
+            if admitted.allowance is not None:
+                await admitted.allowance.hold(self, most)
             try:
-                yield bill
+                yield admitted
             finally:
-                self.pricing.charge(tenant, bill.charge.completion)
-                self.demand[known].passed(bill.charge.completion)
+                self.pricing.charge(tenant, admitted.charge.completion)
+                self.demand[known].passed(admitted.charge.completion)
                 tier = Tier(known, known, {}, *self.router.planner.prices)
                 for observe in self.pass_observers:
-                    observe(caller.name, TierUsage(tier, calls, bill.charge))
+                    observe(
+                        caller.name, TierUsage(tier, calls, admitted.charge, cost_of(tier, admitted.charge))
+                    )
 
     def audited(self, run: Run, tokens: int) -> None:
         """An audit counts as the operator's spend, but not as demand or against a key's quota."""
@@ -139,12 +144,13 @@ class Operations:
     def _hear_peers(self) -> None:
         admission, engines, peers, quotas = self.admission, self._fleet.engines, self._peers, self.quotas
         peers.report(
-            {"running": admission.running, "queued": admission.queued}
+            {"present": 1, "running": admission.running, "queued": admission.queued}
             | {"active": bool(admission.running or admission.queued), "quotas": bool(quotas.accounts)}
             | {f"calls:{engine.name}": engine.in_flight for engine in engines}
         )
         self.replicas = 1 + round(peers.others("active"))
         quotas.processes = max(quotas.workers, 1 + round(peers.others("quotas")))
+        self._caches.alone = quotas.workers == 1 and not peers.others("present")
         if self.pricing.rate:
             self.pricing.rate.replicas = self.replicas
         for engine in engines:
@@ -173,35 +179,35 @@ class Operations:
             return int(samples * (query.prompt_tokens + typical))
 
         models = models_of(self._fleet, query)
-        async with self._admitted(tenant_of(query), models, query.options.deadline, expected) as bill:
-            self._bills[id(query)] = bill
+        async with self._admitted(tenant_of(query), models, query.options.deadline, expected) as admitted:
+            self._open[id(query)] = admitted
             try:
                 yield
             finally:
-                del self._bills[id(query)]
+                del self._open[id(query)]
                 self.pricing.end(query)
 
     @asynccontextmanager
     async def _admitted(
         self, tenant: Tenant, models: Models, deadline: float | None, expected: Callable[[], int]
-    ) -> AsyncIterator[Bill]:
-        bill, rate = Bill(), self.pricing.rate
+    ) -> AsyncIterator[Admitted]:
+        admitted, rate = Admitted(), self.pricing.rate
         try:
             if tenant.key in self.quotas.accounts:
-                bill.allowance = self.quotas.open(tenant.key, expected())
+                admitted.allowance = self.quotas.open(tenant.key, expected())
             if rate and (seconds := rate.wait()) and not rate.spares(tenant):
                 raise Refusal("token_rate", "The router is at its limit of tokens a minute.", seconds)
             await self._enter(tenant, models, deadline)
             try:
-                yield bill
+                yield admitted
             finally:
                 self.admission.leave(tenant)
         except Refusal as refusal:
             self.refused[refusal.cause] += 1
             raise
         finally:
-            if bill.allowance is not None:
-                bill.allowance.close(bill.charge.prompt + bill.charge.completion)
+            if admitted.allowance is not None:
+                admitted.allowance.close(admitted.charge.prompt + admitted.charge.completion)
 
     async def _enter(self, tenant: Tenant, models: Models, deadline: float | None) -> None:
         try:
@@ -219,13 +225,15 @@ class Operations:
         return self.pricing.start(query, plan, queued=queued)
 
     def _start(self, run: Run) -> None:
-        if (allowance := self._bills[id(run.query)].allowance) is not None:
+        if (allowance := self._open[id(run.query)].allowance) is not None:
             run.driver.gate = QuotaGate(run, allowance)
 
     def _observe(self, run: Run) -> None:
         query, known = run.query, self._fleet.known
-        charge = self._bills[id(query)].charge = run.charge
+        charge = self._open[id(query)].charge = run.charge
         self.pricing.observe(run, charge.completion)
+        if run.chosen:
+            run.bill.recall(self._caches, run.created)
         if run.ledger.closed is Stop.QUOTA and not run.chosen:
             self.refused["quota"] += 1
         if not query.tiers:

@@ -34,6 +34,18 @@ class Shadow(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Named as the samples' answers are."""
 
 
+class CallCost(Struct, frozen=True, omit_defaults=True):
+    """A line of a request's bill. The call's completion tokens are its sample's."""
+
+    cost: float = 0.0
+    prompt_tokens: int = 0
+    cached_tokens: int = 0
+    written_tokens: int = 0
+    """The parts of the prompt that were read from a cache, and written to one."""
+    billed: bool = False
+    """Whether the cost is the provider's own figure, and not worked out from prices."""
+
+
 class Logged(Struct, omit_defaults=True, kw_only=True):
     """A request as it was served. Format 1 has the fields up to `disagreement`."""
 
@@ -88,7 +100,7 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """Why it failed. Where text is not kept, nothing that the message quotes of the request is."""
     cost: float = 0.0
     reference_cost: float | None = None
-    """What the reference did or would cost, where that is known."""
+    """Where the reference ran: its own calls alone, with the cache that it would have had with no router."""
     unit: Unit | None = None
     """Of every cost here and in `shadow`. None where costs were not logged."""
     in_shadow: bool = False
@@ -96,6 +108,16 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     shadow: Shadow | None = None
     audit_chance: float | None = None
     """The probability with which it was drawn for an audit, whether or not the draw fell on it."""
+    costs: list[CallCost] = []
+    """Of each sample, in the same order."""
+    reference_votes: int = 1
+    """The samples that would be taken with no router."""
+    reference_prompt_cost: float | None = None
+    """The part of `reference_cost` that is for the prompt."""
+    prompt_guess: float | None = None
+    """The same, foreseen from the prompt's size alone. The report corrects it by the reference's calls."""
+    cheap_tokens: int | None = None
+    """Where the reference ran: the length of a cheaper tier's reply that is not known to differ from its."""
 
     def __post_init__(self) -> None:
         if self.chosen is None and self.status == ANSWERED:  # Format 1 said only that there was no reply.
@@ -143,8 +165,11 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     """What its calls cost, a judge's included, in the request's unit."""
     changed: bool | None = None
     """Whether the reply is not the reference's answer, or was judged worse. None where that is unknown."""
+    reference_prompt_cost: float | None = None
     reference_reply_cost: float | None = None
-    """Where it called a reference that the request did not: what that reply cost, less its prompt."""
+    """Where it called a reference that the request did not: the two parts of the cost with no router."""
+    cheap_tokens: int | None = None
+    """Where the request did call the reference: as in `Logged`, of the audit's own calls."""
 
 
 class RequestSummary(Struct, frozen=True):

@@ -130,7 +130,7 @@ class ServerMetrics:
         self._tier_tokens.labels(model, tier, "prompt").inc(prompt)
         self._tier_tokens.labels(model, tier, "completion").inc(completion)
         if used.tier.priced:
-            self._cost.labels(model, tier).inc(used.tier.cost(prompt, completion))
+            self._cost.labels(model, tier).inc(used.cost)
 
     def _count(self, model: str, strategy: str, outcome: str, prompt: int, completion: int) -> None:
         self._requests.labels(model, strategy, outcome).inc()

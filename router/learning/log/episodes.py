@@ -9,11 +9,12 @@ from msgspec import Struct
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample, Tier
 from thinkrate.policies.calls import Call
+from thinkrate.router.bill.bill import Bill
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.ids import issued_at
 from thinkrate.router.learning.log.redaction import LONGEST, redacted, without_parameters
-from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, EndpointName, Logged
+from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, CallCost, EndpointName, Logged
 from thinkrate.router.receipt import sample_of
 from thinkrate.router.run import Run
 
@@ -71,10 +72,8 @@ def logged(run: Run, names: AnswerNames) -> Logged:
         fields=_fields(run, text=names.text),
         warnings=list(run.warnings),
         in_shadow=plan.in_shadow,
-        cost=run.cost,
-        reference_cost=run.reference_cost,
-        unit="money" if run.priced else "tokens",
     )
+    _add_bill(episode, run)
     if run.abandoned:
         episode.status = ABANDONED
     elif episode.chosen is None:
@@ -141,10 +140,29 @@ def strip_text(record: Record) -> None:
         sample.text = sample.tool_calls = None
 
 
+def _add_bill(episode: Logged, run: Run) -> None:
+    bill, calls = run.bill, run.ledger.calls
+    episode.cost, episode.unit = bill.cost, bill.unit
+    episode.costs = [_call_cost(bill, call) for call in calls]
+    episode.reference_votes = 1 if bill.as_asked else run.plan.reference_votes
+    if (reference := bill.reference()) is not None:
+        episode.reference_cost = reference.prompt + reference.reply
+        episode.reference_prompt_cost, episode.cheap_tokens = reference.prompt, bill.cheap_tokens(calls)
+    if run.chosen and (run.query.tiers or reference is None):
+        episode.prompt_guess = bill.prompt_guess()
+
+
+def _call_cost(bill: Bill, call: Call) -> CallCost:
+    if (charge := bill.charges.get(call)) is None:
+        return CallCost()
+    billed = charge.billed is not None and bill.unit == "money"
+    return CallCost(bill.costs[call], charge.prompt, charge.cached, charge.written, billed)
+
+
 def _charged_sample(run: Run, call: Call, *, text: bool) -> Sample:
     """With the tokens that were charged for it, so that the log's totals equal `usage`."""
     sample = sample_of(run, call, text=text)
-    if (charge := run.charges.get(call)) is not None:
+    if (charge := run.bill.charges.get(call)) is not None:
         sample.tokens = charge.completion
     return sample
 
