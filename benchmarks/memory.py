@@ -6,6 +6,7 @@ The cap is on the router's address space, which is stricter than one on resident
 if a request is neither answered nor refused, or if /healthz fails or takes a second.
 """
 
+import argparse
 import json
 import resource
 import sys
@@ -68,6 +69,7 @@ def slowest_probe(url, done):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter).parse_args()
     passed = True
     with (
         running_wire(routes={CHAT: answer}) as wire,

@@ -1,14 +1,12 @@
 """Time the offline commands and Python calls, on some traces and on ten copies of them.
 
-    python -m benchmarks.offline TRACES [OPTIONS FOR EVALUATE...]
-    python -m benchmarks.offline TRACES --against PYTHONPATH
+    python -m benchmarks.offline TRACES
 
 Times are CPU seconds of the whole process, start-up included. The engine is the tests' scripted one.
-`--against` times only `evaluate`, at its defaults, beside the thinkrate that PYTHONPATH imports.
 """
 
+import argparse
 import os
-import resource
 import subprocess
 import sys
 import tempfile
@@ -20,7 +18,7 @@ from msgspec.structs import replace
 
 from tests.support.commands import PROGRAMS
 from tests.support.wire import boxed, running_wire
-from thinkrate.router.files.traces import read_traces
+from thinkrate.router.files.traces import Trace, read_traces
 
 PROMPTS, SAMPLES, TOKENS, QUERIES = 25, 8, 500, 20
 ASK = """
@@ -42,8 +40,8 @@ def measure(command: list[object], folder: str) -> str:
     return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
 
 
-def jobs(folder: Path, url: str, times: int) -> Iterator[tuple[str, list[object]]]:
-    thinkrate, traces = PROGRAMS / "thinkrate", read_traces([sys.argv[1]], texts=False)
+def jobs(traces: list[Trace], folder: Path, url: str, times: int) -> Iterator[tuple[str, list[object]]]:
+    thinkrate = PROGRAMS / "thinkrate"
     copies = [
         replace(trace, id=f"{trace.id}-{copy}", prompt=f"{copy}. {trace.prompt}")
         for copy in range(times)
@@ -69,31 +67,18 @@ def jobs(folder: Path, url: str, times: int) -> Iterator[tuple[str, list[object]
     yield f"train on {len(copies):,} questions", [sys.executable, "-c", train]
     yield (
         f"evaluate {len(copies):,} questions",
-        [thinkrate, "evaluate", "traces.jsonl", "--workers", 1, *sys.argv[2:]],
+        [thinkrate, "evaluate", "traces.jsonl", "--workers", 1],
     )
 
 
-def side_by_side(traces: str, other: str) -> None:
-    """Counts the CPU of the workers too, so each runs in one process: a pool's would not be waited for."""
-    seconds = []
-    for variables in ({"PYTHONPATH": other}, {}):
-        command = [PROGRAMS / "thinkrate", "evaluate", Path(traces).resolve(), "--workers", "1"]
-        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-        with tempfile.TemporaryDirectory() as folder:
-            subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, check=True)
-        seconds.append(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
-    theirs, ours = seconds
-    print(f"evaluate: {ours:.1f} s against {theirs:.1f} s, or {ours / theirs:.2f} of the CPU")
-
-
 def main() -> None:
-    if sys.argv[2:3] == ["--against"]:
-        side_by_side(sys.argv[1], sys.argv[3])
-        return
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("traces", type=Path, help="as `thinkrate record` writes them")
+    traces = read_traces([parser.parse_args().traces], texts=False)
     with running_wire(respond=lambda _, index: boxed(index % 3, TOKENS)) as wire:
         for times in (1, 10):
             with tempfile.TemporaryDirectory() as folder:
-                for name, command in jobs(Path(folder), wire.url, times):
+                for name, command in jobs(traces, Path(folder), wire.url, times):
                     print(f"| {name} | {measure(command, folder)} |", flush=True)
 
 

@@ -1,7 +1,7 @@
 """What the outcome log costs: CPU on each request, and the time of its operations once it is large.
 
-python benchmarks/outcome_log.py logging [--redis URL] [--policy DIR]
-python benchmarks/outcome_log.py size --requests 1000000 --state FOLDER [--redis URL]
+python -m benchmarks.outcome_log logging [--redis URL] [--policy DIR]
+python -m benchmarks.outcome_log size --requests 1000000 --state FOLDER [--redis URL]
 """
 
 import argparse

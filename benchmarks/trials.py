@@ -1,10 +1,10 @@
-"""The manual's savings: recorded traffic, served through a real router by the trial script.
+"""Run named sets of trials, and print their tables.
 
-    python -m benchmarks.trials TRIAL.py RECORDINGS results.jsonl POLICY [--only cascade-tools] [--jobs 2]
+    python -m benchmarks.trials readme                  one figure for each kind of traffic
+    python -m benchmarks.trials labels cascades --jobs 2 --results build/results.jsonl
 
-RECORDINGS holds traffic/ and traces/votes/. POLICY serves `exams`, and is made by
-`training.shipped --without exams`. Each result is a line of the results file, and a trial that is there
-already is not run again. The tables are printed from that file.
+A workload that the folder lacks is named, and left out. benchmarks/sets.py lists the trials, and
+benchmarks/trial/figures.py defines the figures.
 """
 
 import argparse
@@ -12,119 +12,113 @@ import json
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from statistics import fmean, geometric_mean
 
-CASCADES = ("gsm8k", "gsm8k-open", "tools", "effort", "math", "math-open", "crux", "dates")
-EVIDENCE = {
-    "Trained, labels": "--train --labels",
-    "Trained": "--train",
-    "Learned": "--learn 3",
-    "Learned, feedback": "--learn 3 --feedback 0.3",
-    "First pass": "",
+from benchmarks.sets import SETS, Setting
+from benchmarks.tables import points_summary, table, times_summary
+from benchmarks.workload import Json, add_folder_option, files_of
+
+Trial = tuple[str, str]
+"""A workload, and the arguments with which it is tried."""
+
+COLUMNS: dict[str, Callable[[Json], str]] = {
+    "Reference": lambda row: f"{row['reference']}%",
+    "Times cheaper": lambda row: f"{1 / row['cost']:.2f}",
+    "Points": lambda row: f"{row['points']:+.1f}",
+    "Worst class": lambda row: f"{row['worst_class']:+.1f}" if "worst_class" in row else "",
+    "Cost": lambda row: f"{row['cost']:.2f}",
+    "First pass's cost": lambda row: f"{row['first_pass_cost']:.2f}",
+    "Wait": lambda row: str(row["wait"]),
+    "Report error": lambda row: f"{row['report_error']:+.1f}" if "report_error" in row else "",
+    "Calibration error": lambda row: str(row.get("confidence", {}).get("calibration_error", "")),
+    "AUC": lambda row: str(row.get("confidence", {}).get("auc", "")),
+    "Failed": lambda row: str(row["failed"] or ""),
 }
-EVERYDAY = ("exams", "dates", "judge")
-MODELS = ("gpt-oss-20b", "nemotron-nano-9b-v2", "phi-4-reasoning", "gpt-4o-mini")
-PASSES = "--passes 8"
 
 
-def trials():
-    """Each is a workload and the trial's arguments."""
-    yield from ((f"cascade-{name}", given) for given in EVIDENCE.values() for name in CASCADES)
-    yield from ((name, f"{PASSES} --form {form}") for name in EVERYDAY for form in ("text", "json", "tool"))
-    yield from ((name, f"{PASSES} -- --match vote:8") for name in (*EVERYDAY, *MODELS))
-    yield from ((name, f"{PASSES} -- --match vote:40") for name in MODELS)
-    yield from ((name, f"{PASSES} --train --labels") for name in EVERYDAY)
-    yield from ((name, f"{PASSES} -- --effort medium") for name in MODELS)
-    yield from ((name, f"{PASSES} -- --effort low") for name in (*EVERYDAY, *MODELS))
-
-
-def run(options, workload, given):
-    if workload in MODELS:
-        files = sorted(options.recordings.glob(f"traces/votes/*.{workload}.jsonl.gz"))
-    else:
-        files = [options.recordings / "traffic" / f"{workload}.jsonl.gz"]
-    command = [sys.executable, options.trial, *files, *given.split()]
-    if workload == "exams" and "--train" not in given:  # The shipped policy was trained on it.
-        command += [*["--"] * ("--" not in command), "--policy", options.without_exams.resolve()]
+def run(trial: Trial, options: argparse.Namespace) -> Json | None:
+    workload, arguments = trial[0], trial[1].split()
+    if workload == "exams" and options.exams_policy and "--train" not in arguments:
+        arguments += [] if "--" in arguments else ["--"]
+        arguments += ["--policy", str(options.exams_policy.resolve())]
+    command = [sys.executable, "-m", "benchmarks.trial", workload, "--workloads", options.folder, *arguments]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
-        print(f"{workload} {given}: {done.stderr[-500:]}", file=sys.stderr)
-        return
-    with options.results.open("a") as results:
-        results.write(json.dumps({"workload": workload, "given": given} | json.loads(done.stdout)) + "\n")
+        print(f"{' '.join(trial)} failed:\n{done.stderr[-1500:]}", file=sys.stderr)
+        return None
+    result = {"workload": workload, "arguments": trial[1]} | json.loads(done.stdout)
+    if options.results:
+        with options.results.open("a") as results:
+            print(json.dumps(result), file=results)
+    return result
 
 
-def read(path):
-    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-    return {(row["workload"], row["given"]): row for row in rows}
+def kept(path: Path | None) -> dict[Trial, Json]:
+    rows = map(json.loads, path.read_text().splitlines()) if path and path.exists() else ()
+    return {(row["workload"], row["arguments"]): row for row in rows}
 
 
-def table(*rows):
-    lines = [f"| {' | '.join(row)} |" for row in rows]
-    print("\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], ""]))
+def against_vote(row: Json) -> Json:
+    """With `--match vote:N` the reference is that vote, and not one sample."""
+    size = re.search(r"--match vote:(\d+)", row["arguments"])
+    if size is None:
+        return row
+    vote = row["votes"][size[1]]
+    costs = {name: row[name] / vote["cost"] for name in ("cost", "first_pass_cost")}
+    return row | costs | {"reference": vote["accuracy"], "points": row["accuracy"] - vote["accuracy"]}
 
 
-def cascade_table(found):
-    def cell(row):
-        return f"{1 / row['cost']:.2f}x, {row['points']:+.1f}, {row['wait']}" if row else ""
-
-    columns = [[found.get((f"cascade-{name}", given)) for name in CASCADES] for given in EVIDENCE.values()]
-    means = [
-        f"{geometric_mean(1 / row['cost'] for row in column):.2f}x, {fmean(r['points'] for r in column):+.2f}"
-        if all(column)
-        else ""
-        for column in columns
-    ]
-    rows = ([name, *map(cell, row)] for name, row in zip(CASCADES, zip(*columns, strict=True), strict=True))
-    table(["Workload", *EVIDENCE], *rows, ["Mean", *means])
-
-
-def match_table(found):
-    rows = []
-    for (workload, given), row in found.items():
-        if size := re.search(r"vote:(\d+)", given):
-            vote = row["votes"][size[1]]
-            gap, saving = row["accuracy"] - vote["accuracy"], vote["cost"] / row["cost"]
-            rows.append(
-                [size[1], workload, f"{vote['accuracy']}%", f"{gap:+.1f}", f"{saving:.2f}x", str(row["wait"])]
-            )
-    table(["Vote", "Workload", "Its accuracy", "Points", "Fewer tokens", "Wait"], *sorted(rows))
+def section(setting: Setting, results: dict[Trial, Json]) -> str:
+    names = [name for name in setting.workloads if (name, setting.arguments) in results]
+    rows = [against_vote(results[name, setting.arguments]) for name in names]
+    parts = [f"### `{setting.arguments}`\n" if setting.arguments else "### A new router\n"]
+    if rows:
+        columns = {title: cell for title, cell in COLUMNS.items() if any(map(cell, rows))}
+        cells = [[row["workload"], *(cell(row) for cell in columns.values())] for row in rows]
+        parts.append(table(["Workload", *columns], cells))
+    if len(rows) > 1:
+        parts.append(
+            f"- Times cheaper: {times_summary([1 / row['cost'] for row in rows])}.\n"
+            f"- Points: {points_summary([row['points'] for row in rows])}.\n"
+            f"- First pass's cost: {times_summary([row['first_pass_cost'] for row in rows])}.\n"
+        )
+    if missing := [name for name in setting.workloads if name not in names]:
+        parts.append(f"Not run: {', '.join(missing)}.\n")
+    return "\n".join(parts)
 
 
-def effort_table(found):
-    def cells(workload, given, row):
-        scores = row.get("confidence", {})
-        figures = row["cost"], row["wait"], scores.get("calibration_error", ""), scores.get("auc", "")
-        setting = given.removeprefix(PASSES)
-        return [workload, setting, f"{row['reference']}%", f"{row['points']:+.1f}", *map(str, figures)]
-
-    rows = [cells(*key, row) for key, row in found.items() if PASSES in key[1] and "--match" not in key[1]]
-    table(
-        ["Workload", "Setting", "One sample", "Points", "Cost", "Wait", "Calibration error", "AUC"],
-        *sorted(rows),
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("trial", type=Path)
-    parser.add_argument("recordings", type=Path)
-    parser.add_argument("results", type=Path)
-    parser.add_argument("without_exams", type=Path)
-    parser.add_argument("--only", default="", help="a pattern for the workload and its arguments")
-    parser.add_argument("--jobs", type=int, default=1)
-    options = parser.parse_args()
-    known = read(options.results)
-    wanted = [each for each in trials() if each not in known and re.search(options.only, " ".join(each))]
+    add = parser.add_argument
+    add("sets", nargs="+", choices=SETS, metavar="SET", help=", ".join(SETS))
+    add_folder_option(parser)
+    add("--only", default="", metavar="PATTERN", help="run the trials whose name and arguments match")
+    add("--jobs", type=int, default=1, help="trials at once. More than one a core lengthens the wait")
+    add("--results", type=Path, metavar="FILE", help="keep results here, and do not run again those in it")
+    add("--exams-policy", type=Path, metavar="FOLDER", help="serves `exams`, which the shipped policy saw")
+    options = parser.parse_args(arguments)
+    settings = [setting for name in options.sets for setting in SETS[name]]
+    results = kept(options.results)
+    wanted = [
+        trial
+        for trial in dict.fromkeys((name, each.arguments) for each in settings for name in each.workloads)
+        if trial not in results and re.search(options.only, " ".join(trial))
+    ]
+    possible = [trial for trial in wanted if files_of(trial[0], options.folder)]
+    if wanted and not possible and not results:
+        parser.error(
+            f"{options.folder} has none of these workloads. `python -m benchmarks.sources` builds them"
+        )
     with ThreadPoolExecutor(options.jobs) as pool:
-        list(pool.map(lambda each: run(options, *each), wanted))
-    found = read(options.results)
-    print(f"{sum(row['failed'] for row in found.values())} requests failed.\n")
-    for show in (cascade_table, match_table, effort_table):
-        show(found)
+        rows = list(pool.map(lambda trial: run(trial, options), possible))
+    results |= {trial: row for trial, row in zip(possible, rows, strict=True) if row}
+    print("\n".join(section(setting, results) for setting in settings))
+    return int(None in rows)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main(sys.argv[1:]))
