@@ -42,6 +42,8 @@ class Engine:
         """`idle` is the seconds without progress after which a call has failed."""
         self.models = endpoint.stated_models({})
         self.load, self.paces, self.probes = Load(), Paces(self._known), ProbeResults()
+        self.concessions = ProbeResults()
+        """What each key's requests have needed changed, by their settings. It reaches no other key."""
         self.slots = Slots(self.load)
         self.answered = 0
         self.promised = 0
@@ -108,6 +110,10 @@ class Engine:
         listed = self.models.get(model, {})
         meta = listed.get("meta")
         size = listed.get("max_model_len") or (meta.get("n_ctx") if isinstance(meta, dict) else None)
+        return size if isinstance(size, int) else None
+
+    def longest_reply(self, model: str) -> int | None:
+        size = self.models.get(model, {}).get("max_tokens")
         return size if isinstance(size, int) else None
 
     def promise(self) -> None:

@@ -26,7 +26,7 @@ from thinkrate.router.engines.streams import LONGEST_RESPONSE, IdleTimer, parse,
 Json = dict[str, Any]
 
 CHAT, COMPLETIONS = "/v1/chat/completions", "/v1/completions"
-RESPONSES, MODELS = "/v1/responses", "/v1/models"
+RESPONSES, MESSAGES, MODELS = "/v1/responses", "/v1/messages", "/v1/models"
 LISTING_TIMEOUT = aiohttp.ClientTimeout(total=60, sock_connect=5, sock_read=5)
 LONGEST_ERROR = 1 << 20
 OTHER_KEY_HEADERS = (PROVIDERS["anthropic"], PROVIDERS["azure"])
@@ -50,13 +50,15 @@ class Endpoint:
         found = found or (PROVIDERS["azure"] if address.query else None)
         guess = PROVIDERS["hosted"] if kind else UNKNOWN_API if address.secure else GENERIC
         self._identified, self._stated_hosted = found is not None, kind == "hosted"
-        self._become(found or guess)
+        self.provider = found or guess
         self._base = address.base_paths(self.provider.base_path)[0]
 
     def open(
         self, path: str, payload: Payload | None, timeout: aiohttp.ClientTimeout | None
     ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
-        headers = {**more, **self._headers} if (more := CALL_HEADERS.get()) else self._headers
+        headers = self._headers_for(self.provider, path)
+        if more := CALL_HEADERS.get():
+            headers = {**more, **headers}
         return self._open(self._url(path, self._base), payload, headers, timeout)
 
     async def read(self, response: aiohttp.ClientResponse, limit: int = LONGEST_RESPONSE) -> bytes:
@@ -74,7 +76,7 @@ class Endpoint:
         if models and not self._identified:
             found, self._identified = by_models(models.values(), self.address.secure), True
             if found is not None and (found.hosted or not self._stated_hosted):
-                self._become(replace(found, key_header=self.provider.key_header))
+                self.provider = replace(found, key_header=self.provider.key_header)
         return self.stated_models(models) or models
 
     def stated_models(self, listed: Mapping[str, Json]) -> dict[str, Json]:
@@ -100,23 +102,25 @@ class Endpoint:
     async def _listing(self, base: str) -> Any:
         may_be = OTHER_KEY_HEADERS if self._key and not self._identified else ()
         for provider in (self.provider, *may_be):
-            headers = self._headers_for(provider, provider.listing_key_header)
+            url = self._url(MODELS, base) + ("" if self.address.query else provider.listing_query)
+            headers = self._headers_for(provider, MODELS)
             try:
-                async with self._open(self._url(MODELS, base), None, headers, LISTING_TIMEOUT) as response:
+                async with self._open(url, None, headers, LISTING_TIMEOUT) as response:
                     listing = parse(await self.read(response))
             except KeyRefused as error:
                 refusal = error
                 continue
             if provider is not self.provider:
-                self._become(provider)
-                self._identified = True
+                self.provider, self._identified = provider, True
             return listing
         raise refusal
 
     async def _knock(self, base: str) -> None:
         """Post nothing to its chat endpoint. A complaint about the body shows that it is there."""
+        path = MESSAGES if self.provider.messages_api else CHAT
+        url, headers = self._url(path, base), self._headers_for(self.provider, path)
         try:
-            async with self._open(self._url(CHAT, base), Payload([], 0), self._headers, LISTING_TIMEOUT):
+            async with self._open(url, Payload([], 0), headers, LISTING_TIMEOUT):
                 pass
         except EngineError as error:
             if error.status == 404 or isinstance(error, KeyRefused | Unreachable):
@@ -178,13 +182,11 @@ class Endpoint:
             base = base.rpartition("/deployments/")[0]
         return address.origin + base + path.removeprefix("/v1") + address.query
 
-    def _become(self, provider: Provider) -> None:
-        self.provider, self._headers = provider, self._headers_for(provider)
-
-    def _headers_for(self, provider: Provider, key_header: str | None = None) -> dict[str, str]:
+    def _headers_for(self, provider: Provider, path: str) -> dict[str, str]:
         headers = {"Content-Type": "application/json", **dict(provider.headers)}
         if self._key:
-            name = self.address.options.key_header or key_header or provider.key_header
+            usual = "x-api-key" if provider.messages_api and path != CHAT else provider.key_header
+            name = self.address.options.key_header or usual
             headers[name] = f"Bearer {self._key}" if name.lower() == "authorization" else self._key
         return headers
 

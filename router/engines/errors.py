@@ -1,11 +1,25 @@
 """How a call to an engine fails, and what our own caller is then told."""
 
+import re
 from typing import Any
 
 KEPT = {400: 400, 402: 402, 404: 404, 413: 413, 422: 400, 429: 429, 503: 503, 504: 504, 529: 503}
 """The status for our caller, by the engine's. Any other becomes 502."""
 REFUSALS = (400, 403, 404, 408, 413)
 LONGEST_MESSAGE = 2000
+STATUS_OF_TYPE = {
+    "invalid_request_error": 400,
+    "billing_error": 402,
+    "rate_limit_error": 429,
+    "timeout_error": 504,
+    "overloaded_error": 529,
+}
+"""An error in one of Anthropic's streams has only a type."""
+OVERFLOW = re.compile(
+    r"context[ _](length|window|size|limit)|maximum (model|input|prompt) length|max_model_len"
+    r"|(prompt|input) (is )?too long|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
 
 
 class EngineError(Exception):
@@ -26,6 +40,11 @@ class EngineError(Exception):
     def refused(self) -> bool:
         """Whether the request is at fault, so that sending it again is useless."""
         return self.status in REFUSALS
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether the prompt does not fit the model's window, which every engine words in its own way."""
+        return self.status in (400, 413) and OVERFLOW.search(f"{self.code} {self}") is not None
 
 
 class Unreachable(EngineError):
@@ -59,6 +78,10 @@ def reported(
     kind = EngineError if status == 200 else Rejected
     if status == 200 and len(number) == 3 and number.isdecimal():
         status = int(number)
+    elif status == 200 and isinstance(body, dict) and body.get("type") == "error":
+        status = STATUS_OF_TYPE.get(str(error.get("type")), status)
+    elif status == 403 and "logprobs" in message:  # As OpenAI refuses them for a model that reasons.
+        status = 400
     if status == 401 or (status == 403 and not moderates):
         return KeyRefused(f"The engine refused the router's key ({status}). Check the upstream key.")
     ours = 403 if status == 403 else KEPT.get(status, 502)

@@ -28,6 +28,7 @@ OPTIONAL: dict[str, Mapping[str, Any]] = {
     "coarse_chunks": {"stream_interval": LIMIT},
     "cache_salt": {"cache_salt": "probe"},
     "logprobs": {"logprobs": True},
+    "logprobs_by_model": {"logprobs": True},
     "low_priority": {"priority": 100},
 }
 """The fields that the router can do without, by the capability that adds them."""
@@ -40,6 +41,9 @@ class ProbeResults:
     def __init__(self) -> None:
         self._found: dict[tuple[str, str], tuple[float, Any]] = {}
         self._running: dict[tuple[str, str], asyncio.Task[Any]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._found)
 
     def get(self, topic: str, model: str) -> Any:
         until, value = self._found.get((topic, model), (0.0, None))
@@ -55,6 +59,12 @@ class ProbeResults:
         found: T | None = self.get(topic, model)
         return found
 
+    def put(self, topic: str, model: str, value: Any, seconds: float = LIFETIME) -> None:
+        self._found.pop((topic, model), None)
+        self._found[topic, model] = time.monotonic() + seconds, value
+        if len(self._found) > MOST:
+            del self._found[next(iter(self._found))]
+
     def close(self) -> None:
         for task in self._running.values():
             task.cancel()
@@ -66,10 +76,7 @@ class ProbeResults:
             value, seconds = None, RETRY
         finally:
             del self._running[key]
-        self._found.pop(key, None)
-        self._found[key] = time.monotonic() + seconds, value
-        if len(self._found) > MOST:
-            del self._found[next(iter(self._found))]
+        self.put(*key, value, seconds)
 
 
 async def accepted(provider: Provider, model: str, send: Send) -> Provider:
@@ -80,6 +87,8 @@ async def accepted(provider: Provider, model: str, send: Send) -> Provider:
         body |= {"stream_options": {"include_usage": True}} if row.final_count else {}
         for name in capabilities:
             body |= OPTIONAL[name]
+        if "logprobs" in body:
+            body |= row.logprob_request
         try:
             await send(body)
         except EngineError as error:

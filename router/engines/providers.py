@@ -24,8 +24,10 @@ class Provider(Struct, frozen=True, kw_only=True):
     base_path: str = "/v1"
     """Where its API is, if its URL has no path."""
     key_header: str = "Authorization"
-    listing_key_header: str | None = None
-    """The header that its model list wants the key in, if that is another."""
+    messages_api: bool = False
+    """Is called on Anthropic's Messages API, which like its model list takes the key in `x-api-key`."""
+    listing_query: str = ""
+    """Asks for its whole model list, where that comes in pages."""
     headers: tuple[tuple[str, str], ...] = ()
     """Other headers that every request needs."""
     listed_as: str = "{}"
@@ -52,9 +54,17 @@ class Provider(Struct, frozen=True, kw_only=True):
     """May repeat one sample when no seed is sent."""
     low_priority: int | None = None
     cache_salt: bool = False
+    cache_marks: bool = False
+    """Takes Anthropic's `cache_control`."""
+    call_ids: str | None = None
+    """A pattern for the ids of tool calls that it takes, each of them once."""
     logprobs: bool = False
+    logprobs_by_model: bool = False
+    """Gives them for only some models, so they serve as a signal, and no strategy counts on them."""
     logprob_fields: tuple[tuple[str, int], ...] = ()
     """Fields that keep the logprobs small, where only we asked for them."""
+    logprobs_number: bool = False
+    """Takes `logprobs` as the number of tokens to give at each step."""
     logit_bias: bool = False
     plugins: bool = False
     """May have our logits processor loaded."""
@@ -67,13 +77,19 @@ class Provider(Struct, frozen=True, kw_only=True):
 
     # Thinking.
     thinking_switch: bool = False
-    """Takes `chat_template_kwargs`."""
+    """Thinks or not by `enable_thinking` in `chat_template_kwargs`."""
+    template_kwargs: bool = False
+    """May hand `chat_template_kwargs` to a template, so they are left as they are."""
+    thinking_off: Literal["effort", "reasoning"] | None = None
+    """What else turns thinking off: `reasoning_effort` of none, or `enabled` in a `reasoning` object."""
     inline_thinking: bool = False
     """Leaves thinking in the content, unless it is set up not to."""
     effort_switches: bool = False
     """Sets the template's `enable_thinking` from `reasoning_effort`."""
     thinking_object: bool = False
     """Takes Anthropic's `thinking` object."""
+    adaptive_thinking: bool = False
+    """May serve Claude, and so takes every type of that object, and no budget under 1,024 tokens."""
     reasoning_field: str = "reasoning"
     reasoning_back: Literal["as given", "named", "required", "refused"] = "as given"
     """Earlier turns' reasoning: left alone, put in `reasoning_field`, needed there by tools, or left out."""
@@ -94,6 +110,11 @@ class Provider(Struct, frozen=True, kw_only=True):
     """Puts the tokenizer's opening tokens before a completion's prompt, whatever it is told."""
     stop_field: str | None = None
     """The field of a choice that names the stop string that matched."""
+
+    @property
+    def logprob_request(self) -> dict[str, int]:
+        """The fields that ask for the sampled tokens' logprobs, and as little else as may be."""
+        return {"logprobs": 1 if self.logprobs_number else True, **dict(self.logprob_fields)}
 
 
 SIGNED_FIELDS = ("reasoning_details", "thinking_blocks", "extra_content", "provider_specific_fields")
@@ -116,6 +137,7 @@ _HOSTED = Provider(
     limit_field="max_tokens",
     cancel_saves=False,
     prompt_price=0.25,
+    logprobs_by_model=True,
     reasoning_field="reasoning_content",
     reasoning_back="named",
 )
@@ -124,12 +146,16 @@ _OPENAI = replace(
     kind="openai",
     limit_field="max_completion_tokens",
     reasoning_back="refused",
+    thinking_off="effort",
+    call_ids=r"(?s).{1,40}",
     responses_only=r"(gpt-[\d.]+|o\d)-(pro|codex)\b",
     responses_for_tools=r"gpt-(5\.([4-9]|\d\d)|[6-9])\b",
 )
 _UNKNOWN: dict[str, Any] = {
     "guessed": True,
     "thinking_object": True,
+    "adaptive_thinking": True,
+    "template_kwargs": True,
     "reasoning_back": "as given",
     "signed_fields": SIGNED_FIELDS,
 }
@@ -165,7 +191,14 @@ PROVIDERS: dict[EngineKind, Provider] = {
             logit_bias=True,
             thinking_switch=True,
         ),
-        Provider(kind="ollama", limit_field="max_tokens", listed_as="{}:latest", reasoning_back="named"),
+        Provider(
+            kind="ollama",
+            limit_field="max_tokens",
+            listed_as="{}:latest",
+            reasoning_back="named",
+            thinking_off="effort",
+            logprobs_by_model=True,
+        ),
         Provider(kind="transformers", limit_field="max_tokens", inline_thinking=True),
         replace(UNKNOWN_API, limit_field="max_completion_tokens"),
         _OPENAI,
@@ -173,11 +206,17 @@ PROVIDERS: dict[EngineKind, Provider] = {
         replace(
             _HOSTED,
             kind="anthropic",
-            listing_key_header="x-api-key",
+            messages_api=True,
+            listing_query="?limit=1000",
             headers=(("anthropic-version", "2023-06-01"),),
             lists_all=False,
             own_names="claude-",
+            cache_marks=True,
+            call_ids=r"[A-Za-z0-9_-]{1,64}",
+            logprobs_by_model=False,
             thinking_object=True,
+            adaptive_thinking=True,
+            signed_fields=("thinking_blocks",),
             reasoning_back="refused",
         ),
         replace(
@@ -185,6 +224,7 @@ PROVIDERS: dict[EngineKind, Provider] = {
             kind="gemini",
             base_path="/v1beta/openai",
             listed_as="models/{}",
+            thinking_off="effort",
             reasoning_back="refused",
             signed_fields=("extra_content",),
             stand_in_signature="skip_thought_signature_validator",
@@ -203,10 +243,20 @@ PROVIDERS: dict[EngineKind, Provider] = {
             base_path="/api/v1",
             lists_all=False,
             moderates=True,
+            cache_marks=True,
+            thinking_off="effort",
             reasoning_field="reasoning",
             signed_fields=("reasoning_details",),
         ),
-        replace(_HOSTED, kind="together", reasoning_field="reasoning", reasoning_back="as given"),
+        replace(
+            _HOSTED,
+            kind="together",
+            logprobs_number=True,
+            template_kwargs=True,
+            thinking_off="reasoning",
+            reasoning_field="reasoning",
+            reasoning_back="as given",
+        ),
         replace(
             _HOSTED,
             kind="zai",
@@ -223,7 +273,16 @@ PROVIDERS: dict[EngineKind, Provider] = {
             own_names="ep-|doubao-",
             thinking_object=True,
         ),
-        replace(_HOSTED, kind="litellm", lists_all=False, thinking_object=True, signed_fields=SIGNED_FIELDS),
+        replace(
+            _HOSTED,
+            kind="litellm",
+            lists_all=False,
+            cache_marks=True,
+            template_kwargs=True,
+            thinking_object=True,
+            adaptive_thinking=True,
+            signed_fields=SIGNED_FIELDS,
+        ),
     )
 }
 

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Hashable, Sequence
 from contextlib import aclosing
-from functools import cache, partial
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -24,7 +24,7 @@ from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.replies.stops import callers_stops, can_hold, ended_unanswered
 from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.engine_requests import EngineRequest, EngineRequests
-from thinkrate.router.execution.requests.refusals import MakeRequest, send_adapting
+from thinkrate.router.execution.requests.refusals import MakeRequest, refused_field, send_adapting
 from thinkrate.router.execution.scorers.judge import rating
 from thinkrate.router.execution.scorers.registry import ScorerRegistry
 from thinkrate.router.execution.scorers.scoring import Scoring
@@ -43,6 +43,9 @@ ONLY_REASONING = (
     "Check the engine's reasoning parser."
 )
 NO_LOGPROBS = "The engine gave no logprobs, so the scorer 'logprob' has nothing to go by."
+FIELD_REFUSED = (
+    "The model {model!r} refused `{field}`. If its tier can do without that, add it to its `drop`."
+)
 THINKING_IGNORED = (
     "The engine ignored `thinking_token_budget`, which needs its reasoning parser. "
     "The strategy budget_forcing caps thinking without one."
@@ -116,6 +119,9 @@ class Sampler:
             reply.end, reply.error = "failed", error
             if not (error.refused or reply.again):
                 self._fail_over(engine, error)
+            elif self.query.tiers and (field := refused_field(error, self.query)):
+                error.param = error.param or field
+                self._warn(FIELD_REFUSED.format(model=self.query.model, field=field))
             progress(call, reply)
         finally:
             self.replies[call].seconds = time.monotonic() - began
@@ -205,6 +211,8 @@ class Sampler:
 
     async def _finish(self, outgoing: EngineRequest, call: Call, progress: OnProgress) -> None:
         reply = outgoing.reply
+        for warning in outgoing.concessions.warnings(outgoing.meter.model):
+            self._warn(warning)
         if isinstance(reply, Continued):
             reply.settle()
         elif await self._stopped_while_thinking(outgoing, call):
@@ -289,7 +297,7 @@ def _warn(warnings: list[str], upstream: str, message: str) -> None:
         _tell_operator(upstream, message)
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _tell_operator(upstream: str, message: str) -> None:
     """Once for each upstream: the fault is in its set-up, and would recur on every request."""
     log.warning("Upstream %s: %s", upstream, message)

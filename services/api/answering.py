@@ -13,7 +13,7 @@ from thinkrate.router.execution.replies.reply import REASONING_FIELDS
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.services.api.errors import error_body_of
-from thinkrate.services.api.exchange import Exchange, ResponseWriter
+from thinkrate.services.api.exchange import COMMENT, Exchange, ResponseWriter
 
 
 class ApiFormat(Protocol):
@@ -28,13 +28,13 @@ class ApiFormat(Protocol):
         """The events that end a stream with this error."""
 
 
-def answer(router: Router, query: Query, form: ApiFormat) -> Exchange:
+def answer(router: Router, query: Query, form: ApiFormat, heartbeat: bytes = COMMENT) -> Exchange:
     async def plain(writer: ResponseWriter) -> None:
         await writer.whole(msgspec.json.encode(form.whole(await router.route(query))))
 
     async def streamed(writer: ResponseWriter) -> None:
         def watch(run: Run) -> SendChunk:
-            beating.append(asyncio.create_task(writer.beat()))
+            beating.append(asyncio.create_task(writer.beat(heartbeat)))
             return lambda index, choice: writer.stream(form.delta(run, index, choice))
 
         beating: list[asyncio.Task[None]] = []

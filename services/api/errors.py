@@ -28,6 +28,8 @@ ANTHROPIC_TYPES = {
     504: "timeout_error",
 }
 """Where Anthropic has a finer type than OpenAI."""
+OVERFLOWED, TOO_LONG = "context_length_exceeded", "prompt is too long"
+"""The code by which OpenAI's clients, and the words by which Anthropic's, know to shorten a conversation."""
 
 
 class ErrorResponse(NamedTuple):
@@ -56,14 +58,19 @@ def error_body(status: int, message: str, param: str | None = None, code: str | 
 
 
 def error_body_of(error: Exception) -> Json:
-    return error_body(*describe(error)[:4])
+    """For a stream that has begun, and so can say its status only here."""
+    described = describe(error)
+    return {"error": error_body(*described[:4])["error"] | {"status": described.status}}
 
 
-def anthropic_error(body: Json, status: int = 200) -> Json:
+def anthropic_error(body: Json, status: int) -> Json:
     error = body["error"]
     kind = ANTHROPIC_TYPES.get(status) or ("api_error" if error["type"] == "server_error" else error["type"])
     code = {"code": error["code"]} if error["code"] else {}
-    return {"type": "error", "error": {"type": kind, "message": error["message"]} | code}
+    message = error["message"]
+    if error["code"] == OVERFLOWED and not message.startswith(TOO_LONG):
+        message = f"{TOO_LONG}: {message}"
+    return {"type": "error", "error": {"type": kind, "message": message} | code}
 
 
 def describe(error: Exception) -> ErrorResponse:
@@ -74,7 +81,8 @@ def describe(error: Exception) -> ErrorResponse:
             headers = {"Retry-After": error.retry_after} if error.retry_after else {}
             if error.status == 408:  # The caller's own deadline has passed, and the SDK would try twice more.
                 headers["X-Should-Retry"] = "false"
-            return ErrorResponse(error.status, str(error), error.param, error.code, headers)
+            code = OVERFLOWED if error.overflowed else error.code
+            return ErrorResponse(error.status, str(error), error.param, code, headers)
         case HTTPException():
             return ErrorResponse(error.status_code, error.detail, headers=error.headers)
         case RequestValidationError():

@@ -9,7 +9,8 @@ from starlette.types import Receive, Scope, Send
 from thinkrate.services.api.errors import ErrorResponse
 
 HEARTBEAT = 1.0
-"""Seconds of silence after which a stream sends a comment."""
+"""Seconds of silence after which a stream sends something that its client passes over."""
+COMMENT = b": thinking\n\n"
 STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
@@ -37,18 +38,20 @@ class ResponseWriter:
         await self._send({"type": "http.response.body", "body": body})
 
     async def stream(self, events: bytes, *, last: bool = False) -> None:
+        if not (events or last):  # A format is holding something back, and the client hears only silence.
+            return
         if not self.started:
             self.started = True
             await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
         self._wrote = True
         await self._send({"type": "http.response.body", "body": events, "more_body": not last})
 
-    async def beat(self) -> None:
+    async def beat(self, heartbeat: bytes) -> None:
         while True:
             self._wrote = False
             await asyncio.sleep(HEARTBEAT)
             if not self._wrote:
-                await self.stream(b": thinking\n\n")
+                await self.stream(heartbeat)
 
 
 class Exchange(Response):

@@ -1,33 +1,33 @@
 """`POST /v1/messages` and `/v1/messages/count_tokens`: Anthropic's API, over the same core as chat."""
 
-from contextlib import suppress
-
 import msgspec
 from fastapi import APIRouter, Request, Response
 
 from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.requests.messages_api import tool_input
 from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer
 from thinkrate.services.api.errors import anthropic_error
 from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.messages_request import CountRequest, MessagesRequest, as_chat
-from thinkrate.services.api.messages_state import TurnState, carried, seal
 from thinkrate.services.api.schema import json_body
 from thinkrate.services.api.token_counts import count_prompt
+from thinkrate.services.api.turn_state import TurnState, carried, seal
 
 routes = APIRouter()
 
 STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 STOP_FIELDS = ("stop_reason", "matched_stop")
 """Where engines name the stop string that matched."""
+PING = b'event: ping\ndata: {"type":"ping"}\n\n'
 
 
 @routes.post("/v1/messages", openapi_extra=json_body(MessagesRequest))
 async def create_message(request: Request) -> Response:
     chat = as_chat(await read_object(request), MessagesRequest)
     form = MessagesFormat(thinks=chat.get("thinking") != {"type": "disabled"})
-    return answer(router_of(request), query_of(request, chat), form)
+    return answer(router_of(request), query_of(request, chat), form, PING)
 
 
 @routes.post("/v1/messages/count_tokens", openapi_extra=json_body(CountRequest))
@@ -65,8 +65,10 @@ class MessagesFormat:
     def delta(self, run: Run, index: int, choice: Json) -> bytes:
         self._begin(run)
         delta = choice.get("delta") or {}
+        if signed := self._as_signed(delta):
+            self._write_signed(signed)
         # Some engines send the same reasoning in both fields.
-        if self._thinks and (thought := delta.get("reasoning") or delta.get("reasoning_content")):
+        elif self._thinks and (thought := delta.get("reasoning") or delta.get("reasoning_content")):
             self._state.field = "reasoning" if delta.get("reasoning") else "reasoning_content"
             self._write("thinking", thought)
         if text := delta.get("content") or delta.get("refusal"):
@@ -82,13 +84,14 @@ class MessagesFormat:
         self._keep_state(run, choice["message"])
         self._close()
         calls = _calls(run, choice["message"])
-        if calls and (self._state.message or self._state.calls) and not self._state_sent:
+        needed = (calls and (self._state.message or self._state.calls)) or self._later_thinking()
+        if needed and not self._state_sent:
             self._start({"type": "redacted_thinking", "data": seal(self._state)})
             self._emit("content_block_stop")
         for id, call in calls.items():
             function = call.get("function") or {}
             self._start({"type": "tool_use", "id": id, "name": function.get("name") or "", "input": {}})
-            given = self._blocks[-1]["input"] = _arguments(function.get("arguments"))
+            given = self._blocks[-1]["input"] = tool_input(function.get("arguments"))
             whole = msgspec.json.encode(given).decode()
             self._emit("content_block_delta", delta={"type": "input_json_delta", "partial_json": whole})
             self._emit("content_block_stop")
@@ -97,7 +100,7 @@ class MessagesFormat:
         return self._flush()
 
     def failure(self, body: Json) -> bytes:
-        self._event(anthropic_error(body))
+        self._event(anthropic_error(body, body["error"]["status"]))
         return self._flush()
 
     def _begin(self, run: Run) -> None:
@@ -114,7 +117,31 @@ class MessagesFormat:
 
     def _keep_state(self, run: Run, message: Json) -> None:
         self._state.message = carried(message)
+        if signed := self._as_signed(message):
+            later = [block for block in self._state.message.pop("thinking_blocks") if block not in signed]
+            self._state.message |= carried({"thinking_blocks": later})
         self._state.calls = {id: kept for id, call in _calls(run, message).items() if (kept := carried(call))}
+
+    def _as_signed(self, message: Json) -> list[Json]:
+        """Claude's own thinking, which goes to the client as it came if it opens the message."""
+        blocks = (message.get("thinking_blocks") or ()) if self._thinks else ()
+        return [one for one in blocks if (one.get("signature") or one.get("data")) and not one.get("after")]
+
+    def _later_thinking(self) -> bool:
+        return any(block.get("after") for block in self._state.message.get("thinking_blocks", ()))
+
+    def _write_signed(self, blocks: list[Json]) -> None:
+        for block in blocks:
+            text = block.get("thinking") or ""
+            if not block.get("signature"):
+                self._close()
+                self._start({"type": "redacted_thinking", "data": block["data"]})
+                self._emit("content_block_stop")
+                continue
+            if self._open != "thinking" or text not in ("", "".join(self._pieces)):
+                self._close()
+                self._write("thinking", text)
+            self._close(block["signature"])
 
     def _write(self, kind: str, text: str) -> None:
         if self._open != kind:
@@ -128,14 +155,14 @@ class MessagesFormat:
         self._blocks.append(block)
         self._emit("content_block_start", content_block=block)
 
-    def _close(self) -> None:
+    def _close(self, signature: str | None = None) -> None:
         if self._open is None:
             return
         block = self._blocks[-1]
         block[self._open] = "".join(self._pieces)
         if self._open == "thinking":
-            block["signature"] = seal(self._state)
-            self._state_sent = bool(self._state.message or self._state.calls)
+            block["signature"] = signature or seal(self._state)
+            self._state_sent = not signature and bool(self._state.message or self._state.calls)
             self._emit(
                 "content_block_delta", delta={"type": "signature_delta", "signature": block["signature"]}
             )
@@ -164,13 +191,6 @@ def _calls(run: Run, message: Json) -> dict[str, Json]:
         id = call.get("id")
         calls[id if id and id not in calls else f"toolu_{run.id[-24:]}_{place}"] = call
     return calls
-
-
-def _arguments(text: str | None) -> Json:
-    """`input` must be an object. What is not one goes under a name that fails the client's validation."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text or "{}", type=Json)
-    return {"INVALID_JSON": text}
 
 
 def _stop(run: Run, choice: Json) -> Json:

@@ -6,19 +6,25 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.requests.messages_api import TOOL_FIELDS
+from thinkrate.router.execution.requests.translated import Translated
 from thinkrate.router.query import Count
 from thinkrate.services.api.json_size import JsonSize
-from thinkrate.services.api.messages_state import TurnState, unseal
+from thinkrate.services.api.turn_state import PREFIX, TurnState, unseal
 
 HOSTED_FEATURES = ("container", "mcp_servers")
-NOT_IN_CHAT = (
-    *("cache_control", "context_management", "diagnostics", "inference_geo", "service_tier", "speed"),
-    *("stream_options", "n"),
-)
+NOT_IN_CHAT = ("context_management", "diagnostics", "service_tier", "speed", "stream_options", "n")
 TOOL_CHOICES = {"auto": "auto", "any": "required", "none": "none"}
+BILLING_LINE = "x-anthropic-billing-header:"
+"""Claude Code opens its system prompt with this. The line changes, which defeats a prefix cache."""
+
+
+class Cacheable(Struct, kw_only=True, omit_defaults=True):
+    cache_control: Json | None = None
 
 
 class Base64Source(Struct, tag="base64"):
@@ -36,23 +42,28 @@ class UrlSource(Struct, tag="url"):
 
 class TextSource(Struct, tag="text"):
     data: str
+    media_type: str = "text/plain"
 
 
-class TextBlock(Struct, tag="text"):
+class TextBlock(Cacheable, tag="text"):
     text: str
 
 
-class Image(Struct, tag="image"):
+class Image(Cacheable, tag="image"):
     source: Base64Source | UrlSource
 
 
-class Document(Struct, tag="document"):
-    source: Base64Source | TextSource
+class ContentSource(Struct, tag="content"):
+    content: str | list[TextBlock]
+
+
+class Document(Cacheable, tag="document"):
+    source: Base64Source | UrlSource | TextSource | ContentSource
     title: str | None = None
     context: str | None = None
 
 
-class SearchResult(Struct, tag="search_result"):
+class SearchResult(Cacheable, tag="search_result"):
     title: str
     source: str
     content: list[TextBlock]
@@ -61,15 +72,19 @@ class SearchResult(Struct, tag="search_result"):
 Part = TextBlock | Image | Document | SearchResult
 
 
-class ToolUse(Struct, tag="tool_use"):
+class ToolUse(Cacheable, tag="tool_use"):
     id: str
     name: str
     input: Json
 
 
-class ToolResult(Struct, tag="tool_result"):
+class ToolReference(Cacheable, tag="tool_reference"):
+    tool_name: str
+
+
+class ToolResult(Cacheable, tag="tool_result"):
     tool_use_id: str
-    content: str | list[Part] | None = None
+    content: str | list[Part | ToolReference] | None = None
     is_error: bool | None = None
 
 
@@ -90,12 +105,14 @@ class Turn(Struct):
     content: str | list[Block]
 
 
-class Tool(Struct):
+class Tool(Cacheable):
     name: str
     type: str | None = None
     description: str | None = None
     input_schema: Json | None = None
     strict: bool | None = None
+    defer_loading: bool | None = None
+    input_examples: list[Json] | None = None
 
 
 class ToolChoice(Struct):
@@ -107,6 +124,7 @@ class ToolChoice(Struct):
 class ThinkingOptions(Struct, omit_defaults=True):
     type: Literal["enabled", "disabled", "adaptive", "between_tools"]
     budget_tokens: Count | None = None
+    display: str | None = None
 
 
 class OutputFormat(Struct):
@@ -171,7 +189,8 @@ def _given(fields: Json) -> Json:
 def _tools(request: CountRequest) -> Json:
     if not request.tools:
         return {}
-    fields: Json = {"tools": [_function(tool, f"tools[{i}]") for i, tool in enumerate(request.tools)]}
+    loaded = _referred_to(request.messages) | {request.tool_choice.name if request.tool_choice else None}
+    fields: Json = {"tools": [_function(tool, f"tools[{i}]", loaded) for i, tool in enumerate(request.tools)]}
     if (choice := request.tool_choice) is not None:
         if choice.type == "tool" and all(tool.name != choice.name for tool in request.tools):
             raise InputError("`tool_choice.name` must name one of the `tools`.", "tool_choice.name")
@@ -181,19 +200,29 @@ def _tools(request: CountRequest) -> Json:
     return fields
 
 
-def _function(tool: Tool, field: str) -> Json:
+def _referred_to(turns: list[Turn]) -> set[str | None]:
+    results = (block for turn in turns for block in _blocks(turn.content) if isinstance(block, ToolResult))
+    parts = (part for result in results for part in _blocks(result.content or []))
+    return {part.tool_name for part in parts if isinstance(part, ToolReference)}
+
+
+def _function(tool: Tool, field: str, loaded: set[str | None]) -> Json:
     if tool.input_schema is None:
         raise InputError(
             f"`{field}` needs an `input_schema`. Anthropic's built-in tools are not served.", field
         )
     described = {"description": tool.description, "parameters": tool.input_schema, "strict": tool.strict}
-    return {"type": "function", "function": {"name": tool.name} | _given(described)}
+    return Translated(
+        {"type": "function", "function": {"name": tool.name} | _given(described)},
+        {name: getattr(tool, name) for name in TOOL_FIELDS},
+        offered=not tool.defer_loading or tool.name in loaded,
+    )
 
 
 def _messages(request: CountRequest) -> list[Json]:
     messages: list[Json] = []
-    if request.system:
-        messages.append({"role": "system", "content": _content(_blocks(request.system))})
+    if system := _without_billing(_blocks(request.system or [])):
+        messages.append(Translated({"role": "system", "content": _content(system)}, {"content": system}))
     unanswered: list[str] = []
     signatures = JsonSize()
     for role, turns in groupby(request.messages, key=lambda turn: turn.role):
@@ -205,17 +234,34 @@ def _messages(request: CountRequest) -> list[Json]:
             messages.append(_assistant(blocks, signatures))
             continue
         rest = [block for block in blocks if not isinstance(block, ToolResult)]
+        if role == "system" and not (rest := _without_billing(rest)) and not results:
+            continue
         # A chat's tool message holds only text, so a result's images follow in the user's message.
         attached: list[Block] = []
         for result in results:
-            parts = _blocks(result.content or "")
+            parts = _blocks(result.content or [])
             attached += (part for part in parts if _text(part) is None)
             text = "Error: " * bool(result.is_error) + "\n\n".join(filter(None, map(_text, parts)))
-            messages.append({"role": "tool", "tool_call_id": result.tool_use_id, "content": text})
+            native = {"content": parts, "is_error": result.is_error, "cache_control": result.cache_control}
+            messages.append(
+                Translated({"role": "tool", "tool_call_id": result.tool_use_id, "content": text}, native)
+            )
         if attached or rest or not results:
-            messages.append({"role": role, "content": _content(attached + rest)})
+            messages.append(
+                Translated({"role": role, "content": _content(attached + rest)}, {"content": rest})
+            )
     _check_results(unanswered, [])
     return messages
+
+
+def _without_billing(blocks: list[Block]) -> list[Block]:
+    kept = []
+    for block in blocks:
+        if isinstance(block, TextBlock) and block.text.startswith(BILLING_LINE):
+            block = replace(block, text=block.text.partition("\n")[2].lstrip())
+        if not isinstance(block, TextBlock) or block.text:
+            kept.append(block)
+    return kept
 
 
 def _check_results(calls: list[str], results: list[str]) -> None:
@@ -228,13 +274,17 @@ def _check_results(calls: list[str], results: list[str]) -> None:
 
 
 def _assistant(blocks: list[Block], signatures: JsonSize) -> Json:
-    state, thoughts = TurnState(), []
+    state, thoughts, claudes = TurnState(), [], []
     for block in blocks:
         if isinstance(block, ThinkingBlock):
             thoughts.append(block.thinking)
-            state = unseal(block.signature or "", signatures) or state
-        elif isinstance(block, RedactedThinkingBlock):
-            state = unseal(block.data, signatures) or state
+        elif not isinstance(block, RedactedThinkingBlock):
+            continue
+        signature = (block.signature if isinstance(block, ThinkingBlock) else block.data) or ""
+        if signature.startswith(PREFIX):
+            state = unseal(signature, signatures)
+        elif signature:
+            claudes.append(msgspec.to_builtins(block))
     said = [
         block for block in blocks if not isinstance(block, ThinkingBlock | RedactedThinkingBlock | ToolUse)
     ]
@@ -246,10 +296,15 @@ def _assistant(blocks: list[Block], signatures: JsonSize) -> Json:
         if isinstance(block, ToolUse)
     ]
     extra = {state.field: "".join(thoughts) or None, "tool_calls": calls or None}
-    return state.message | {"role": "assistant", "content": _content(said)} | _given(extra)
+    if claudes:
+        later = state.message.get("thinking_blocks")
+        extra["thinking_blocks"] = claudes + (later if isinstance(later, list) else [])
+    marks = [block.cache_control for block in blocks if isinstance(block, Cacheable) and block.cache_control]
+    chat = state.message | {"role": "assistant", "content": _content(said)} | _given(extra)
+    return Translated(chat, {"cache_control": marks[-1] if marks else None})
 
 
-def _blocks(content: str | list[Any]) -> list[Block]:
+def _blocks(content: str | list[Any]) -> list[Any]:
     return [TextBlock(content)] if isinstance(content, str) else content
 
 
@@ -263,7 +318,7 @@ def _part(block: Block) -> Json:
     match block:
         case Image(source):
             return {"type": "image_url", "image_url": {"url": source.url}}
-        case Document(Base64Source() as source, title):
+        case Document(Base64Source() | UrlSource() as source, title):
             return {"type": "file", "file": {"filename": title or "document.pdf", "file_data": source.url}}
     if (text := _text(block)) is None:
         kind = block.__struct_config__.tag
@@ -271,12 +326,16 @@ def _part(block: Block) -> Json:
     return {"type": "text", "text": text}
 
 
-def _text(block: Block) -> str | None:
+def _text(block: Block | ToolReference) -> str | None:
     match block:
         case TextBlock(text):
             return text
         case Document(TextSource(data), title, context):
             return "\n".join(filter(None, (title, context, data)))
+        case Document(ContentSource(content), title, context):
+            return "\n".join(filter(None, (title, context, *map(_text, _blocks(content)))))
+        case ToolReference(name):
+            return f"The tool {name} can now be called."
         case SearchResult(title, source, content):
             return "\n".join([title, source, *(part.text for part in content)])
     return None

@@ -5,12 +5,14 @@ from fastapi import APIRouter, Request, Response
 from msgspec import Struct
 
 from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
 from thinkrate.services.api.answering import answer, as_delta
 from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.responses_request import ResponsesRequest, as_chat
 from thinkrate.services.api.schema import json_body
+from thinkrate.services.api.turn_state import TurnState, carried, seal
 
 routes = APIRouter()
 
@@ -54,6 +56,8 @@ class ResponsesFormat:
         self._calls: dict[int, OpenItem] = {}
         self._events: list[bytes] = []
         self._sequence = 0
+        self._signed, self._unsealed = Reply(), set[str]()
+        """What the provider has signed so far, and those of its fields that the client has not had whole."""
 
     def whole(self, run: Run) -> Json:
         self.delta(run, 0, as_delta(run.choices()[0]))
@@ -64,8 +68,13 @@ class ResponsesFormat:
         if not self._sequence:
             self._begin(run)
         delta = choice.get("delta") or {}
+        if signed := carried(delta):
+            self._signed.add({"choices": [{"delta": signed}]})
+            self._unsealed.update(signed)
         # Some engines send the same reasoning in both fields.
         for kind, text in {kind: delta[field] for field, kind in PARTS.items() if delta.get(field)}.items():
+            if kind != "reasoning_text" and "thinking_blocks" in self._unsealed:
+                self._seal({})
             self._write(kind, text, (choice.get("logprobs") or {}).get("content") or [])
         for call in delta.get("tool_calls") or ():
             self._call(call)
@@ -117,6 +126,18 @@ class ResponsesFormat:
         self._emit("output_item.added", place, item=item)
         return OpenItem(kind, item, place)
 
+    def _seal(self, calls: dict[str, Json]) -> None:
+        """A reasoning item carries what the provider needs back, as OpenAI's own does."""
+        state = TurnState(message=carried(self._signed.choice(0, logprobs=False)["message"]), calls=calls)
+        self._unsealed.clear()
+        if self._text is not None and self._text.kind == "reasoning_text":
+            self._text.item["encrypted_content"] = seal(state)
+            self._end_text("completed")
+            return
+        added = self._add("reasoning", {"type": "reasoning", "summary": [], "encrypted_content": seal(state)})
+        added.item["status"] = "completed"
+        self._emit("output_item.done", added.place, item=added.item)
+
     def _write(self, kind: str, text: str, logprobs: list[Json]) -> None:
         if self._text is None or self._text.kind != kind:
             thinking = kind == "reasoning_text"
@@ -146,6 +167,9 @@ class ResponsesFormat:
     def _call(self, call: Json) -> None:
         function, index = call.get("function") or {}, call.get("index", 0)
         if index not in self._calls:
+            own = carried(call)
+            if own or self._unsealed:
+                self._seal({call.get("id") or "": own} if own else {})
             item = {
                 "type": "function_call",
                 "call_id": call.get("id"),

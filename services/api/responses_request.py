@@ -8,18 +8,24 @@ from msgspec import Meta, Struct
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
 from thinkrate.router.query import Count
+from thinkrate.services.api.json_size import JsonSize
+from thinkrate.services.api.turn_state import PREFIX, TurnState, unseal
 
 STATEFUL = ("previous_response_id", "conversation", "background", "prompt", "context_management")
 NOT_IN_CHAT = ("store", "include", "metadata", "truncation", "max_tool_calls", "stream_options", "n")
+MEDIA = ("input_image", "input_file")
 LOGPROBS = "message.output_text.logprobs"
 
 
 class InputPart(Struct):
-    type: Literal["input_text", "output_text", "reasoning_text", "refusal", "input_image"]
+    type: Literal["input_text", "output_text", "reasoning_text", "refusal", "input_image", "input_file"]
     text: str = ""
     refusal: str = ""
     image_url: str | None = None
     detail: str | None = None
+    filename: str | None = None
+    file_data: str | None = None
+    file_url: str | None = None
 
 
 class InputItem(Struct):
@@ -30,6 +36,7 @@ class InputItem(Struct):
     call_id: str = ""
     name: str = ""
     arguments: str = ""
+    encrypted_content: str | None = None
 
 
 class ReasoningOptions(Struct):
@@ -95,26 +102,36 @@ def _messages(request: ResponsesRequest) -> list[Json]:
     messages: list[Json] = (
         [{"role": "system", "content": request.instructions}] if request.instructions else []
     )
+    attached: list[Json] = []
+    state, signatures = TurnState(), JsonSize()
     for item in [InputItem(content=request.input)] if isinstance(request.input, str) else request.input:
+        # A chat's tool message holds only text, so images follow the last result, as the user's.
         if item.type == "function_call_output":
-            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _content(item.output)})
-        elif item.type == "message" and item.role != "assistant":
+            messages.append({"role": "tool", "tool_call_id": item.call_id, "content": _text(item.output)})
+            attached += map(_part, _media(item.output))
+            continue
+        if attached:
+            messages.append({"role": "user", "content": attached})
+            attached = []
+        if item.type == "message" and item.role != "assistant":
             role = "system" if item.role == "developer" else item.role
             messages.append({"role": role, "content": _content(item.content)})
-        else:
-            if not messages or messages[-1]["role"] != "assistant":
-                messages.append({"role": "assistant", "content": ""})
-            _add_to_turn(messages[-1], item)
-    return messages
+            continue
+        if not messages or messages[-1]["role"] != "assistant":
+            messages.append({"role": "assistant", "content": ""})
+        if item.encrypted_content and item.encrypted_content.startswith(PREFIX):
+            state = unseal(item.encrypted_content, signatures, "input")
+            messages[-1] |= state.message
+        _add_to_turn(messages[-1], item, state)
+    return [*messages, {"role": "user", "content": attached}] if attached else messages
 
 
-def _add_to_turn(turn: Json, item: InputItem) -> None:
+def _add_to_turn(turn: Json, item: InputItem, state: TurnState) -> None:
     """An assistant's reasoning, text and calls are several items here, and one message in chat."""
     if item.type == "function_call":
         function = {"name": item.name, "arguments": item.arguments}
-        turn.setdefault("tool_calls", []).append(
-            {"id": item.call_id, "type": "function", "function": function}
-        )
+        call = {"id": item.call_id, "type": "function", "function": function}
+        turn.setdefault("tool_calls", []).append(state.calls.get(item.call_id, {}) | call)
     elif text := _text(item.content):
         field = "reasoning" if item.type == "reasoning" else "content"
         turn[field] = turn.get(field, "") + text
@@ -122,22 +139,25 @@ def _add_to_turn(turn: Json, item: InputItem) -> None:
 
 def _text(content: str | list[InputPart] | None) -> str:
     return (
-        "\n".join(part.text or part.refusal for part in content)
+        "\n".join(part.text or part.refusal for part in content if part.type not in MEDIA)
         if isinstance(content, list)
         else content or ""
     )
 
 
+def _media(content: str | list[InputPart] | None) -> list[InputPart]:
+    return [part for part in content if part.type in MEDIA] if isinstance(content, list) else []
+
+
 def _content(content: str | list[InputPart] | None) -> Any:
-    if isinstance(content, list) and any(part.type == "input_image" for part in content):
-        return [
-            _image(part) if part.type == "input_image" else {"type": "text", "text": part.text}
-            for part in content
-        ]
-    return _text(content)
+    return list(map(_part, content)) if isinstance(content, list) and _media(content) else _text(content)
 
 
-def _image(part: InputPart) -> Json:
-    if part.image_url is None:
-        raise InputError("An image needs an `image_url`: this router keeps no files.", "input")
-    return {"type": "image_url", "image_url": {"url": part.image_url, "detail": part.detail or "auto"}}
+def _part(part: InputPart) -> Json:
+    if part.type not in MEDIA:
+        return {"type": "text", "text": part.text}
+    if part.type == "input_image" and part.image_url:
+        return {"type": "image_url", "image_url": {"url": part.image_url, "detail": part.detail or "auto"}}
+    if part.type == "input_file" and (data := part.file_data or part.file_url):
+        return {"type": "file", "file": {"filename": part.filename or "document.pdf", "file_data": data}}
+    raise InputError("An image or a file needs its URL or its data: this router keeps no files.", "input")

@@ -271,19 +271,16 @@ def test_geminis_tool_calls_stay_apart_and_their_signature_goes_back(serve, way)
         assert served.chat(messages=turns, tools=TOOLS).choices[0].message.content == ANSWER
 
 
-def test_anthropics_model_list_gets_the_key_in_its_own_header(serve):
+def test_anthropic_is_told_by_the_header_that_it_takes_the_key_in(serve):
     def refuse(request):
-        if request.path.endswith("/models"):
-            known = request.headers.get("x-api-key") == KEY and "anthropic-version" in request.headers
-        else:
-            known = request.headers.get("Authorization") == f"Bearer {KEY}"
+        known = request.headers.get("x-api-key") == KEY and "anthropic-version" in request.headers
         return None if known else error(401, "Invalid bearer token")
 
     with running_api(listing=listing(MODEL, type="model", display_name="Test"), refuse=refuse) as api:
         served, wrong = serve(api.url, upstream_key=[KEY]), serve(api.url, upstream_key=["sk-wrong"])
         assert [each.http.get("/readyz").status_code for each in (served, wrong)] == [200, 503]
-        assert served.chat(thinkrate=SINGLE).thinkrate["answer"] == "42"
     assert kinds(served) == ["anthropic"]
+    assert api.requests[1].query["limit"] == "1000"
 
 
 def test_togethers_model_list_is_a_bare_array(serve):

@@ -1,4 +1,4 @@
-"""The parts of a message that come in fragments, checked and put together: tool calls and signed reasoning.
+"""The parts of a message that come in fragments, checked and put together: tool calls, reasoning, logprobs.
 
 A part of the wrong type raises `TypeError`, which the reply reports as the engine's fault.
 """
@@ -70,6 +70,33 @@ def add_function(function: Json, piece: Any) -> int:
         if text is not None and (field != "name" or text != str(function.get(field))):
             grown += function.setdefault(field, TextBuffer()).add(checked(text, str))
     return grown
+
+
+def in_chat_form(choice: Json, delta: Json) -> Json:
+    """A choice's logprobs. Together gives parallel arrays, or in a stream one number for each token."""
+    given = choice["logprobs"]
+    if type(given) in (int, float):
+        token = delta.get("content") or delta.get("reasoning") or choice.get("text")
+        given = {"tokens": [token], "token_logprobs": [given], "top_logprobs": [choice.get("top_logprobs")]}
+    if "token_logprobs" not in checked(given, dict):
+        return checked(given, dict)
+    if given.get("content"):
+        return {"content": given["content"]}
+    tokens, values = (checked(given.get(field) or [], list) for field in ("tokens", "token_logprobs"))
+    if len(tokens) != len(values):
+        raise TypeError("tokens and logprobs of different lengths")
+    others = given.get("top_logprobs")
+    if not (type(others) is list and len(others) == len(tokens)):
+        others = [None] * len(tokens)
+    entries = [
+        _entry(token, value) | {"top_logprobs": [_entry(*pair) for pair in checked(top or {}, dict).items()]}
+        for token, value, top in zip(tokens, values, others, strict=True)
+    ]
+    return {"content": entries}
+
+
+def _entry(token: Any, logprob: Any) -> Json:
+    return {"token": token or "", "logprob": logprob, "bytes": None}
 
 
 class ToolCallBuffer:

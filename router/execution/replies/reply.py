@@ -11,6 +11,7 @@ from thinkrate.router.execution.replies.fragments import (
     add_function,
     built,
     checked,
+    in_chat_form,
     merge,
 )
 from thinkrate.router.execution.replies.usage import checked_usage, count_of
@@ -62,6 +63,7 @@ class Reply:
         self._tool_calls = ToolCallBuffer()
         self._message: Json = {}
         self._characters = 0
+        self._unsound_logprobs = False
 
     def add(self, chunk: Json) -> Json | None:
         """Take in a chunk or a whole response. Return its choice, if that says anything."""
@@ -142,12 +144,12 @@ class Reply:
             grown = sum(self._tool_calls.add(one, self._mark(one)) for one in checked(pieces, list))
             self.size, self._characters = self.size + grown, self._characters + grown
         for field, value in choice.items():
-            if value is None or field in ("index", "delta", "message"):
+            if value is None or field in ("index", "delta", "message", "top_logprobs"):
                 continue
             if field == "finish_reason":
                 self.finish_reason = checked(value, str) or self.finish_reason
             elif field == "logprobs":
-                said |= self._add_logprobs(checked(value, dict))
+                said |= self._take_logprobs(choice, delta)
             elif value != [] or field not in self.extras:
                 self.size += merge(self.extras, field, value)
         self.pieces += said and self.size > before
@@ -171,6 +173,19 @@ class Reply:
         thought = self._blocks or self._texts.keys() & REASONING_FIELDS
         own = type(piece) is dict and piece.keys() - {"index", "id", "type", "function", "custom"}
         return self._origin if thought or own else ""
+
+    def _take_logprobs(self, choice: Json, delta: Json) -> bool:
+        """Where only the router asked for them, unsound ones lose the signal and not the reply."""
+        if self._unsound_logprobs:
+            return False
+        try:
+            choice["logprobs"] = in_chat_form(choice, delta)
+            return self._add_logprobs(choice["logprobs"])
+        except TypeError:
+            if self._keeps_logprobs:
+                raise
+        self.token_logprobs, self.token_texts, self._unsound_logprobs = [], [], True
+        return False
 
     def _add_logprobs(self, given: Json) -> bool:
         for kind, entries in given.items():

@@ -6,11 +6,16 @@ import secrets
 from msgspec import Struct
 from msgspec.structs import replace
 
+from thinkrate.estimators.records import Tier
 from thinkrate.policies.calls import Ask, Call, Spec
 from thinkrate.router.engines.client import Json
 from thinkrate.router.engines.payload import Joined, Spread
 from thinkrate.router.engines.providers import Provider
-from thinkrate.router.execution.requests.history import earlier_turns, origin_of
+from thinkrate.router.execution.requests.concessions import NONE, Concessions
+from thinkrate.router.execution.requests.history import SHORT_ID, earlier_turns, origin_of
+from thinkrate.router.execution.requests.system_turns import folded, has_later_system_turn
+from thinkrate.router.execution.requests.thinking import with_thinking, within_limit
+from thinkrate.router.execution.requests.translated import restored, unmarked, was_translated
 from thinkrate.router.query import Query, with_fields
 
 ANSWER_FIELDS = frozenset(
@@ -20,8 +25,8 @@ ANSWER_FIELDS = frozenset(
     )
 )
 """Fields that shape the caller's answer, and would spoil a critique or a thought."""
-EFFORT_BUDGETS = (("low", 4096), ("medium", 16_384))
-"""The effort that stands for a thinking budget of up to so many tokens. A larger one is high."""
+LONGEST_USER = 64
+"""Characters in `user`, past which OpenAI's Responses API refuses it."""
 
 
 class CallOptions(Struct, frozen=True):
@@ -46,9 +51,19 @@ class CallOptions(Struct, frozen=True):
         return self if later or self.first_chunk == 0 else replace(self, chunk=self.first_chunk)
 
 
-def callers_body(query: Query, provider: Provider) -> Json:
+def own_tiers(query: Query) -> list[Tier]:
+    """The tiers that a tier's query may be for."""
+    return [tier for tier in query.tiers if tier.model == query.model]
+
+
+def meant_for_another(query: Query) -> bool:
+    """Whether its client could not know what this model takes: it asked a cascade, or in another API."""
+    return bool(query.tiers) or was_translated(query.body)
+
+
+def callers_body(query: Query, provider: Provider, concessions: Concessions = NONE) -> Json:
     """What all of a request's calls to one kind of engine start from."""
-    body: Json = query.body | {"messages": earlier_turns(query.body, provider, origin_of(query))}
+    body = _conversation(query, provider, concessions)
     # OpenAI's clients send these with no tools, and vLLM refuses them.
     if not body.get("tools") and body.get("tool_choice") in (None, "auto", "none"):
         for field in ("tools", "tool_choice", "parallel_tool_calls"):
@@ -56,19 +71,39 @@ def callers_body(query: Query, provider: Provider) -> Json:
     if provider.hosted and not provider.guessed:  # These are vLLM's way to ask for a prefill.
         for field in ("continue_final_message", "add_generation_prompt"):
             body.pop(field, None)
-    if isinstance(body.get("thinking"), dict) and not provider.thinking_object:
-        return with_fields(_thinking_fields(body.pop("thinking"), provider), body)
+    user = body.get("user")
+    if (
+        isinstance(user, str)
+        and len(user) > LONGEST_USER
+        and (concessions.responses or meant_for_another(query))
+    ):
+        body["user"] = hashlib.sha256(user.encode(errors="replace")).hexdigest()
+    if provider.logprobs_number and isinstance(body.get("logprobs"), bool):
+        asked, others = body.pop("logprobs"), body.pop("top_logprobs", None)
+        body |= {"logprobs": others or 1} if asked else {}
+    body = with_thinking(body, provider, effort_thinks=not was_translated(query.body))
+    for field in ("thinking", "reasoning_effort"):  # Each may have been made from the other.
+        if field not in query.body and any(field in tier.drop for tier in own_tiers(query)):
+            body.pop(field, None)
     return body
 
 
-def _thinking_fields(thinking: Json, provider: Provider) -> Json:
-    """Anthropic's `thinking`, in the terms of a provider that does not take it."""
-    on, budget = thinking.get("type") != "disabled", thinking.get("budget_tokens")
-    if provider.thinking_switch:
-        return {"chat_template_kwargs": {"enable_thinking": on}}
-    if not (on and isinstance(budget, int)):
-        return {}
-    return {"reasoning_effort": next((name for name, most in EFFORT_BUDGETS if budget <= most), "high")}
+def _conversation(query: Query, provider: Provider, concessions: Concessions) -> Json:
+    """A copy of the body, with the turns as this model takes them."""
+    translated = was_translated(query.body)
+    body = restored(query.body, provider) if translated else query.body
+    if meant_for_another(query) and not provider.cache_marks and (translated or not provider.guessed):
+        body = unmarked(body)
+    if concessions.short_ids:
+        provider = replace(provider, call_ids=SHORT_ID)
+    if concessions.unsigned:
+        provider = replace(provider, signed_fields=())
+    turns = earlier_turns(body, provider, mixed=bool(origin_of(query)))
+    # A template may drop such a turn in silence, which a client of Anthropic's API has no reason to expect.
+    folds = concessions.folds_system or (translated and not provider.hosted)
+    if folds and not provider.messages_api and has_later_system_turn(turns):
+        turns = folded(turns)
+    return body | {"messages": turns}
 
 
 class CallerTurns:
@@ -116,13 +151,15 @@ def call_body(
     if limit is not None:
         own = "max_completion_tokens" if request.max_completion_tokens else "max_tokens"
         body[provider.limit_field or own] = limit
+        if isinstance(body.get("thinking"), dict):
+            body["thinking"] = within_limit(body["thinking"], limit, provider)
     if request.seed is not None:
         body["seed"] = derive_seed(request.seed, call_options.first_seed + call.index)
     elif provider.needs_seed:
         body["seed"] = secrets.randbits(31)
     wanted = call.spec.logprobs or ("logprobs" in call_options.signals and not call.spec.aside)
-    if wanted and provider.logprobs and not body.get("logprobs"):
-        body.update(provider.logprob_fields, logprobs=True)
+    if wanted and (provider.logprobs or provider.logprobs_by_model) and not body.get("logprobs"):
+        body.update(provider.logprob_request)
     if call_options.background and provider.low_priority is not None:
         body["priority"] = provider.low_priority
     if provider.cache_salt and (salt := query.caller.cache_salt):

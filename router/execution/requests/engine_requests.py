@@ -1,7 +1,8 @@
 """What to send for each of a query's calls."""
 
 import asyncio
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import msgspec
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from thinkrate.policies.calls import Ask, Call, Continue, Score
 from thinkrate.router.engines.client import Engine, EngineError, Json
-from thinkrate.router.engines.endpoint import CHAT, COMPLETIONS, RESPONSES
+from thinkrate.router.engines.endpoint import CHAT, COMPLETIONS, MESSAGES, RESPONSES
 from thinkrate.router.engines.payload import Encoder
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.capabilities import NO_CONTINUATION
@@ -21,15 +22,19 @@ from thinkrate.router.execution.continuation.penalty import penalty_fields
 from thinkrate.router.execution.continuation.rendering import RenderedPrompt, plain_prompt, render
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.replies.stops import StopFilter, callers_stops, can_hold
-from thinkrate.router.execution.requests import responses_api
+from thinkrate.router.execution.requests import messages_api, responses_api
 from thinkrate.router.execution.requests.body import (
     CallerTurns,
     CallOptions,
     call_body,
     callers_body,
     chat_body,
+    meant_for_another,
+    own_tiers,
 )
+from thinkrate.router.execution.requests.concessions import NONE, Concessions, settings_of
 from thinkrate.router.execution.requests.history import origin_of
+from thinkrate.router.execution.requests.messages_events import MessageAsChat
 from thinkrate.router.execution.scorers.judge import Judge, conversation_text, judge_body
 from thinkrate.router.query import Query
 
@@ -52,6 +57,9 @@ class EngineRequest(Struct):
     """Tokens of the call's limit that are kept back for an answer."""
     stops: StopFilter | None = None
     as_chat: Callable[[Json], Json] | None = None
+    chat: Json = {}
+    """The call as a chat's, where `body` may be another API's."""
+    concessions: Concessions = NONE
 
     @property
     def reply(self) -> Reply:
@@ -72,57 +80,72 @@ class CommonBody(Struct):
 
 
 class EngineRequests:
-    """Makes each call's request. What a refusal shows is kept here, and so reaches no other query."""
+    """Makes each call's request. What a refusal shows is kept here, and so reaches no other key."""
 
     def __init__(self, query: Query, replies: dict[Call, Reply]) -> None:
         self.query, self.replies = query, replies
         self.holds_stop = False
         """Whether the router applies the caller's `stop`, in place of the engine."""
-        self.on_responses: set[Engine] = set()
-        self.without_logprobs: set[Engine] = set()
+        self._concessions: dict[tuple[Engine, str], Concessions] = {}
         self._origin, self._stops = origin_of(query), callers_stops(query)
-        self._commons: dict[tuple[str, bool], CommonBody] = {}
+        self._commons: dict[Hashable, CommonBody] = {}
         self._prompts: dict[bytes, RenderedPrompt] = {}
         self._turn = asyncio.Lock()
 
     def reply(self) -> Reply:
         return Reply(keeps_logprobs=bool(self.query.request.logprobs), origin=self._origin)
 
+    def concessions(self, engine: Engine, model: str) -> Concessions:
+        """Those that this query has made, or else that its key's requests with the same settings needed."""
+        if found := self._concessions.get((engine, model)):
+            return found
+        return (engine.concessions.get(self._settings, model) if engine.concessions else None) or NONE
+
+    def concede(self, engine: Engine, model: str, concessions: Concessions) -> None:
+        self._concessions[engine, model] = concessions
+
+    def remember(self, outgoing: EngineRequest) -> None:
+        """A call that had been refused has been answered."""
+        if (lasting := outgoing.concessions.lasting) != NONE:
+            outgoing.engine.concessions.put(self._settings, outgoing.meter.model, lasting)
+
     async def make(
         self, call: Call, engine: Engine, call_options: CallOptions, most: int | None = None
     ) -> EngineRequest:
         """`most` is a limit below the call's own, which the engine has refused."""
-        query, spec, provider = self.query, call.spec, self._provider(engine, self.query.model)
+        query, spec = self.query, call.spec
+        conceded = self.concessions(engine, query.model)
+        provider, path = self._provider(engine, query.model, conceded, raw=isinstance(spec.task, Continue))
         if call_options.chunk is not None and call_options.chunk > _longest_chunk(engine):
             call_options = replace(call_options, chunk=_longest_chunk(engine))
-        raw = isinstance(spec.task, Continue)
-        responses = not raw and (
-            engine in self.on_responses or responses_api.needs_responses(provider, query.body)
-        )
-        common = self._common(provider, responses)
-        chat = chat_body(common.body, common.conversation, spec)
+        common = self._common(provider, path, conceded)
+        chat = conceded.applied(chat_body(common.body, common.conversation, spec))
         if spec.penalty is not None:
             chat = chat | await penalty_fields(engine, chat, spec.penalty)
         if isinstance(spec.task, Continue):
             chat = call_body(query, chat, call, provider, call_options, None)
-            return await self._continuation(call, spec.task, engine, chat, common.encoder, call_options.chunk)
+            outgoing = await self._continuation(
+                call, spec.task, engine, chat, common.encoder, call_options.chunk
+            )
+            return replace(outgoing, chat=chat, concessions=conceded)
         room = await self._room(call, engine) if call_options.answer_room and not (spec.aside or most) else 0
         limit, stops = most or _binding(call.limit, engine, query.model, room), None
-        if chat.get("stop") and can_hold(self._stops) and (self.holds_stop or responses):
+        if chat.get("stop") and self._holds_stop(path, conceded):
             keeps = bool(chat.get("include_stop_str_in_output"))
             stops = StopFilter(self._stops, opened=await self.opens_thinking(call, engine), keeps=keeps)
         if call_options.chunk is None and self._must_stream(provider, holds=stops is not None):
             call_options = replace(
                 call_options, chunk=min(SEAM if stops else WATCHED, _longest_chunk(engine))
             )
+        limit = limit or _needed_limit(engine, query.model, path)
         body = call_body(query, chat, call, provider, call_options, limit)
-        meter = Meter(call, self.reply(), engine, query.model, call_options.chunk, limit)
-        if responses:
-            body, as_chat = responses_api.call_fields(body), responses_api.AsChat(engine).chunk
-            return EngineRequest(engine, RESPONSES, body, common.encoder, meter, 0, stops, as_chat)
+        if "seed" in conceded.settings:
+            body.pop("seed", None)
         if stops is not None:
             del body["stop"]
-        return EngineRequest(engine, CHAT, body, common.encoder, meter, room, stops)
+        meter = Meter(call, self.reply(), engine, query.model, call_options.chunk, limit)
+        outgoing = EngineRequest(engine, path, body, common.encoder, meter, room, stops, None, body, conceded)
+        return outgoing if path == CHAT else _in_own_api(outgoing, common.body)
 
     async def judgement(
         self,
@@ -136,13 +159,14 @@ class EngineRequests:
         model = self.query.model
         if judge.remote is not None:
             engine, model = judge.remote.engine, await judge.remote.model()
-        (conversation, encoder), provider = self._judged, self._provider(engine, model)
+        (conversation, encoder), provider = self._judged, engine.provider_for(model)
+        path = MESSAGES if provider.messages_api else CHAT
         chat = judge_body(conversation, task, model, provider)
-        limit = most or _binding(call.limit, engine, model)
+        limit = most or _binding(call.limit, engine, model) or _needed_limit(engine, model, path)
         body = call_body(self.query, chat, call, provider, call_options, limit)
-        return EngineRequest(
-            engine, CHAT, body, encoder, Meter(call, Reply(), engine, model, call_options.chunk, limit)
-        )
+        meter = Meter(call, Reply(), engine, model, call_options.chunk, limit)
+        outgoing = EngineRequest(engine, path, body, encoder, meter)
+        return outgoing if path == CHAT else _in_own_api(outgoing, {"messages": []})
 
     async def use_room(self, outgoing: EngineRequest, call: Call) -> Json | None:
         """Get an answer out of a chat sample that was cut. Return the choice that this adds, if it can."""
@@ -172,16 +196,46 @@ class EngineRequests:
     def _judged(self) -> tuple[str, Encoder]:
         return conversation_text(self.query), Encoder({})
 
-    def _provider(self, engine: Engine, model: str) -> Provider:
-        provider = engine.provider_for(model)
-        return replace(provider, logprobs=False) if engine in self.without_logprobs else provider
+    @cached_property
+    def _settings(self) -> str:
+        digest = hashlib.blake2b(settings_of(self.query.body), digest_size=16).hexdigest()
+        return f"{self.query.caller.name} {meant_for_another(self.query)} {digest}"
 
-    def _common(self, provider: Provider, responses: bool) -> CommonBody:
-        if (key := (provider.kind, responses)) not in self._commons:
-            if responses:
-                provider = replace(provider, signed_fields=("reasoning_details",))
-            body = callers_body(self.query, provider)
-            body = responses_api.common_fields(body) if responses else body
+    def _provider(
+        self, engine: Engine, model: str, conceded: Concessions, *, raw: bool
+    ) -> tuple[Provider, str]:
+        """What the engine can do for this query, and the API that gets it."""
+        provider, body, path = engine.provider_for(model), self.query.body, CHAT
+        if provider.messages_api and "functions" in body:  # Only its chat API has the older form of tools.
+            provider = replace(provider, messages_api=False, signed_fields=())
+        elif provider.messages_api:
+            path = MESSAGES
+        elif not raw and (conceded.responses or responses_api.needs_responses(provider, body)):
+            provider, path = replace(provider, signed_fields=("reasoning_details",)), RESPONSES
+        dropped = any("logprobs" in tier.drop for tier in own_tiers(self.query))
+        # What is sent to the Responses API reasons, and so has none.
+        if conceded.no_logprobs or dropped or path == RESPONSES:
+            provider = replace(provider, logprobs=False, logprobs_by_model=False)
+        return provider, path
+
+    def _holds_stop(self, path: str, conceded: Concessions) -> bool:
+        """The Responses API has no `stop`, and Anthropic's refuses one that is all white space."""
+        blank = path == MESSAGES and any(stop.isspace() for stop in self._stops)
+        return can_hold(self._stops) and (
+            self.holds_stop or conceded.holds_stop or blank or path == RESPONSES
+        )
+
+    def _common(self, provider: Provider, path: str, conceded: Concessions) -> CommonBody:
+        folds, loose = conceded.folds_system, conceded.loose_schemas
+        key = provider.kind, path, folds, loose, conceded.short_ids, conceded.unsigned
+        if key not in self._commons:
+            if path == RESPONSES:
+                chat = callers_body(self.query, provider, replace(conceded, responses=True))
+                body = responses_api.common_fields(chat)
+            else:
+                body = callers_body(self.query, provider, conceded)
+            if path == MESSAGES:
+                body = messages_api.common_fields(body, folds_system=folds, loose_schemas=loose)
             self._commons[key] = CommonBody(body, CallerTurns(body), Encoder(body))
         return self._commons[key]
 
@@ -201,7 +255,7 @@ class EngineRequests:
         key = msgspec.json.encode([spec.params, spec.task if isinstance(spec.task, Ask) else None])
         async with self._turn:
             if key not in self._prompts:
-                common = self._common(engine.provider, responses=False)
+                common = self._common(engine.provider, CHAT, self.concessions(engine, self.query.model))
                 self._prompts[key] = await self._render(
                     engine, chat_body(common.body, common.conversation, spec)
                 )
@@ -248,6 +302,18 @@ class EngineRequests:
         body = reply.body(chat, limit, logprobs=call.spec.logprobs)
         meter = Meter(call, reply, engine, self.query.model, chunk, body["max_tokens"])
         return EngineRequest(engine, COMPLETIONS, body, encoder, meter)
+
+
+def _in_own_api(outgoing: EngineRequest, common: Json) -> EngineRequest:
+    if outgoing.path == RESPONSES:
+        body, as_chat = responses_api.call_fields(outgoing.body), responses_api.AsChat(outgoing.engine).chunk
+    else:
+        body, as_chat = messages_api.call_fields(outgoing.body, common["messages"]), MessageAsChat().chunk
+    return replace(outgoing, body=body, as_chat=as_chat, answer_room=0)
+
+
+def _needed_limit(engine: Engine, model: str, path: str) -> int | None:
+    return (engine.longest_reply(model) or messages_api.LONGEST_REPLY) if path == MESSAGES else None
 
 
 def _longest_chunk(engine: Engine) -> int:

@@ -24,7 +24,17 @@ FINISH = {"max_output_tokens": "length", "content_filter": "content_filter"}
 def needs_responses(provider: Provider, body: Json) -> bool:
     thinks_with_tools = body.get("tools") and body.get("reasoning_effort") != "none"
     patterns = (provider.responses_only, provider.responses_for_tools if thinks_with_tools else None)
-    return any(pattern and re.match(pattern, body["model"]) for pattern in patterns)
+    if any(pattern and re.match(pattern, body["model"]) for pattern in patterns):
+        return True
+    contents = (message.get("content") for message in body["messages"]) if provider.responses_only else ()
+    return any(_file_url(part) for content in contents if isinstance(content, list) for part in content)
+
+
+def _file_url(part: Json) -> str | None:
+    """Chat takes a file only as its data."""
+    file = part.get("file")
+    given = file.get("file_data") if isinstance(file, dict) else None
+    return given if isinstance(given, str) and given.startswith(("http://", "https://")) else None
 
 
 def asks_for_responses(error: EngineError) -> bool:
@@ -106,7 +116,7 @@ def _part(part: Json, role: str) -> Json:
             image = part["image_url"]
             return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail") or "auto"}
         case "file":
-            return {"type": "input_file", **part["file"]}
+            return {"type": "input_file", **({"file_url": url} if (url := _file_url(part)) else part["file"])}
     return part
 
 

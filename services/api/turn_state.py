@@ -1,4 +1,4 @@
-"""What a provider needs back with an assistant's turn, carried by the client in a thinking block's signature.
+"""What a provider needs back with an assistant's turn, which the client carries in a signature.
 
 It is only encoded, not signed: a client could send the same fields to /v1/chat/completions.
 """
@@ -8,6 +8,7 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
@@ -34,14 +35,15 @@ def seal(state: TurnState) -> str:
     return PREFIX + b64encode(msgspec.json.encode(state)).decode()
 
 
-def unseal(signature: str, size: JsonSize) -> TurnState | None:
-    """None for a signature that is not ours, as in a conversation that began elsewhere."""
-    if not signature.startswith(PREFIX):
-        return None
+def unseal(signature: str, size: JsonSize, param: str = "messages") -> TurnState:
+    """Open a signature that starts with `PREFIX`."""
     try:
         data = b64decode(signature[len(PREFIX) :], validate=True)
         for start in range(0, len(data), BLOCK):
             size.add(data[start : start + BLOCK])
-        return msgspec.json.decode(data, type=TurnState)
+        state = msgspec.json.decode(data, type=TurnState)
+        return replace(
+            state, message=carried(state.message), calls={id: carried(own) for id, own in state.calls.items()}
+        )
     except (ValueError, InputError, msgspec.DecodeError):
-        raise InputError("A thinking block's `signature` has been changed.", "messages") from None
+        raise InputError("The signature of an earlier turn's reasoning has been changed.", param) from None
