@@ -2,22 +2,29 @@
 
 python -m benchmarks.reading replies FILES... [--show]
 python -m benchmarks.reading traffic FILES... [--form json] [--show]
+python -m benchmarks.reading facts FILES... [--form json] [--show]
 
 A line of `replies` has a `prompt`, a reply's `text` and its `answer`. A line of `traffic` has a `request`,
 its `answer`, and `samples`, each with `text` or `calls`, a `key` that equal answers share, and `right`.
+`facts` reads the same lines, and gives what a cascade is told of each tier's replies.
 """
 
 import argparse
 import gzip
 import json
+import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from thinkrate.estimators.answers import ABSTAINED, extract, read_label, read_together, shape_of
+from thinkrate.estimators.answers import ABSTAINED, extract, read_label
+from thinkrate.estimators.answers.samples import SampleReader
+from thinkrate.estimators.answers.spans import answer_tokens
+from thinkrate.router.gate import expectation
 from thinkrate.router.grouping import group_answers
+from thinkrate.router.query import Query
 
 Row = dict[str, Any]
 SCHEMA = {
@@ -60,14 +67,61 @@ def in_form(sample: Row, form: str) -> tuple[str, list[Row]]:
     return (wrapped, []) if form == "json" else ("", [{"function": {"name": "result", "arguments": wrapped}}])
 
 
+def read_row(row: Row, form: str) -> SampleReader:
+    query = Query.parse({"model": "any"} | row["request"] | FORMS[form])
+    cascade = len({sample["model"] for sample in row["samples"]}) > 1
+    samples = SampleReader(query.shape, expected=expectation(query), cascade=cascade)
+    for sample in row["samples"]:
+        samples.add(*in_form(sample, form))
+    return samples
+
+
+def facts(rows: list[Row], form: str, show: bool) -> str:
+    """A pair is `alike` where two different texts have one group, and neither has free text."""
+    read = [read_row(row, form) for row in rows]
+    grouped = group_answers([reading.answer for reading in samples.readings] for samples in read)
+    tiers: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    pairs: Counter[str] = Counter()
+    for row, samples, groups in zip(rows, read, grouped, strict=True):
+        compared = []
+        for index, (sample, reading) in enumerate(zip(row["samples"], samples.readings, strict=True)):
+            found = {"samples": True, "invalid": reading.invalid, "free text": reading.free_text}
+            if "at" in sample and form == "text":
+                found["logprob missed"] = not finds_logprob(samples, index, sample["at"])
+            tiers[sample["model"]].update({name: int(value) for name, value in found.items()})
+            if show and sum(found.values()) > 1:
+                print(" ", [name for name in found if found[name]][1:], repr(samples.replies[index])[-300:])
+            if groups[index] is not None and not reading.free_text:
+                compared.append((sample, groups[index]))
+        for (first, group), (second, other) in combinations(compared, 2):
+            if group == other and first["text"].strip() != second["text"].strip():
+                pairs["alike"] += 1
+                pairs["alike, and only one is right"] += first["right"] != second["right"]
+    lines = [
+        f"  {tier}: "
+        + ", ".join(f"{name} {count / own['samples']:.1%}" for name, count in [*own.items()][1:])
+        for tier, own in tiers.items()
+    ]
+    return "\n".join([f"{len(rows)} questions, pairs {dict(pairs)}", *lines])
+
+
+def finds_logprob(samples: SampleReader, index: int, at: int) -> bool:
+    """Whether the answer's tokens are just the one whose logprob was recorded."""
+    text, calls = samples.replies[index]
+    tokens = list(re.finditer(r"\s*\w+|\s*\W", text))
+    places = answer_tokens(
+        samples.readings[index], text, calls, samples.shape, [token[0] for token in tokens]
+    )
+    return len(places) == 1 and tokens[places[0]].start() <= at < tokens[places[0]].end()
+
+
 def traffic(rows: list[Row], form: str, show: bool) -> str:
     """Merges and splits count pairs of samples. One is `harmful` where just one of a merged pair is right."""
     started, read = time.process_time(), []
     for row in rows:
-        body = row["request"] | FORMS[form]
-        shape = shape_of(body, [(message["role"], message["content"]) for message in body["messages"]])
-        answers = read_together(shape, [in_form(sample, form) for sample in row["samples"]])
-        read.append([*answers, read_label(row["answer"], shape) if row["answer"] else None])
+        samples = read_row(row, form)
+        answers = [reading.answer for reading in samples.readings]
+        read.append([*answers, read_label(row["answer"], samples.shape) if row["answer"] else None])
     spent = time.process_time() - started
     counts: Counter[str] = Counter()
     for row, answers, (*groups, label) in zip(rows, read, group_answers(read), strict=True):
@@ -103,7 +157,7 @@ def traffic(rows: list[Row], form: str, show: bool) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("kind", choices=("replies", "traffic"))
+    parser.add_argument("kind", choices=("replies", "traffic", "facts"))
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--form", choices=FORMS, default="text")
     parser.add_argument("--show", action="store_true", help="print each disagreement")
@@ -114,7 +168,8 @@ def main() -> None:
         if arguments.kind == "replies":
             print(path.name, replies(rows, arguments.show))
         else:
-            print(path.name, traffic(rows, arguments.form, arguments.show))
+            measure = traffic if arguments.kind == "traffic" else facts
+            print(path.name, measure(rows, arguments.form, arguments.show))
 
 
 if __name__ == "__main__":

@@ -127,7 +127,9 @@ _BRACES = [
 ]
 _SPACE = re.compile(r"(\\[a-zA-Z]+ (?=[a-zA-Z])|\d (?=\d))| ")
 _COMMAND = re.compile(r"\\(?:begin|end)\{\w+\}|\\[a-zA-Z]+")
-_WORD = re.compile(r"[^\W\d_]{3}|[^\x00-\x7f]|\w{12}(?<!\d{12})|^[a-zA-Z ]+$|\d [AaPp]m\b")
+_IDENTIFIER = re.compile(r"0\d{3,}")
+"""Its zeros matter, as in an account number. Those of 072 do not, since contests pad to three digits."""
+_WORD = re.compile(r"^0\d{3,}$|[^\W\d_]{3}|[^\x00-\x7f]|\w{12}(?<!\d{12})|^[a-zA-Z ]+$|\d [AaPp]m\b")
 
 
 def canonical(answer: str) -> str:
@@ -179,6 +181,8 @@ def _key(answer: str) -> str:
     if _LITERAL.match(answer) and (value := literal_answer(answer)):
         return value
     answer = ascii_digits(answer)
+    if _IDENTIFIER.fullmatch(answer):
+        return answer
     if (date := DATE.fullmatch(answer.strip("*.。"))) and (value := date_key(date)):
         return value
     if afternoon := _AFTERNOON.fullmatch(answer):

@@ -1,5 +1,6 @@
 """Find the final answer in a finished reply."""
 
+import re
 from typing import Any, NamedTuple
 
 from thinkrate.estimators.answers.dates import DATE, obeys
@@ -16,7 +17,9 @@ from thinkrate.estimators.answers.shape import Shape, shape_of
 from thinkrate.estimators.answers.structured import AnswerFields
 from thinkrate.estimators.answers.text import field_value, label_value, read_text
 from thinkrate.estimators.answers.thinking import split_thinking
-from thinkrate.estimators.answers.vocabulary import ABSTAINED
+from thinkrate.estimators.answers.vocabulary import ABSTAINED, BLOCKED
+
+_BLOCKED = re.compile(BLOCKED, re.IGNORECASE)
 
 
 class Reading(NamedTuple):
@@ -31,6 +34,12 @@ class Reading(NamedTuple):
     """Whether the value breaks a pattern that the request gave for it, as 8/3/1997 does MM/DD/YYYY."""
     lone_field: str | None = None
     """The name of the one field that the answer stands for, as "42" does for `{"answer": 42}`."""
+    labelled: bool = False
+    """Whether a text calls it the answer, by a box, a tag or a word."""
+    invalid: bool = False
+    """Whether the reply breaks the request's schema or its rules for tools."""
+    free_text: bool = False
+    """Whether the caller also uses text of the reply that the answer leaves out."""
 
 
 def extract(text: str, prompt: str = "") -> str | None:
@@ -58,26 +67,28 @@ def read_reply(text: str, calls: list[dict[str, Any]], shape: Shape, fields: Ans
 def _read(text: str, calls: list[dict[str, Any]], shape: Shape, fields: AnswerFields) -> Reading:
     if calls:
         found = parsed_calls(calls)
-        return _structured(fields.of_calls(found), shape) if found else Reading()
+        return _structured(fields.of_calls(found), fields, shape) if found else Reading()
+    if shape.schema and text.strip() in shape.choices:
+        return Reading(text.strip(), labelled=True)
     if shape.kind == "json" or text.lstrip().startswith(("{", "```json")):
         value = parsed(text)
         if isinstance(value, dict | list) or (shape.enforced and value is not Invalid):
-            return _structured(fields.of_json(value), shape)
+            return _structured(fields.of_json(value), fields, shape)
         # Where the engine was to enforce JSON, the client will parse it strictly.
         value = embedded(text, repair=True) if not shape.enforced or text.lstrip()[:3] == "```" else Invalid
         if value is not Invalid:
             inner = text.strip().removeprefix("```json").strip("`")
-            return _structured(fields.of_json(value), shape)._replace(
+            return _structured(fields.of_json(value), fields, shape)._replace(
                 well_formed=parsed(inner) is not Invalid
             )
         if shape.enforced:
             return Reading()
     stated = read_text(text, shape.question)
-    return (
-        Reading(stated.answer, stated.marked, well_formed=stated.as_asked)
-        if stated
-        else Reading(marked=False)
-    )
+    if not (stated and stated.marked) and len(text) < 200 and _BLOCKED.fullmatch(text):
+        return Reading()
+    if stated is None:
+        return Reading(marked=False)
+    return Reading(stated.answer, stated.marked, well_formed=stated.as_asked, labelled=stated.labelled)
 
 
 def read_label(label: str, shape: Shape) -> str:
@@ -85,17 +96,21 @@ def read_label(label: str, shape: Shape) -> str:
     value, fields = parsed(label), AnswerFields(shape)
     if are_calls(value):
         calls = [call | {"arguments": _decoded(call["arguments"])} for call in value]
-        return _structured(fields.of_calls(calls), shape).answer or label
+        return _structured(fields.of_calls(calls), fields, shape).answer or label
     if isinstance(value, dict) and shape.kind != "text":
-        return _structured(fields.of_json(value), shape).answer or label
-    return label if shape.question.has_program else label_value(label, shape.question)
+        return _structured(fields.of_json(value), fields, shape).answer or label
+    if shape.question.has_program or label in shape.choices:
+        return label
+    answer = label_value(label, shape.question)
+    is_listed = answer == ABSTAINED and any(label in values for values in shape.classes.values.values())
+    return label if is_listed else answer
 
 
 def _decoded(arguments: Any) -> Any:
     return parsed(arguments) if isinstance(arguments, str) else arguments
 
 
-def _structured(kept: Any, shape: Shape) -> Reading:
+def _structured(kept: Any, fields: AnswerFields, shape: Shape) -> Reading:
     """A lone field called `answer` or the like stands for its value, which is compared as text is."""
     if kept is Invalid or (shape.vote_on and kept == {}):
         return Reading()
@@ -103,5 +118,7 @@ def _structured(kept: Any, shape: Shape) -> Reading:
         ((name, value),) = kept.items()
         if role_of(name) == "result":
             answer = field_value(value, shape.question) if isinstance(value, str) else written(value)
-            return Reading(answer, fields=kept, lone_field=name)
-    return Reading(written(kept), fields=kept)
+            if answer == ABSTAINED and value in shape.classes.values.get(name, ()):
+                answer = value  # "Not enough information" is one of the classes.
+            return Reading(answer, fields=kept, lone_field=name, free_text=fields.free_text)
+    return Reading(written(kept), fields=kept, free_text=fields.free_text)

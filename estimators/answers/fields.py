@@ -1,6 +1,7 @@
 """Which fields of a JSON reply are its answer. Reasoning, stated confidence and prose are not."""
 
 import re
+from collections import deque
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Literal
@@ -10,10 +11,11 @@ from thinkrate.estimators.answers import vocabulary as words
 MAX_SCHEMA_FIELDS = 200
 MAX_SCHEMA_DEPTH = 8
 
-FieldRole = Literal["result", "confidence", "explanation", "support", "prose", "other"]
+FieldRole = Literal["result", "confidence", "chance", "explanation", "support", "prose", "other"]
 
 _PARTS = re.compile(r"[A-Z]?[^\W\dA-Z_]+|[A-Z]+(?![a-z])")
 _QUALIFIERS = frozenset(("final", "the", "my", "correct", "predicted", "short", "finale", "最终答案"))
+_MEASURES = frozenset(("score", "level", "value", "percent", "pct", "of", "correct", "estimate"))
 _VALUE_TYPES = ("integer", "number", "boolean")
 
 
@@ -22,18 +24,30 @@ def role_of(name: str) -> FieldRole:
     return _role(name[:80])
 
 
+def words_of(name: str) -> tuple[str, ...]:
+    """The words of `finalAnswer` or `final_answer`, in lower case."""
+    return _parts(name[:80])
+
+
+@lru_cache(maxsize=4096)
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(part.lower() for part in _PARTS.findall(name)) or (name,)
+
+
 @lru_cache(maxsize=4096)
 def _role(name: str) -> FieldRole:
-    parts = [part.lower() for part in _PARTS.findall(name)] or [name]
+    parts = _parts(name)
     named = [part for part in parts if part not in _QUALIFIERS] or ["answer"]
-    if any(part.startswith(words.CONFIDENCE_FIELDS) for part in parts):
+    if any(part.startswith(words.CONFIDENCE_FIELDS) for part in parts) and "interval" not in parts:
         return "confidence"
+    if chances := {part for part in named if part.startswith(words.CHANCE_FIELDS)}:
+        return "confidence" if set(named) - chances <= _MEASURES | words.RESULT_FIELDS else "chance"
     if len(named) == 1 and named[0] in words.RESULT_FIELDS:
         return "result"
     # In `source_city` and `reason_code`, the last word says what the field is.
     if named[-1].startswith(words.SIDE_FIELDS) or named[0].startswith(("reasoning", "thought", "thinking")):
         return "explanation"
-    if not name.isascii() and name.endswith(words.SIDE_FIELDS):
+    if named == ["why"] or (not name.isascii() and name.endswith(words.SIDE_FIELDS)):
         return "explanation"
     if named[-1].removesuffix("s") in words.SUPPORT_FIELDS:
         return "support"
@@ -53,10 +67,10 @@ def is_closed(schema: Any) -> bool:
     )
 
 
-def has_answer_fields(schema: Any) -> bool:
-    """Whether replies under this schema hold something short to compare."""
-    found = [(role_of(name), is_closed(field)) for name, field in _leaves(schema)]
-    if any(role == "result" or (closed and role != "confidence") for role, closed in found):
+def has_answer_fields(fields: list[tuple[str, dict[str, Any]]]) -> bool:
+    """Whether replies with these `compared_fields` hold something short to compare."""
+    found = [(role_of(path.rpartition(".")[2] or "value"), field) for path, field in fields]
+    if any(role == "result" or (is_closed(field) and role != "chance") for role, field in found):
         return True
     roles = {role for role, _ in found}
     return "other" in roles and "prose" not in roles
@@ -90,19 +104,56 @@ def properties(schema: dict[str, Any]) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _leaves(root: Any) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The fields that hold values, less those inside an explanation."""
-    waiting = [("", root)]
+def listed_values(schema: dict[str, Any]) -> list[Any]:
+    """All that an enum or a boolean may hold, but for null."""
+    kinds = schema.get("type")
+    if isinstance(schema.get("enum"), list) or "const" in schema:
+        values = [schema["const"]] if "const" in schema else schema["enum"]
+        return [value for value in values if isinstance(value, str | int | float)]
+    return [True, False] if "boolean" in (kinds if isinstance(kinds, list) else [kinds]) else []
+
+
+def is_flag(schema: dict[str, Any]) -> bool:
+    return any(isinstance(value, bool) for value in listed_values(schema)[:1])
+
+
+def compared_fields(root: Any, vote_on: tuple[str, ...] = ()) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The fields that hold values, by dotted path, less the model's own working and confidence."""
+    waiting = deque([("", root)])
     for _ in range(MAX_SCHEMA_FIELDS):
         if not waiting:
             return
-        name, schema = waiting.pop(0)
-        schema = resolved(schema, root)
-        if role_of(name) in ("explanation", "support") and not (is_closed(schema) or properties(schema)):
-            continue
-        if members := properties(schema):
-            waiting += list(members.items())[:MAX_SCHEMA_FIELDS]
-        elif "items" in schema:
-            waiting.append((name, schema["items"]))
-        elif name or is_closed(schema):
-            yield name or "value", schema
+        path, given = waiting.popleft()
+        for schema in variants(given, root):
+            if not vote_on and _is_aside(path.rpartition(".")[2], schema, root):
+                continue
+            if members := list(properties(schema).items())[:MAX_SCHEMA_FIELDS]:
+                waiting += [(f"{path}.{name}" if path else name, member) for name, member in members]
+            elif "items" in schema:
+                waiting.append((path, schema["items"]))
+            elif (path or is_closed(schema)) and _is_named(path, vote_on):
+                yield path, schema
+
+
+def variants(schema: Any, root: Any) -> list[dict[str, Any]]:
+    """Each of the forms that a value may take, as `resolved` gives the first."""
+    choices = schema.get("anyOf") or schema.get("oneOf") if isinstance(schema, dict) else None
+    if not isinstance(choices, list) or "properties" in schema:
+        return [resolved(schema, root)]
+    return [resolved(choice, root) for choice in choices[:MAX_SCHEMA_FIELDS] if choice != {"type": "null"}]
+
+
+def holds_closed(schema: dict[str, Any], root: Any) -> bool:
+    """Whether it is closed, or a list of enums."""
+    return is_closed(schema) or "enum" in resolved(schema.get("items"), root)
+
+
+def _is_aside(name: str, schema: dict[str, Any], root: Any) -> bool:
+    role = role_of(name) if name else "other"
+    if role == "confidence":
+        return not is_flag(schema)
+    return role in ("explanation", "support") and not (holds_closed(schema, root) or properties(schema))
+
+
+def _is_named(path: str, vote_on: tuple[str, ...]) -> bool:
+    return not vote_on or any(f"{path}.".startswith(f"{name}.") for name in vote_on)

@@ -4,6 +4,7 @@ import ast
 import json
 import re
 import warnings
+from collections.abc import Iterator
 from decimal import MAX_PREC, Context, Decimal
 from typing import Any
 
@@ -120,6 +121,19 @@ def _write(value: object, depth: int) -> str:
         number = _EXACT.normalize(Decimal(str(value))) if value else Decimal(0)
         return format(number, "f" if abs(number.adjusted()) < 100 else "e")
     raise ValueError("not JSON")
+
+
+def leaves(value: Any) -> Iterator[tuple[str, Any]]:
+    """Each value that holds no other, with its dotted path. A list's items share the list's path."""
+    waiting = [("", value)]
+    while waiting:
+        path, value = waiting.pop()
+        if isinstance(value, dict):
+            waiting += [(f"{path}.{name}" if path else name, value[name]) for name in reversed(value)]
+        elif isinstance(value, list):
+            waiting += [(path, item) for item in reversed(value)]
+        else:
+            yield path, value
 
 
 def are_calls(value: Any) -> bool:

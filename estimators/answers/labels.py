@@ -171,7 +171,7 @@ def _without_sides(lines: list[Line | None]) -> Iterator[Line | None]:
     return (line for line in lines if not line or role_of(line.label) not in _SIDES)
 
 
-_SIDES = ("confidence", "explanation", "support")
+_SIDES = ("confidence", "chance", "explanation", "support")
 
 
 def _is_result(label: str) -> bool:

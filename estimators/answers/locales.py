@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import string
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -30,7 +31,9 @@ _CURRENCIES = {
     "cent": "¢ cent cents centavos centimes",
 }
 _FOREIGN_DIGIT = re.compile(r"(?![0-9])\d")
+_FULL_WIDTH = ord("Ａ") - ord("A")
 _MARKS = str.maketrans({"٫": ".", "٬": ",", "％": "%", "٪": "%", "－": "-", "’": "'"})
+_MARKS |= {ord(letter) + _FULL_WIDTH: letter for letter in string.ascii_letters}
 _COMMA_DECIMAL = re.compile(
     r"(?<![\d.,(\[/&])(\d{1,3}(?:[. \u00a0\u202f]\d{3})+|\d+),(\d+)(?![.,]?\d|[/&]\d|[)\]]|-[a-z])"
 )
@@ -101,6 +104,7 @@ def _scales(data: dict[str, Any]) -> Iterator[tuple[str, int]]:
 
 
 def ascii_digits(text: str) -> str:
+    """With the digits of any script, and full-width letters, as ASCII writes them."""
     if text.isascii():
         return text
     return _FOREIGN_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0])), text).translate(_MARKS)

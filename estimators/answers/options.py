@@ -24,6 +24,7 @@ _CLAUSE = re.compile(r"[\n:：。;；?？!()（）\[\]{}<>]|\.(?!\w)")
 _BULLETS = re.compile(r"^ *[-*•] +[*`\"']*([^\n:：(*`\"']{1,40}?)[*`\"']*(?: *[:：(]| [-–—] |$)", re.M)
 _QUOTED = re.compile(r"[\"'`“„«「]([^\"'`“”„«»「」\n]{1,30})[\"'`”“»」]")
 _QUOTED_RUN = re.compile(rf"{_QUOTED.pattern}(?:[^\"'`“„«「\n]{{0,8}}{_QUOTED.pattern})+")
+_KEY = re.compile(r'\w+": ')
 QUOTES = " \"'`*“”„«»「」‘’"
 
 
@@ -44,6 +45,8 @@ def labels_in(lowered: str) -> tuple[str, ...]:
     starts = sorted(at for stem in words.CHOOSING if (at := lowered.find(stem)) >= 0)
     for start in starts[:3]:
         near = lowered[start : start + 600]
+        if _KEY.match(near) and "json" not in lowered:
+            continue  # It is pasted data, as in `"categories": "Bars, Cafes"`.
         for clause in _CLAUSE.split(near)[:4]:
             found += _listed(clause)
         if not found and (quoted := _QUOTED_RUN.search(lowered, max(0, start - 150), start + 300)):

@@ -6,7 +6,7 @@ from itertools import dropwhile
 from thinkrate.estimators.answers import vocabulary as words
 from thinkrate.estimators.answers.choices import NEGATED, mentioned_choice, opening_choice
 from thinkrate.estimators.answers.options import OPTION
-from thinkrate.estimators.answers.passage import Passage, pieces, sentences
+from thinkrate.estimators.answers.passage import TAIL_CHARS, Passage, pieces, sentences
 from thinkrate.estimators.answers.quantities import QUANTITY
 from thinkrate.estimators.answers.question import ParsedQuestion
 from thinkrate.estimators.answers.values import BOLD, REASON, Values, bare, phrase
@@ -28,6 +28,7 @@ _NAME = re.compile(r"\b[A-ZÀ-ÞА-Я][\w'’-]*(?:\.? (?:(?:of|da|de|van|von) )
 _CODE = re.compile(
     r"\n(?:[ \t]{0,12}(?:def |class \w+[:(]|import |return\b|SELECT |function |#include)|(?<=\{\n))"
 )
+_FUNCTION = re.compile(r"^ *def \w+\(", re.MULTILINE)
 _FILLERS = frozenset(
     (*words.COPULA, *tokens("the it a an in that are was by so therefore thus indeed does do"))
 )
@@ -47,7 +48,7 @@ def opening_answer(passage: Passage, values: Values) -> str | None:
 
 def closing_answer(passage: Passage, values: Values) -> str | None:
     question, tail = passage.question, passage.tail
-    if ("```" in passage.text or _CODE.search(f"\n{tail}")) and not question.wants_number:
+    if ends_in_function(passage) or (has_code(passage.text) and not question.wants_number):
         return None
     found = sentences(passage.closing[-MAX_SENTENCES:])
     may_check = mentions(tail, ("heck", "erif", "onfirm"))
@@ -68,6 +69,15 @@ def closing_answer(passage: Passage, values: Values) -> str | None:
     if passage.is_whole and len(found) <= 2 and "\n" not in tail.strip():
         return _brief(found, question, values)
     return _conclusion(found, question, values)
+
+
+def has_code(text: str) -> bool:
+    return "```" in text or _CODE.search(f"\n{text[-TAIL_CHARS:]}") is not None
+
+
+def ends_in_function(passage: Passage) -> bool:
+    """Whether it closes on code with no fence, whose last number or colon is no answer."""
+    return "def " in passage.tail and _FUNCTION.search(passage.tail) is not None
 
 
 def _restated(sentence: str, question: ParsedQuestion) -> str | None:

@@ -1,60 +1,86 @@
 """Reduce a JSON reply or a turn's tool calls to the fields that are its answer."""
 
 import re
-from decimal import Decimal
 from typing import Any
 
-from thinkrate.estimators.answers.fields import is_closed, properties, resolved, role_of
-from thinkrate.estimators.answers.json_values import MAX_JSON_DEPTH, Invalid, written
+from thinkrate.estimators.answers import vocabulary as words
+from thinkrate.estimators.answers.field_uses import Use, argument_use, field_use, is_long
+from thinkrate.estimators.answers.fields import properties, resolved, role_of, words_of
+from thinkrate.estimators.answers.json_values import MAX_JSON_DEPTH, Invalid, leaves, written
 from thinkrate.estimators.answers.shape import Shape
-from thinkrate.estimators.answers.vocabulary import LETTER, is_unspaced
 
 MAX_LONE_REASON_CHARS = 80
 
-_THOUGHTS = frozenset(
-    ("reasoning", "thought", "thoughts", "thinking", "rationale", "explanation", "justification")
-)
-_PROGRAMS = re.compile(r"code|sql|query|command|script|expression|formula|regex|address|title|name", re.I)
-_WORD = re.compile(rf"(?<!\S){LETTER}+")
+_PHONE = re.compile(r"\+?[\d ().-]{7,24}")
+_SURELY_PHONE = re.compile(r"\+\d{1,3}[ -][\d ()-]{7,}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[.-]\d{4}")
 
 
 class AnswerFields:
     """Picks the answer fields of one request's replies.
 
-    A field that is prose in one reply is left out of all, so `prose` grows as replies are read.
+    A field has one use in all of them. Where they differ, it is left out of all and counts as prose.
     """
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self.prose: set[str] = set()
+        self._uses: dict[str, Use] = {}
+        self.changes = 0
+        """How often a field's use has changed, so that earlier replies must be read again."""
+        self.free_text = False
+        """Whether prose was left out of the reply that was last reduced."""
 
     def of_json(self, value: Any) -> Any:
-        if self._shape.vote_on:
-            return self._named(value)
-        return self._kept(value, self._shape.schema, "", 0)
+        self.free_text = False
+        return self._reduced(value)
 
     def of_calls(self, calls: list[dict[str, Any]]) -> Any:
         """A forced call is structured output. In a free call, every argument acts, so nearly all count."""
+        self.free_text = False
         if self._shape.kind == "tool" and len(calls) == 1:
-            return self.of_json(calls[0]["arguments"])
+            return self._reduced(calls[0]["arguments"])
         return [{"name": call["name"], "arguments": self._arguments(call)} for call in calls]
+
+    def _reduced(self, value: Any) -> Any:
+        if self._shape.vote_on:
+            return self._named(value)
+        kept = self._kept(value, self._shape.schema, "", 0)
+        if not isinstance(value, dict) or not value or any(leaves(kept)):
+            return kept
+        # With nothing else, a sentence or a probability is itself the answer. A piece of writing is none.
+        self.free_text = False
+        said = {name: member for name, member in value.items() if role_of(name) != "explanation"}
+        said = {name: member for name, member in said.items() if role_of(name) != "confidence"} or said
+        if not said:
+            return value if len(written(value) or "") < MAX_LONE_REASON_CHARS else Invalid
+        return Invalid if any(is_long(leaf) for _, leaf in leaves(said)) else said
 
     def _arguments(self, call: dict[str, Any]) -> Any:
         arguments, shape = call["arguments"], self._shape
         if shape.kind == "tool":
-            return self.of_json(arguments)
+            return self._reduced(arguments)
         if not isinstance(arguments, dict):
             return arguments
         if shape.vote_on and (named := self._named(arguments)):
             return named
-        schema = shape.tools.get(call["name"])
-        declared = properties(resolved(schema, schema))
-        sides = _THOUGHTS | {"confidence"} if _THOUGHTS & arguments.keys() else frozenset()
-        return {
-            name: value
-            for name, value in arguments.items()
-            if name not in sides and not _is_default(value, declared.get(name))
+        root = shape.tools.get(call["name"])
+        declared = properties(resolved(root, root))
+        given = {
+            name: value for name, value in arguments.items() if not _is_default(value, declared.get(name))
         }
+        return self._acting(given, root, root, f"{call['name']}()", 0)
+
+    def _acting(self, value: Any, schema: Any, root: Any, path: str, depth: int) -> Any:
+        if depth > MAX_JSON_DEPTH or not isinstance(value, list | dict):
+            return value
+        schema = resolved(schema, root)
+        if isinstance(value, list):
+            return [self._acting(item, schema.get("items"), root, path, depth + 1) for item in value]
+        declared, kept = properties(schema), {}
+        for name, member in value.items():
+            own, place = resolved(declared.get(name), root), f"{path}.{name}"
+            if self._is_compared(place, member, argument_use(name, value, own, root, self._shape)):
+                kept[name] = self._acting(member, own, root, place, depth + 1)
+        return kept
 
     def _named(self, value: Any) -> dict[str, Any]:
         found = {path: _at(value, path) for path in self._shape.vote_on}
@@ -63,53 +89,41 @@ class AnswerFields:
     def _kept(self, value: Any, schema: Any, path: str, depth: int) -> Any:
         if depth > MAX_JSON_DEPTH or not isinstance(value, list | dict):
             return value
-        schema = resolved(schema, self._shape.schema)
+        root = self._shape.schema
+        schema = resolved(schema, root)
         if isinstance(value, list):
-            item = resolved(schema.get("items"), self._shape.schema)
+            item = resolved(schema.get("items"), root)
             items = [self._kept(member, item, path, depth + 1) for member in value]
             is_set = schema.get("uniqueItems") or ("enum" in item and not re.search("rank|order|seq", path))
             return sorted(items, key=lambda member: written(member) or "") if is_set else items
-        declared = properties(schema)
-        has_result = any(role_of(name) == "result" for name in value)
-        voting = [
-            name
-            for name, member in value.items()
-            if self._votes(
-                f"{path}.{name}", member, resolved(declared.get(name), self._shape.schema), has_result
-            )
-        ]
-        # With nothing else, a probability or a sentence is itself the answer.
-        voting = voting or [name for name in value if role_of(name) != "explanation"]
-        if value and not voting and not depth:
-            return value if len(written(value) or "") < MAX_LONE_REASON_CHARS else Invalid
-        return {
-            name: self._kept(value[name], declared.get(name), f"{path}.{name}", depth + 1) for name in voting
-        }
+        declared, kept = properties(schema), {}
+        result = next((name for name in value if role_of(name) == "result"), None)
+        for name, member in value.items():
+            own, place = resolved(declared.get(name), root), f"{path}.{name}"
+            if self._is_compared(place, member, field_use(name, member, own, result, self._shape)):
+                kept[name] = self._kept(_plain(name, member), own, place, depth + 1)
+        return kept
 
-    def _votes(self, path: str, value: Any, schema: dict[str, Any], has_result: bool) -> bool:
-        name = path.rpartition(".")[2]
-        role = role_of(name)
-        if role in ("result", "confidence"):
-            return role == "result"
-        if is_closed(schema) or isinstance(value, bool | Decimal):
-            return not (has_result and role == "support")
-        if role == "explanation":
-            return isinstance(value, dict) and not has_result
-        words = _plain_words(value[:400]) if isinstance(value, str) else 0
-        if role == "support":
-            is_prose = has_result or isinstance(value, list) or words >= 2
-        else:
-            enough = 3 if role == "prose" or (words and value.rstrip().endswith((".", "。", "!"))) else 8
-            is_prose = words >= enough and not _PROGRAMS.search(name)
-        if is_prose:
-            self.prose.add(path)
-        return path not in self.prose
+    def _is_compared(self, path: str, value: Any, use: Use) -> bool:
+        """An empty value shows nothing of what its field is for."""
+        if value is None or value in ("", []):
+            return self._uses.get(path, use) == "answer"
+        known = self._uses.get(path)
+        use = self._uses[path] = use if known in (None, use) else "prose"
+        if use != (known or "answer"):
+            self.changes += 1
+        self.free_text |= use == "prose"
+        return use == "answer"
 
 
-def _plain_words(text: str) -> int:
-    """Words with no capital, of which a name or an address has few and a sentence many."""
-    unspaced = 0 if text.isascii() else sum(map(is_unspaced, text)) // 3
-    return unspaced + sum(word == word.lower() for word in _WORD.findall(text))
+def _plain(name: str, value: Any) -> Any:
+    """An empty list says what a null does, and a telephone number's layout says nothing."""
+    if value == [] and role_of(name) != "result":
+        return None
+    if not (isinstance(value, str) and _PHONE.fullmatch(value)):
+        return value
+    is_phone = _SURELY_PHONE.fullmatch(value) or any(word in words.PHONE_FIELDS for word in words_of(name))
+    return re.sub(r"[^\d+]", "", value) if is_phone else value
 
 
 _MISSING = object()

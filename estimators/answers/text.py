@@ -12,7 +12,14 @@ from thinkrate.estimators.answers.json_values import literal_answer, written
 from thinkrate.estimators.answers.passage import BREAK, Passage, is_aside
 from thinkrate.estimators.answers.quantities import QUANTITY
 from thinkrate.estimators.answers.question import ParsedQuestion
-from thinkrate.estimators.answers.sentences import CHECK, LAST_WORD, closing_answer, fact, opening_answer
+from thinkrate.estimators.answers.sentences import (
+    CHECK,
+    LAST_WORD,
+    closing_answer,
+    ends_in_function,
+    fact,
+    opening_answer,
+)
 from thinkrate.estimators.answers.values import ARITHMETIC, REASON, Values, bare, is_sentence, phrase
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
 
@@ -21,8 +28,10 @@ MAX_ABSTENTION_CHARS = 800
 _ABSTAINS = re.compile(words.ABSTAINS)
 _LABEL_IN_BOX = re.compile(r"\\text\w*\{[^{}:]{3,20}: ?([^{}]*)\}(.*)")
 _LETTER = re.compile(
-    r"[ *$]*(?:(?i:option|choice) )?\(?([A-J])(?:\)(?!-)|[*$]*(?::|\.(?! [a-z]|.?[A-Z]\.)| [-–(]))"
+    r"[ *$]*(?:(?i:option|choice) )?\(?([A-J])"
+    r"(?:\)(?!-)|[*$]*(?::|\.(?! [a-z]|.?[A-Z]\.)| [-–(]|, (?=[a-z]{2})))"
 )
+_SECOND_LETTER = re.compile(r"\b(?:[A-HJ]|I(?! [a-z]|['’]))\b")
 _OUT_OF = re.compile(r"(\d+(?:\.\d+)?) ?(?:/|out of|von|sur|de|из) ?(\d+)\b")
 
 
@@ -32,6 +41,8 @@ class Stated(NamedTuple):
     """Whether the reply marks it as the answer. Otherwise it was picked out of a sentence."""
     as_asked: bool = False
     """Whether it is marked in a way that the request shows."""
+    labelled: bool = False
+    """Whether a box, a tag or a word for "answer" marks it, and not just its place."""
 
 
 def read_text(text: str, question: ParsedQuestion) -> Stated | None:
@@ -53,19 +64,22 @@ def _read(text: str, question: ParsedQuestion) -> Stated | None:
         box = (labelled[1] + labelled[2]).strip() or box
     asked_for_box = "\\boxed" in question.text
     if box and not question.options:
-        return Stated(passage.tidied(box) if "[" not in box else box, as_asked=asked_for_box)
+        return Stated(passage.tidied(box) if "[" not in box else box, as_asked=asked_for_box, labelled=True)
     if box and (choice := stated_choice(canonical(box), question) or stated_choice(box, question)):
-        return Stated(choice, as_asked=asked_for_box)
+        return Stated(choice, as_asked=asked_for_box, labelled=True)
     if answer := _record(labels.tagged(passage), passage) or _record(
         labels.requested_lines(passage), passage
     ):
         return Stated(answer, as_asked=True)
     values = Values(question, passage.tail)
     if answer := _after_answer_label(passage.tail, question, values):
-        return Stated(answer, as_asked="answer:" in question.lowered and "nswer:" in passage.tail)
+        as_asked = "answer:" in question.lowered and "nswer:" in passage.tail
+        ends_on_it = any(labels.after_answer_labels("\n".join(passage.closing[-2:])))
+        return Stated(answer, as_asked=as_asked, labelled=ends_on_it)
     if answer := box or opening_answer(passage, values) or _opening_label(passage, values):
         return Stated(answer)
-    if "```" not in passage.text and (answer := _record(labels.edge_lines(passage), passage)):
+    is_code = "```" in passage.text or ends_in_function(passage)
+    if not is_code and (answer := _record(labels.edge_lines(passage), passage)):
         return Stated(answer)
     if _abstains(passage, values):
         return Stated(ABSTAINED)
@@ -168,7 +182,7 @@ def _stated(value: str, question: ParsedQuestion, values: Values, *, colon: bool
         return ABSTAINED
     if not value or (is_aside(value) and not colon) or value.endswith("?"):
         return None
-    if (letter := _LETTER.match(value)) and not re.search(r"\b[A-J]\b", value[letter.end() :]):
+    if (letter := _LETTER.match(value)) and not _SECOND_LETTER.search(value, letter.end()):
         return letter[1]
     if (score := _OUT_OF.match(value)) and question.rates_out_of(score[2]):
         return score[1]

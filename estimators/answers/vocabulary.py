@@ -113,19 +113,55 @@ SIDE_FIELDS = _words(
     "分析 推理 思考 说明 説明 根拠 依据 이유 설명 근거"
 )
 """Stems of the names of fields that explain an answer."""
-SUPPORT_FIELDS = frozenset(
-    _words("step work working solution calculation evidence citation source quote comment note feedback why")
-)
+REASON_FIELDS = _words("reason motiv raison ragion alasan причин 理由 原因 이유")
+"""Those of them that, as in `cancellation_reason`, may give someone else's reason."""
+THOUGHT_FIELDS = frozenset(_words("reasoning thought thoughts thinking rationale explanation justification"))
+"""Whole names that mean the model's own working, however short their text is."""
+WORKING_FIELDS = frozenset(_words("step work working solution calculation"))
+"""Names of fields that beside an `answer` are the way to it, and otherwise may be what was asked for."""
+SUPPORT_FIELDS = WORKING_FIELDS.union(_words("evidence citation source quote comment note feedback"))
 """Names of fields that often back an answer up, but may be part of it."""
 CONFIDENCE_FIELDS = _words(
-    "confiden certaint probabilit likelihood konfidenz sicherheit confian confiança fiducia уверен "
-    "pewność güven 置信 信心 確信 信頼 신뢰 확신"
+    "confidence confidenz certaint konfidenz sicherheit confian confiança fiducia уверен pewność güven "
+    "置信 信心 確信 信頼 신뢰 확신"
 )
-PROSE_FIELDS = _words(
-    "summary story poem essay body content text message reply response description translation code "
-    "article paragraph draft caption joke lyrics script post bio outline question idea tip instruction"
+CHANCE_FIELDS = _words("probabilit likelihood")
+"""Alone these are a confidence. As in `rain_probability`, they may be what was asked for."""
+COMPOSED_FIELDS = _words(
+    "summary story poem essay body message reply response translation article paragraph draft joke lyrics "
+    "post bio outline idea tip"
 )
 """Names of fields that hold writing, of which no two samples are alike."""
+PROSE_FIELDS = (
+    *COMPOSED_FIELDS,
+    *_words("content text description code caption script question instruction"),
+)
+"""With those that may instead hold a name or a phrase."""
+EXACT_FIELDS = frozenset(
+    _words(
+        "code sql query command cmd script expression formula regex pattern path url patch diff address "
+        "title name"
+    )
+)
+"""Words in the names of fields whose every character matters, however long they are."""
+PHONE_FIELDS = _words("phone tel fax mobile telephone telefon teléfono téléphone телефон 电话 電話")
+
+WRITING = _words(
+    "write draft compose schreib verfass escrib redact écri rédig scriv escrev напиш состав 写 起草"
+)
+WRITTEN = _words(
+    "reply response email e-mail message letter note summary story poem essay paragraph post description "
+    "function program script query nachricht brief zusammenfassung correo mensaje carta resumen courriel "
+    "lettre résumé messaggio mensagem письмо сообщение 回复 邮件 摘要"
+)
+REWRITING = _words("summari translate rewrite rephrase übersetz traduc tradui traduz перевед 翻译 总结")
+"""A verb of `WRITING` with one of `WRITTEN`, or one of these alone, asks for text that the caller uses."""
+
+BLOCKED = (
+    r"\W*(?:\w+ ){0,4}(?:blocked|filtered|flagged|removed|withheld) (?:by|due to|for|because of|under) "
+    r"(?:\w+ ){0,4}(?:polic(?:y|ies)|filters?|filtering|moderation|guardrails?|safety \w+)\W*"
+)
+"""A pattern for a gateway's notice that stands in place of a reply."""
 
 ABSTAINED = "(abstained)"
 """The answer of every reply in which the model says that it does not know, or will not say."""

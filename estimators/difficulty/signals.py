@@ -1,9 +1,10 @@
 """Summaries of one finished sample that tell how sure the model was. None of them reveals its text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 TEXT_SIGNALS = ("hedging", "switching", "late_doubt")
 LOGPROB_SIGNALS = ("logprob_mean", "logprob_worst", "logprob_tail")
+ANSWER_LOGPROB = "answer_logprob"
 
 _HEDGES = ("maybe", "perhaps", "not sure", "probably", "guess", "confus", "hmm", "might")
 _SWITCHES = ("alternatively", "another approach", "another way", "wait", "mistake", "but ")
@@ -29,6 +30,11 @@ def signals(text: str, logprobs: Sequence[float] | None) -> dict[str, float]:
         found["logprob_worst"] = min(windows)
         found["logprob_tail"] = windows[0]
     return {name: round(value, 4) for name, value in found.items()}
+
+
+def answer_logprob(logprobs: Iterable[float]) -> float:
+    """From those of the answer's own tokens. It is not rounded, as a sure model's is very near 0."""
+    return sum(max(value, _FLOOR) for value in logprobs)
 
 
 def _per_thousand(text: str, phrases: Sequence[str]) -> float:

@@ -24,6 +24,8 @@ FOUND = [
     ("The correct answer is **B. Venus**.", "B"),
     ("The answer is A because it has 2 moons.", "A"),
     ("Answer: C\n\n" + "Jupiter outweighs the other 7 planets. " * 60, "C"),
+    ("The answer is C, as I showed.", "C"),
+    ("The answer is B, which we found above.", "B"),
     ("Answer: A and C", "A and C"),
     ("9 * 2 = 18\n#### 18", "18"),
     ("### Final Answer\n\n\\[\n\\frac{3}{4}\n\\]", "3/4"),
@@ -169,6 +171,8 @@ def test_prose_code_and_unfinished_thinking_have_no_answer(text):
         ("The answer is not 5.", "The answer is 5."),
         ("The value is 3 x 10^8.", "The value is 3 x 10^5."),
         ("The answer is $x=1, y=2$.", "The answer is $x=3, y=2$."),
+        ("The answer is A, or maybe B.", "The answer is A."),
+        ("Answer: 004417", "Answer: 4417"),
         ("It fell in 476 AD.", "It fell in 476 BC."),
     ],
 )

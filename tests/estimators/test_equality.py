@@ -135,7 +135,8 @@ def call(arguments, name="search", id="call_1"):
 
 
 def tool_answer(calls):
-    return read_together(shape_of({}, []), [("", calls)])[0]
+    tools = [{"function": {"name": name}} for name in ("search", "Search")]
+    return read_together(shape_of({"tools": tools}, []), [("", calls)])[0]
 
 
 def test_tool_calls_are_compared_by_name_and_arguments():

@@ -164,6 +164,34 @@ def test_replies_in_words_outvote_a_stray_tool_call(routed):
     assert vote(routed, samples, "I have a question.", tools=tools)[0] == samples[0]
 
 
+def function(name, **properties):
+    return {"type": "function", "function": {"name": name, "parameters": {"properties": properties}}}
+
+
+def test_calls_that_differ_only_in_their_prose_are_one_group(routed):
+    summaries = ["The customer wants a manager.", "Angry about a late parcel", "Asks for a person"]
+    samples = [{"calls": [["hand_over", {"summary": summary}]]} for summary in summaries]
+    samples += [{"calls": [["look_up", {"order": "A1"}]]}] * 2
+    tools = [function("hand_over", summary=TEXT), function("look_up", order=TEXT)]
+    returned, receipt = vote(routed, samples, tools=tools)
+    assert (returned["calls"][0][0], receipt["votes"]) == ("hand_over", 3)
+
+
+@pytest.mark.parametrize("wait", [True, False])
+@pytest.mark.parametrize("name", ["count", "answer"])
+@pytest.mark.parametrize("form", ["schema", "free call"])
+def test_an_invalid_sample_never_wins_over_a_valid_one(routed, form, name, wait):
+    fields, values = {name: {"type": "integer"}}, [{name: 7}, {name: "7"}, {name: "7"}]
+    if form == "schema":
+        samples, request = dumped(*values), under_schema(**fields)
+    else:
+        samples, request = (
+            [{"calls": [["add", value]]} for value in values],
+            {"tools": [function("add", **fields)]},
+        )
+    assert vote(routed, samples, thinkrate={"wait": wait}, **request)[0] == samples[0]
+
+
 def test_a_comparison_that_runs_out_of_time_is_in_the_receipt(routed, monkeypatch):
     monkeypatch.setattr("thinkrate.router.grouping.WAIT_SECONDS", 0)
     _, receipt = vote(routed, [r"\boxed{2}", r"\boxed{\sqrt{4}}", r"\boxed{\sqrt{4}}"], "What is 1 + 1?")

@@ -3,13 +3,16 @@
 import asyncio
 from collections import Counter
 
-from thinkrate.estimators.answers import ABSTAINED
+from thinkrate.estimators.answers import ABSTAINED, labels_of
 from thinkrate.estimators.answers.agreement import Agreement
 from thinkrate.estimators.answers.extraction import Reading
 from thinkrate.estimators.answers.samples import SampleReader
+from thinkrate.estimators.answers.spans import answer_tokens
+from thinkrate.estimators.difficulty.signals import ANSWER_LOGPROB, answer_logprob
 from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.gate import expectation
 from thinkrate.router.grouping import Comparer, Groups
 from thinkrate.router.query import Query
 
@@ -23,7 +26,8 @@ class AnswerReader:
         self.groups, self._warnings = Groups(comparer, query.caller.name), warnings
         self.revised = False
         """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
-        self._samples, self._has_tiers = SampleReader(query.shape), bool(query.tiers)
+        self._shape, self._has_tiers = query.shape, bool(query.tiers)
+        self._samples = SampleReader(query.shape, expected=expectation(query), cascade=self._has_tiers)
         self._read: list[tuple[Call, Reply]] = []
         self._turn = asyncio.Lock()
         self._counted: tuple[list[Call], Agreement] | None = None
@@ -31,18 +35,21 @@ class AnswerReader:
     async def read(self, call: Call, reply: Reply) -> None:
         """Fill in the answer and the group of a reply that has ended, and revise those before it."""
         if any(word in (reply.finish_reason or "").lower() for word in BLOCKS):
+            call.free_text = True
             return
         async with self._turn:
             if reply.text("refusal") and not reply.text():
                 await self._assign(call, reply, ABSTAINED)
                 return
-            self._samples.add(
-                reply.split()[1] if isinstance(reply, Continued) else reply.text(), reply.tool_calls
-            )
+            text = reply.split()[1] if isinstance(reply, Continued) else reply.text()
+            self._samples.add(text, reply.tool_calls, lone=len(call.owner.ledger.calls) == 1)
             self._read.append((call, reply))
-            for (its_call, its_reply), reading in zip(self._read, self._samples.readings, strict=True):
+            for index, reading in enumerate(self._samples.readings):
+                its_call, its_reply = self._read[index]
+                its_call.invalid, its_call.free_text = reading.invalid, reading.free_text
                 if its_reply.answer != reading.answer:
                     await self._assign(its_call, its_reply, reading.answer)
+                    self._weigh_answer(index)
 
     def elect(self, finished: list[Call], chosen: Call) -> Call:
         """The sample to return, once a vote among `finished` has led to `chosen`.
@@ -50,6 +57,11 @@ class AnswerReader:
         Of structured replies it is the one that agrees best, field by field. Among equal answers it is one
         in the format that the request asked for, if any is.
         """
+        if self._has_tiers and (chosen.invalid or chosen.free_text):
+            finished = [call for call in finished if _tier(call) == _tier(chosen)]
+        if chosen.invalid and (valid := [c for c in finished if not c.invalid and c.group is not None]):
+            commonest = Counter(call.group for call in valid)
+            chosen = max(valid, key=lambda call: (commonest[call.group], -call.tokens))
         # A cascade has weighed its tiers, which a plain count of fields would undo.
         structured = {} if self._has_tiers else self._structured(finished)
         votes = Counter(call.group for call in finished)
@@ -86,10 +98,24 @@ class AnswerReader:
     async def _assign(self, call: Call, reply: Reply, answer: str | None) -> None:
         group = None if answer is None else await self.groups.add(answer)
         reply.answer, reply.group, call.abstains = answer, group, answer == ABSTAINED
+        call.labels = labels_of(answer, self._shape)
         if call.state in ("finished", "cut"):
             call.answer, call.group, self.revised = answer, group, True
         if self.groups.timed_out and UNCOMPARED not in self._warnings:
             self._warnings.append(UNCOMPARED)
+
+    def _weigh_answer(self, index: int) -> None:
+        call, reply = self._read[index]
+        if not reply.token_logprobs or len(reply.token_texts) != len(reply.token_logprobs):
+            return
+        samples = self._samples
+        places = answer_tokens(
+            samples.readings[index], *samples.replies[index], self._shape, reply.token_texts
+        )
+        signals = {name: value for name, value in (reply.signals or {}).items() if name != ANSWER_LOGPROB}
+        if places:
+            signals[ANSWER_LOGPROB] = answer_logprob(reply.token_logprobs[place] for place in places)
+        call.signals = reply.signals = signals or None
 
     def _readings(self, finished: list[Call]) -> list[tuple[Call, Reading]]:
         wanted, readings = set(finished), self._samples.readings
@@ -108,3 +134,7 @@ class AnswerReader:
         if self._counted is None or self._counted[0] != list(readings):
             self._counted = list(readings), Agreement([reading.fields for reading in readings.values()])
         return self._counted[1]
+
+
+def _tier(call: Call) -> int:
+    return int(call.spec.tier % len(call.owner.context.tiers))
