@@ -52,6 +52,7 @@ def evaluate(
     judged: int = 100,
     workers: int | None = None,
     details: bool = False,
+    replace: bool = False,
     router: Annotated[RouterOptions | None, section("The router, as `serve` would be told")] = None,
     engines: Annotated[EngineSettings | None, section("The kind of engine, and the judge's")] = None,
     where: Annotated[StoreLocation | None, section("Versions")] = None,
@@ -98,7 +99,10 @@ def evaluate(
         Processes to replay in. By default as many as the work is worth, up to one a core.
     details
         Print every setting and metric, for each model and data set.
+    replace
+        Keep this evaluation with the policy's version, even in place of one on held-out questions.
     """
+    from thinkrate.router.learning.versions.evaluations import would_hide_held_out
     from thinkrate.router.learning.versions.publishing import publish_evaluation
     from thinkrate.services.cli.evaluation_screen import print_advice, print_screen
     from thinkrate.services.cli.evaluation_tables import print_details
@@ -135,6 +139,12 @@ def evaluate(
     if details:
         print_details(evaluation)
     print_screen(evaluation)
-    if kept := publish_evaluation(evaluation, where or StoreLocation()):
+    where = where or StoreLocation()
+    if not replace and would_hide_held_out(evaluation, where):
+        print(
+            f"Version {evaluation.policy} keeps its evaluation on held-out questions. "
+            "To put this one in its place, add --replace."
+        )
+    elif kept := publish_evaluation(evaluation, where):
         print(kept)
     print_advice(evaluation, traces, policy)

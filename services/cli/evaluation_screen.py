@@ -6,6 +6,7 @@ from pathlib import Path
 
 from rich.table import Table
 
+from thinkrate.router.files.policies import load_policy
 from thinkrate.router.offline.evaluation.scorecard import (
     AUTO,
     SINGLE,
@@ -55,13 +56,23 @@ def print_advice(evaluation: Evaluation, traces: Sequence[Path], policy: Path | 
         print(f"\n{printable(evaluation.summary)}")
         return
     print(f"\n{printable(advice.reason)}")
+    *training, serving = serving_commands(evaluation, list(map(str, traces)), policy)
+    if training and evaluation.policy is not None:
+        print("An untrained cascade must first learn from its traffic. To see it trained, add --folds 5.")
+    for command in (*training, f"{serving} {advice.options or ''}"):
+        print(f"  {command.strip()}")
+
+
+def serving_commands(evaluation: Evaluation, traces: Sequence[str], policy: Path | None) -> list[str]:
+    """What serves the policy that was evaluated. A setting's options go at the end of the last."""
+    if policy is None and evaluation.policy not in (None, load_policy(None).version):
+        policy = Path("DIR")
     cascade = bool(evaluation.slices[0].tiers)
-    if evaluation.policy is None or (cascade and policy is None and advice.setting is None):
-        policy = Path("policy")
-        if evaluation.policy is not None:
-            print("An untrained cascade must first learn from its traffic. To see it trained, add --folds 5.")
-        print(f"  thinkrate train {shlex.join(map(str, traces))} --out policy")
-    print(f"  {serve_command(advice.options or '', policy, cascade=cascade)}")
+    nothing_pays = evaluation.advice is not None and evaluation.advice.setting is None
+    if evaluation.policy is None or (cascade and policy is None and nothing_pays):
+        train = f"thinkrate train {shlex.join(traces)} --out policy"
+        return [train, serve_command("", Path("policy"), cascade=cascade)]
+    return [serve_command("", policy, cascade=cascade)]
 
 
 def _settings(part: Slice, currency: str | None) -> Table:

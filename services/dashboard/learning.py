@@ -8,7 +8,6 @@ from msgspec.structs import asdict
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.service import Learning
-from thinkrate.router.offline.evaluation.scorecard import Evaluation
 
 
 class Promotion(Struct, forbid_unknown_fields=True):
@@ -23,7 +22,7 @@ class Rollback(Struct, forbid_unknown_fields=True):
     """The version that the admin means to undo."""
 
 
-def learned(learning: Learning, evaluation: Evaluation, weights: CostWeights, key: str | None) -> Json:
+def learned(learning: Learning, weights: CostWeights, key: str | None) -> Json:
     """With a `key`, only that key's tasks."""
     policy, releases = learning.bandit.policy, learning.releases
     earlier = releases.history if releases.candidate else releases.history[:-1]
@@ -33,7 +32,6 @@ def learned(learning: Learning, evaluation: Evaluation, weights: CostWeights, ke
         "policy": policy.version,
         "verdict": policy.card.verdict,
         "importances": policy.card.importances,
-        "calibration": evaluation.slices[0].calibration,
         "tasks": [task for task in tasks if task.report.requests],
         "versions": [
             asdict(version) | {"state": releases.state(version)} for version in reversed(releases.versions)

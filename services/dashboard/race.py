@@ -6,8 +6,10 @@ import time
 import msgspec
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.catalog import BUILT_IN_NAMES, STRATEGIES, lacking, strategy_from
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.execution.capabilities import capabilities_for
 from thinkrate.router.execution.relay import SendChunk
 from thinkrate.router.query import Query
 from thinkrate.router.receipt import receipt_of, trace_of
@@ -18,6 +20,23 @@ from thinkrate.services.api.exchange import Exchange, ResponseWriter
 FRAME_SECONDS = 0.2
 
 
+def rivals(router: Router) -> dict[str, list[str]]:
+    """For each model, the fixed strategies that every engine of it can run."""
+    strategies, found = (
+        {name: strategy_from({"strategy": name}) for name in STRATEGIES if name in BUILT_IN_NAMES},
+        {},
+    )
+    for model in (listed["id"] for listed in router.models()):
+        tiers = router.settings.cascades.get(model)
+        served = tiers[-1].model if tiers else model
+        providers = [engine.provider_for(served) for engine in router.fleet.serving(served)]
+        offered = [capabilities_for(provider, router.scorers.info) for provider in providers]
+        found[model] = [
+            name for name, each in strategies.items() if not any(lacking(each, c) for c in offered)
+        ]
+    return found
+
+
 def race(router: Router, query: Query) -> Exchange:
     async def work(writer: ResponseWriter) -> None:
         async def follow(run: Run) -> None:
@@ -26,16 +45,18 @@ def race(router: Router, query: Query) -> Exchange:
                 await asyncio.sleep(FRAME_SECONDS)
 
         def watch(run: Run) -> SendChunk:
+            runs.append(run)
             following.append(asyncio.create_task(follow(run)))
             return _drop
 
+        runs: list[Run] = []
         following: list[asyncio.Task[None]] = []
         try:
             last = _ending(await router.route(query, watch))
         except (EngineError, InputError) as error:
-            if not following:
+            if not runs:
                 raise
-            last = error_body_of(error)
+            last = trace_of(runs[0]) | {"seconds": runs[0].seconds} | error_body_of(error)
         finally:
             for task in following:
                 task.cancel()

@@ -10,7 +10,6 @@ from fastapi import Query as Parameter
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
-from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.learning.versions.releases import StaleError
@@ -21,7 +20,7 @@ from thinkrate.services.api.incoming import caller_of, query_of, read_object, ro
 from thinkrate.services.dashboard import entries, overview, pages, traffic
 from thinkrate.services.dashboard.frontier import Curves, curves_of
 from thinkrate.services.dashboard.learning import Promotion, Rollback, learned
-from thinkrate.services.dashboard.race import race
+from thinkrate.services.dashboard.race import race, rivals
 from thinkrate.services.dashboard.reader import Reader
 from thinkrate.services.dashboard.status import status
 from thinkrate.services.server.welcome import EXAMPLE
@@ -101,14 +100,13 @@ async def show_request(request: Request, id: Annotated[str, Parameter(max_length
 
 @api.get("/learning")
 async def show_learning(request: Request) -> Response:
-    (evaluation,) = (await _curves(request)).evaluations
     weights, key = operations_of(request).snapshot().base_weights, _own_key(request)
-    return _json(await asyncio.to_thread(learned, _learning(request), evaluation, weights, key))
+    return _json(await asyncio.to_thread(learned, _learning(request), weights, key))
 
 
 @api.get("/playground")
-async def show_playground() -> Response:
-    return _json({"efforts": get_args(Effort), "strategies": list(STRATEGIES), "example": EXAMPLE})
+async def show_playground(request: Request) -> Response:
+    return _json({"efforts": get_args(Effort), "strategies": rivals(router_of(request)), "example": EXAMPLE})
 
 
 @api.post("/race")

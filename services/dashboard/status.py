@@ -8,6 +8,9 @@ from thinkrate.router.learning.service import Learning
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.query import Caller
 
+NOT_LOAD = ("key", "browser")
+"""Causes of a refusal that say who asked, and nothing of load or a quota."""
+
 
 def status(operations: Operations, learning: Learning, caller: Caller) -> Json:
     router, snapshot = operations.router, operations.snapshot()
@@ -32,5 +35,6 @@ def status(operations: Operations, learning: Learning, caller: Caller) -> Json:
         "engines_down": sum(not engine.up for engine in snapshot.engines),
     }
     if caller.admin:
-        return now | {"failing": learning.periodic.failing, "refused": operations.refused}
+        refused = sum(count for cause, count in operations.refused.items() if cause not in NOT_LOAD)
+        return now | {"failing": learning.periodic.failing, "refused": refused}
     return now | {"failing": {}, "refused": None, "engines": []}

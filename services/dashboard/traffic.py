@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from thinkrate.estimators.records import Tier
 from thinkrate.router.engines.client import Json
+from thinkrate.router.outcomes.entries import Logged
 from thinkrate.router.outcomes.store import Filter, Store
 from thinkrate.router.outcomes.totals import BANDS, LATENCY_BOUNDS, MEASURES, Dimension, Span, Total
 from thinkrate.services.dashboard.entries import listed
@@ -26,6 +27,8 @@ PERIODS: dict[Period, tuple[Span, int, int]] = {
 """The totals that each period reads, the seconds in one of its steps, and how many steps it has."""
 FILTERS: tuple[Dimension, ...] = ("key", "model", "task", "requested", "strategy")
 RECENT_MINUTES = 15
+RECENT_REQUESTS = 200
+"""How many are searched for a failing reference. One that is failing now shows in far fewer."""
 ROUTED_ONLY: tuple[Grouping, ...] = ("task", "policy", "control")
 """Completions and embeddings have none of these."""
 
@@ -75,7 +78,8 @@ def traffic(store: Store, period: Period, by: Grouping, key: str | None, prices:
 
 def failures(store: Store, key: str | None) -> Json:
     """How many of the latest requests failed, and the last of them."""
-    totals = _totals(store, "minute", time.time() - 60 * RECENT_MINUTES, (), key)
+    since = time.time() - 60 * RECENT_MINUTES
+    totals = _totals(store, "minute", since, (), key)
     failed = sum(total.failures for total in totals)
     latest = store.recent(Filter(key=key, failed=True), limit=1).entries if failed else []
     return {
@@ -83,7 +87,29 @@ def failures(store: Store, key: str | None) -> Json:
         "requests": sum(map(_count, totals)),
         "failed": failed,
         "latest": listed(latest[0]) if latest else None,
+        "references": _failing_references(store, since, key),
     }
+
+
+def _failing_references(store: Store, since: float, key: str | None) -> list[Json]:
+    """The cascades in which a cheaper tier has stood in for the reference. Such a request has not failed."""
+    cascades = defaultdict(list)
+    for entry in store.recent(Filter(key=key), limit=RECENT_REQUESTS).entries:
+        if (episode := entry.episode) and episode.record.tiers and episode.time >= since:
+            cascades[episode.record.model, episode.record.tiers[-1].name].append(episode)
+    found = []
+    for (model, reference), episodes in cascades.items():
+        if failed := [episode.record.id for episode in episodes if _stood_in(episode, reference)]:
+            counts = {"failed": len(failed), "requests": len(episodes)}
+            found.append({"model": model, "reference": reference, "latest": failed[0]} | counts)
+    return found
+
+
+def _stood_in(episode: Logged, reference: str) -> bool:
+    ends = {sample.end for sample in episode.record.samples if sample.tier == reference}
+    # One that has failed several times is rested, and then leaves a warning and no call.
+    resting = any(f"{reference!r} was passed over" in warning for warning in episode.warnings)
+    return episode.chosen is not None and episode.tier != reference and (resting or ends == {"failed"})
 
 
 def filters(store: Store, key: str | None) -> Json:

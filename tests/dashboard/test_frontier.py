@@ -1,5 +1,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -7,13 +8,17 @@ from playwright.sync_api import expect
 
 from tests.dashboard.hostile import MARKUP
 from tests.support.learning import add_version, policy_named, settle, store_of
+from tests.support.traces import made_up_traces, write_lines
 from tests.support.wire import boxed, eventually
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.card import Position
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.router.files.policies import load_policy, save_policy
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.router.learning.versions import evaluations
 from thinkrate.router.offline.evaluation.scorecard import Curve, encode_evaluation
+from thinkrate.services.cli.evaluate import evaluate
+from thinkrate.services.cli.evaluation_screen import print_advice
 from thinkrate.services.dashboard.frontier import curves_of
 from thinkrate.services.dashboard.report import render
 
@@ -44,8 +49,8 @@ def check_headline(screen, part, setting):
 
 @pytest.fixture
 def open_report(screen, tmp_path):
-    def show(evaluation):
-        (path := tmp_path / "report.html").write_text(render([evaluation]), encoding="utf-8")
+    def show(evaluation, policy=None):
+        (path := tmp_path / "report.html").write_text(render([evaluation], policy), encoding="utf-8")
         return screen.open_file(path).page
 
     return show
@@ -123,7 +128,7 @@ def test_the_slider_offers_only_what_serve_can_run(screen, open_report, evaluati
     for _ in range(int(slider.get_attribute("max")) + 1):
         offered.append(page.locator(".command").inner_text())
         slider.press("ArrowRight")
-    assert offered == [f"thinkrate serve {point.options}" for point in ours]
+    assert offered == [f"thinkrate serve --upstream URL {point.options}" for point in ours]
     assert any("--match vote:8" in command for command in offered)
     expect(screen.tile("With more budget")).not_to_contain_text("price")
     page.reload()
@@ -257,3 +262,57 @@ def test_a_version_with_no_evaluation_is_drawn_from_its_card_and_a_hosted_engine
         "bills samples differently"
     )
     expect(page.locator("main")).not_to_contain_text("NaN")
+
+
+def test_a_reports_command_is_the_terminals(screen, open_report, evaluation, cascade_evaluation, capsys):
+    for found, policy, words in [
+        (replace(evaluation, policy="mine"), Path("my policy"), "--upstream URL --policy 'my policy'"),
+        (replace(cascade_evaluation, policy="mine"), Path("p"), "--config thinkrate.toml --policy p"),
+        (replace(evaluation, policy="mine"), None, "--policy DIR"),
+        (replace(evaluation, policy=None, folds=5), None, "--policy policy"),
+    ]:
+        options = point_of(found.slices[0], found.setting).options
+        found = replace(found, advice=replace(found.advice, setting=found.setting, options=options))
+        print_advice(found, [Path("TRACES")], policy)
+        printed = [line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
+        assert words in printed[-1]
+        expect(open_report(found, policy).locator(".command")).to_have_text(printed)
+
+
+def test_exports_name_the_true_source_of_their_curves_and_keep_its_warning(screen, served, evaluation):
+    def calibration_caption():
+        screen.open(served, "learning").page.evaluate(SPY_ON_IMAGES)
+        screen.saved("Export Calibration as an image")
+        return screen.page.evaluate("exported.layout.title.subtitle.text").replace("<br>", " ")
+
+    credit = served.router.policy.card.credit
+    caption = calibration_caption()
+    assert "Source: Cross-validation" in caption and credit[:40] in caption and "Traffic" not in caption
+
+    warning = "The policy was trained on 100% of these questions."
+    evaluations.keep(store_of(served), evaluation.policy, replace(evaluation, warnings=[warning]))
+    about = screen.open(served, "frontier").csv("Every setting")[0]["About"]
+    shown = screen.page.locator("main").inner_text()
+    for words in (shown, about, calibration_caption()):
+        assert "This policy's evaluation" in words and warning in words and credit[:40] not in words
+
+
+def test_an_evaluation_on_training_questions_replaces_a_held_out_one_only_when_told_to(
+    screen, wire, serve, tmp_path, capsys
+):
+    policy = policy_named("mine")
+    card = replace(policy.card, fingerprints=[], sources=["seen.jsonl"])
+    save_policy(replace(policy, card=card), folder := tmp_path / "policy")
+    served = serve(wire.url, policy=folder, state=tmp_path / "state", mlflow="off")
+    where = StoreLocation(state=tmp_path / "state", mlflow="off")
+
+    def shown_after(name, **options):
+        traces = write_lines(tmp_path / f"{name}.jsonl", made_up_traces(8, 4))
+        evaluate([traces], policy=folder, repeats=1, effort=["medium"], workers=1, where=where, **options)
+        screen.open(served, "frontier").page.reload()
+        return screen.shows("frontier").page.locator("main")
+
+    expect(shown_after("unseen")).to_contain_text("Data set: unseen")
+    expect(shown_after("seen")).to_contain_text("Data set: unseen")
+    assert "add --replace" in capsys.readouterr().out
+    expect(shown_after("seen", replace=True)).to_contain_text("trained on 100% of these questions")

@@ -116,3 +116,16 @@ def test_a_key_that_is_replaced_while_live_is_open_is_reported(screen, keyed):
     screen.open(keyed[0], f"requests/{keyed[1]['search']}")
     expect(page.get_by_text("Only the key search can rate this answer.")).to_be_visible()
     screen.excuse("401")
+
+
+def test_live_counts_as_turned_away_only_what_load_or_a_quota_refused(screen, wire, serve):
+    keys = {"api_key": [f"search:{SECRETS['search']}"], "admin_key": [f"operator:{SECRETS['operator']}"]}
+    served = serve(wire.url, **keys, quota=["search:1"], mlflow="off")
+    for _ in range(2):
+        last = served.http.post("/v1/chat/completions", json=ASKED, headers=bearing("search"))
+    assert last.status_code == 429
+    page = screen.open(served, "live").page
+    page.get_by_label("API key").fill(SECRETS["operator"])
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("has turned away")).to_contain_text("turned away 1 request since")
+    screen.excuse("401")

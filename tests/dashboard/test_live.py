@@ -10,6 +10,7 @@ from tests.support.learning import rate, settle, store_of
 from tests.support.outcomes import batch_of, episode
 from tests.support.serving import PROBLEM
 from tests.support.wire import Say, boxed, eventually
+from thinkrate.estimators.records import Sample, Tier
 from thinkrate.router.outcomes.entries import Audit
 from thinkrate.router.outcomes.store import scan
 
@@ -168,3 +169,25 @@ def test_real_vllms_load_is_shown_as_it_rises_and_falls(screen, vllm, serve):
         assert row["Reachable"] == "yes" and 0 < float(row["Cache"]) <= vllm.counter("kv_cache_usage_perc")
     eventually(lambda: running() == 0, 120)
     expect(shown("Running")).to_have_text("0")
+
+
+def test_a_reference_that_fails_behind_a_cheaper_tier_is_a_warning(screen, served):
+    def request(id, tier, end, **fields):
+        samples = [Sample(10, "7", tier="small"), Sample(0, end=end, tier="large")]
+        logged = episode(id, "main", samples, tier=tier, **fields)
+        logged.record.tiers = [Tier(name, name, {}) for name in ("small", "large")]
+        return logged
+
+    old = request("old", "small", "failed", time=time.time() - 3600)
+    store_of(served).append(batch_of(old, request("trusted", "small", "cancelled")))
+    page = screen.open(served, "live").page
+    expect(screen.figure("Answered")).to_be_visible()
+    expect(page.locator(".banner.alarm:visible")).to_have_count(0)
+
+    rested = request("last", "small", "cancelled", warnings=["The tier 'large' was passed over: it rests."])
+    store_of(served).append(batch_of(request("first", "small", "failed"), rested))
+    page.reload()
+    warning = page.locator(".banner.alarm:visible")
+    expect(warning).to_contain_text("The reference large failed on 2 of the latest 3 requests to main.")
+    warning.get_by_role("link").click()
+    expect(page.locator(".lead")).to_contain_text("last")

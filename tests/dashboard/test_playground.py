@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 from tests.dashboard.hostile import MARKUP
 from tests.support.learning import entry_of, settle, store_of
 from tests.support.wire import Say, eventually
+from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.outcomes.store import scan
 
 
@@ -37,6 +38,7 @@ def test_the_playground_shows_the_race_while_it_runs_and_takes_a_rating(screen, 
     wire.script(Say(status=400, error="The window is too small."))
     page.get_by_role("button", name="Ask").click()
     expect(fixed.get_by_role("alert")).to_contain_text("The window is too small.")
+    expect(fixed.locator(".legendtext").last).to_have_text("failed")
 
     wire.script(Say(tokens=5000, stall_at=64))
     for leave in (page.get_by_role("button", name="Stop"), page.get_by_role("link", name="Requests")):
@@ -73,3 +75,14 @@ def test_a_race_belongs_to_the_task_that_its_header_names(served):
     served.http.post("/dashboard/api/race", json=body, headers={"X-Thinkrate-Task": "greetings"})
     settle(store_of(served), 1)
     assert [entry.episode.task for entry in scan(store_of(served))] == ["greetings"]
+
+
+def test_the_playground_offers_just_the_strategies_that_the_engine_can_run(screen, wire, serve):
+    served = serve(wire.url, engine="hosted", mlflow="off")
+    page = screen.open(served, "playground").page
+    offered = page.locator('label:has(> span:text-is("Fixed strategy")) option').all_inner_texts()
+    statuses = {
+        name: served.post(thinkrate={"strategy": name, "samples": 2}).status_code for name in STRATEGIES
+    }
+    assert offered == [name for name, status in statuses.items() if status != 400]
+    assert "vote" in offered and "beam" not in offered

@@ -8,6 +8,7 @@ from tests.support.learning import entry_of, rate, settle, store_of
 from tests.support.outcomes import batch_of, episode
 from tests.support.wire import Say, boxed
 from thinkrate.estimators.records import Sample
+from thinkrate.router.outcomes.entries import Feedback
 from thinkrate.services.dashboard import entries
 
 LIST = "Logged requests"
@@ -206,3 +207,28 @@ def test_a_cascades_request_shows_each_tiers_part(screen, serve_cascade):
         else "not called"
         for name in ("small", "medium", "large")
     }
+
+
+def test_a_tool_call_and_long_names_leave_every_figure_on_the_screen(screen, served):
+    call = json.dumps([{"name": "look_up_order", "arguments": {"order": "A-1043", "note": "word " * 40}}])
+    for name in ("first", "second"):
+        long, figures = (
+            f"{name}-with-a-rather-long-name",
+            {"cost": 0.00123, "unit": "money", "confidence": 0.9},
+        )
+        names = {"task": long, "key": long, "tier": long, "strategy": "tree_of_thoughts"}
+        logged = episode(name, long, [Sample(12_345, call)], requested="tree_of_thoughts", **names, **figures)
+        logged.record.prompt = "Where is my order? " * 20
+        store_of(served).append(batch_of(logged))
+    store_of(served).rate(Feedback(id="first", time=0, reward=1))
+
+    page = screen.open(served, "requests").page
+    expect(screen.column(LIST, "Cost, USD").first).to_be_in_viewport(ratio=1)
+    assert page.get_by_role("region", name=LIST).evaluate("list => list.scrollWidth <= list.clientWidth")
+    expect(screen.rows(LIST).first).to_contain_text("look_up_order")
+
+    screen.open(served, "requests/first")
+    answer = screen.figure("Answer").locator("*")
+    expect(answer).to_have_text(call)
+    expect(answer).to_have_css("font-size", "12.5px")
+    assert screen.tile("Answer").bounding_box()["height"] < 200 and not screen.overflows()

@@ -2,12 +2,14 @@
 
 import hashlib
 import logging
+from contextlib import closing, suppress
 from importlib.resources import files
 from pathlib import Path
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import load_policy
+from thinkrate.router.learning.settings import StoreLocation
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.learning.versions.releases import Releases, evaluation_blob
 from thinkrate.router.offline.evaluation.scorecard import (
@@ -16,11 +18,14 @@ from thinkrate.router.offline.evaluation.scorecard import (
     encode_evaluation,
     load_evaluation,
 )
-from thinkrate.router.outcomes.store import Store
+from thinkrate.router.outcomes.opening import has_store, open_store
+from thinkrate.router.outcomes.store import Store, StoreError
 
 log = logging.getLogger(__name__)
 
 EVALUATION_FILE = "evaluation.json"
+TRAINED_ON = "The policy was trained on"
+"""How an evaluation's warning starts, if its questions were not held out."""
 
 
 def keep(store: Store, name: str, evaluation: Evaluation) -> None:
@@ -33,6 +38,21 @@ def keep(store: Store, name: str, evaluation: Evaluation) -> None:
 
     store.put(evaluation_blob(name), data)
     releases.change(store, edit)
+
+
+def would_hide_held_out(evaluation: Evaluation, where: StoreLocation) -> bool:
+    """Whether it scored its policy's own training questions, and the version's present one did not."""
+    if evaluation.policy is None or _held_out(evaluation) or not has_store(where.state, where.redis):
+        return False
+    # A store that cannot be read is reported by whoever then tries to write to it.
+    with suppress(StoreError, InputError, OSError), closing(open_store(where.state, where.redis)) as store:
+        present = of_version(store, evaluation.policy)
+        return present is not None and _held_out(present)
+    return False
+
+
+def _held_out(evaluation: Evaluation) -> bool:
+    return not any(warning.startswith(TRAINED_ON) for warning in evaluation.warnings)
 
 
 def stored(store: Store, name: str) -> Evaluation | None:

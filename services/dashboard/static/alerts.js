@@ -3,11 +3,21 @@
 import { link } from "./address.js";
 import { h } from "./dom.js";
 import { count, plural, share } from "./format.js";
+import { addressOf } from "./request-rows.js";
 
 const failed = ({ failed, requests, minutes, latest }) => [
   h("strong", `${count(failed)} of ${plural(requests, "request")} failed in the last ${minutes} minutes. `),
   latest && `The latest, with status ${latest.status}: ${latest.error ?? "no message was kept."} `,
   h("a", { href: link("requests", { failed: true }) }, "See the failed requests"),
+];
+
+const stoodIn = ({ model, reference, failed, requests, latest }) => [
+  h(
+    "strong",
+    `The reference ${reference} failed on ${count(failed)} of the latest ${plural(requests, "request")} to ${model}. `,
+  ),
+  "A cheaper tier answered instead, so cost and latency look better, and answers may be worse. ",
+  h("a", { href: addressOf(latest) }, "See the latest"),
 ];
 
 export const shadowNotice = ({ shadow }) =>
@@ -17,6 +27,7 @@ export const shadowNotice = ({ shadow }) =>
 export function alerts(now, failures) {
   const faults = [
     failures.failed > 0 && failed(failures),
+    ...failures.references.map(stoodIn),
     now.engines_down > 0 && `${plural(now.engines_down, "engine")} cannot be reached. See the engine's log.`,
     ...Object.entries(now.failing).map(([chore, why]) => `The router cannot ${chore}: ${why}`),
   ];

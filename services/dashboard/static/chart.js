@@ -68,14 +68,14 @@ export function logAxis(values, format) {
 }
 
 /** Plotly does not wrap text. */
-const captionLines = () =>
-  about()
+const captionLines = (subject) =>
+  about(subject)
     .join("  ·  ")
     .match(new RegExp(`.{1,${CAPTION_CHARACTERS}}(?=\\s|$)|\\S{${CAPTION_CHARACTERS}}`, "gs"))
     .map((line) => plain(line.trim()));
 
 /** `draw` takes a function from the width to `{data, layout}`, or nothing to show the `empty` state. */
-export function chart({ title, note, empty, height = 280, controls }) {
+export function chart({ title, note, empty, height = 280, controls, subject }) {
   const plot = h(".plot", { role: "img", "aria-label": title });
   const blank = h("div", { hidden: true }, empty);
   let figure = null;
@@ -104,7 +104,7 @@ export function chart({ title, note, empty, height = 280, controls }) {
       ...trace,
       visible: [undefined, true].includes(plot.data?.[place]?.visible),
     }));
-    const lines = captionLines();
+    const lines = captionLines(subject);
     const top = 100 + 16 * lines.length;
     const label = {
       text: plain(title),

@@ -1,6 +1,6 @@
 // Reading an evaluation: its slices, curves and settings.
 
-import { amount, compact, count, figure } from "./format.js";
+import { amount, compact, count, figure, plural } from "./format.js";
 
 const MEASURES = {
   accuracy: { name: "Accuracy", noun: "accuracy" },
@@ -75,6 +75,7 @@ export const slicesOf = (evaluations) =>
 
 /** What a slice is of, by name. `policy` is the version that a cross-validation speaks for. */
 export function subjectOf({ evaluation, slice }, policy) {
+  const { folds, budget } = evaluation;
   const within = evaluation.slices.filter((each) => slice.model == null || each.model === slice.model);
   const sets = evaluation.datasets.filter((each) => slice.model == null || each.model === slice.model);
   const names = (all) => [...new Set(all.filter(Boolean))].join(", ");
@@ -85,8 +86,18 @@ export function subjectOf({ evaluation, slice }, policy) {
       slice.dataset ?? names([...within.map((each) => each.dataset), ...sets.map((each) => each.name)]),
     Questions: count(slice.questions),
     Evaluated: evaluation.date,
+    Method: folds && `${folds}-fold cross-validation`,
+    Cap: budget && `${plural(budget, "token")} a request`,
   };
 }
+
+/** What an export of a slice must say: whose curves they are, what they are of, and why to doubt them. */
+export const exportedSubject = (chosen, { source, policy, credit }) => ({
+  Source: source,
+  ...subjectOf(chosen, policy),
+  Warning: chosen.evaluation.warnings.join(" "),
+  Credit: credit,
+});
 
 export const along = (points, axis) => [...points].sort((a, b) => axis.of(a) - axis.of(b));
 

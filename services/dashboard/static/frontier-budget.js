@@ -9,7 +9,8 @@ import { card, command, facts } from "./parts.js";
 
 const TITLE = "Choose a setting";
 
-function reading({ slice, axis, evaluation }, point) {
+/** The last of the `commands` takes the setting's options. A running router has its others already. */
+function reading({ slice, axis, evaluation, commands = ["thinkrate serve"] }, point) {
   const interval = range(point.accuracy, percent);
   const { advice } = evaluation;
   return [
@@ -21,7 +22,8 @@ function reading({ slice, axis, evaluation }, point) {
       ` ${axis.unit}`,
     ),
     h("p.note", `${measureOf(slice).name} at ${point.setting}${interval && `; ${interval}`}.`),
-    command(`thinkrate serve ${optionsOf(point, evaluation)}`),
+    commands.slice(0, -1).map(command),
+    command(`${commands.at(-1)} ${optionsOf(point, evaluation)}`),
     advice && slice === evaluation.slices[0] && h("p.note", `The evaluation's advice: ${advice.reason}`),
   ];
 }

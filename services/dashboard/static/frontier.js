@@ -1,9 +1,8 @@
 // The Frontier view, in the dashboard and in a report alike.
 
 import { chart } from "./chart.js";
-import { axesOf, slicesOf, subjectOf } from "./curves.js";
+import { axesOf, exportedSubject, slicesOf, subjectOf } from "./curves.js";
 import { fill, h } from "./dom.js";
-import { plural } from "./format.js";
 import { budgetPanel } from "./frontier-budget.js";
 import { frontierFigure } from "./frontier-chart.js";
 import { headline } from "./frontier-headline.js";
@@ -30,16 +29,10 @@ export function slicePicker(evaluations, onchange, models = []) {
   return [all.length > 1 && choice.node, named(choice.value)];
 }
 
-/** The same facts as an export carries, and how the questions were held out. */
-export function provenance(chosen, policy) {
-  const { folds, budget } = chosen.evaluation;
-  const subject = {
-    ...subjectOf(chosen, policy),
-    Method: folds && `${folds}-fold cross-validation`,
-    Cap: budget && `${plural(budget, "token")} a request`,
-  };
-  setSubject(subject);
-  const known = Object.entries(subject).filter(([, value]) => value);
+/** The chosen slice in a line. Exports are told the same, and more. */
+export function provenance(chosen, curves) {
+  setSubject(exportedSubject(chosen, curves));
+  const known = Object.entries(subjectOf(chosen, curves.policy)).filter(([, value]) => value);
   return known.map((pair) => pair.join(": ")).join(" · ");
 }
 
@@ -86,14 +79,15 @@ function chartCard(view, side) {
 }
 
 /** `source` says whose curves these are. Only a running router has a `now`, and a `banner` on its traffic. */
-export function frontier({ evaluations, source, policy, credit }, now, banner) {
+export function frontier(curves, now, banner) {
+  const { evaluations, source, credit, commands } = curves;
   const [lead, body] = [h("span"), h(".stack")];
 
   function draw(chosen) {
     const { point, label, reasons } = servedPoint(chosen, now);
-    const view = { ...chosen, axes: axesOf(chosen.evaluation), operating: point, label };
+    const view = { ...chosen, axes: axesOf(chosen.evaluation), operating: point, label, commands };
     const side = h(".side");
-    fill(lead, h("span.badge", source), ` ${provenance(chosen, policy)}`);
+    fill(lead, h("span.badge", source), ` ${provenance(chosen, curves)}`);
     fill(
       body,
       caution("The router is not serving what these figures show.", reasons),

@@ -74,8 +74,8 @@ export function lane({ title, strategy }, currency, onframe) {
     fill(status, "Running…");
     try {
       for await (const next of events("dashboard/api/race", body, signal)) {
+        if (next.calls) show(next);
         if (next.error) throw new Error(next.error.message);
-        show(next);
       }
       if (!frame.receipt) throw new Error("The connection closed before the answer. Ask again.");
     } catch (error) {

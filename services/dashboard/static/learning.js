@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { armCards, taskName, tasksCard } from "./arms.js";
+import { exportedSubject, slicesOf } from "./curves.js";
 import { fill, h } from "./dom.js";
 import { auditsOff } from "./live-tiles.js";
 import { card, heading, picker, state } from "./parts.js";
@@ -52,22 +53,28 @@ export async function learning({ signal }) {
   const problem = h("p.banner.alarm.stale", { role: "alert" });
 
   async function load() {
-    const [found, now, traffic] = await Promise.all([
+    const [found, now, traffic, curves] = await Promise.all([
       get("learning", signal),
       get("now", signal),
       get("traffic", signal, { period: "month", by: "policy" }),
+      get("frontier", signal),
     ]);
     const versions = found.versions.map((each) => ({
       ...each,
       traffic: traffic.spend.find((row) => row.group === each.name),
     }));
+    const [whole] = slicesOf(curves.evaluations);
     setSubject(trafficSubject(now));
     fill(lead, h("span.badge", `Policy ${found.policy}`), ` ${found.verdict}`);
     fill(
       body,
       bandit(found.tasks, now),
       versionsCard({ ...found, versions, admin: now.admin }, reload),
-      h(".columns", calibrationCard(found.calibration), featuresCard(found.importances)),
+      h(
+        ".columns",
+        calibrationCard(whole.slice.calibration, exportedSubject(whole, curves)),
+        featuresCard(found.importances, found.policy),
+      ),
     );
   }
   const reload = () =>

@@ -18,7 +18,6 @@ export function loadCards() {
   function draw(now) {
     const price = (knob) => hundredths(100 * knob.price);
     const moved = price(now.knob) !== price(now.base_knob);
-    const refused = Object.values(now.refused ?? {}).reduce((sum, each) => sum + each, 0);
     fill(
       summary,
       figures(
@@ -30,10 +29,10 @@ export function loadCards() {
         ["Pressure", share(now.pressure)],
         ["Price", [price(now.knob), moved && h("small", ` from ${price(now.base_knob)}`)]],
       ),
-      refused > 0 &&
+      now.refused > 0 &&
         h(
           "p.problem",
-          `This process has turned away ${plural(refused, "request")} since it started, for load or a quota. They are not in the log.`,
+          `This process has turned away ${plural(now.refused, "request")} since it started, for load or a quota. They are not in the log.`,
         ),
     );
     engines.draw(

@@ -43,14 +43,21 @@ function controls(options, now, last) {
     samples: Math.min(Number(now.match?.split(":")[1] ?? 8), now.max_samples),
   };
   const { question, model, setting, rival, samples, limit } = last ?? usual;
-  return {
+  function offer(name) {
+    const chosen = inputs.rival.value || rival;
+    const option = (value) => h("option", { value, selected: value === chosen }, value);
+    fill(inputs.rival, options.strategies[name]?.map(option));
+  }
+  const inputs = {
     question: h("textarea", { rows: 3, required: true }, question),
-    model: select(now.models, model),
+    model: select(now.models, model, offer),
     setting: select(settings.filter(Boolean), setting),
-    rival: select(options.strategies, rival),
+    rival: select([]),
     samples: number(samples, { max: now.max_samples, required: true }),
     limit: number(limit, { placeholder: "No limit" }),
   };
+  offer(inputs.model.value);
+  return inputs;
 }
 
 export async function playground({ signal }) {

@@ -31,10 +31,15 @@ function reliability({ stage, bins, auc, error }) {
   };
 }
 
-export function calibrationCard(stages) {
+export function calibrationCard(stages, subject) {
   const plot = chart({
     title: "Calibration",
-    note: "Difficulty is the predicted chance that a sample differs from a large vote. The dotted line is perfect.",
+    note: [
+      "Difficulty is the predicted chance that a sample differs from a large vote. The dotted line is perfect. ",
+      `Source: ${subject.Source}. `,
+      subject.Warning,
+    ],
+    subject,
     empty: state(
       "Not measured for this policy",
       "Run ",
@@ -66,10 +71,11 @@ export function calibrationCard(stages) {
   return plot.node;
 }
 
-export function featuresCard(importances) {
+export function featuresCard(importances, policy) {
   const plot = chart({
     title: "Main features",
     note: "What the predictor relies on most.",
+    subject: { Source: "This policy's training", Policy: policy },
     empty: state(
       "This policy has no predictor",
       "It runs the best fixed race. Record more questions, and run ",

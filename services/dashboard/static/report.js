@@ -1,20 +1,21 @@
 // The entry point of a saved report, whose data is in the page.
 
+import { exportedSubject } from "./curves.js";
 import { fill, h } from "./dom.js";
 import { start } from "./frame.js";
 import { frontier, provenance, slicePicker } from "./frontier.js";
 import { heading, state } from "./parts.js";
 import { calibrationCard } from "./predictor.js";
 
-const evaluations = JSON.parse(document.getElementById("evaluations").textContent);
+const curves = JSON.parse(document.getElementById("curves").textContent);
 
 function calibration() {
   const [lead, body] = [h("span"), h("div")];
   const draw = (chosen) => {
-    fill(lead, provenance(chosen));
-    fill(body, calibrationCard(chosen.slice.calibration));
+    fill(lead, provenance(chosen, curves));
+    fill(body, calibrationCard(chosen.slice.calibration, exportedSubject(chosen, curves)));
   };
-  const [choice, first] = slicePicker(evaluations, draw);
+  const [choice, first] = slicePicker(curves.evaluations, draw);
   draw(first);
   return [heading("How well the policy foretells hard questions", lead, choice), body];
 }
@@ -23,7 +24,7 @@ start(
   {
     frontier: {
       label: "Frontier",
-      open: () => frontier({ evaluations, source: "Replayed from recordings" }),
+      open: () => frontier(curves),
     },
     calibration: { label: "Calibration", open: calibration },
   },

@@ -24,11 +24,17 @@ export const troubles = ({ outcome, status, error, warnings }) => [
   warnings.map((warning) => h("p.banner.caution", h("strong", "Warning: "), warning)),
 ];
 
+const HEADLINE_CHARACTERS = 24;
+
+/** A long one, such as a tool call, is no headline. */
+const answerOf = (answer) =>
+  answer?.length > HEADLINE_CHARACTERS ? h("code.long", { title: answer }, answer) : clipped(answer);
+
 function answerTile(calls) {
   const returned = calls.find((call) => call.returned);
   const votes = calls.filter((call) => call.answer != null && call.answer === returned?.answer);
   return tile(
-    { label: "Answer", value: clipped(returned?.answer) },
+    { label: "Answer", value: answerOf(returned?.answer) },
     !returned
       ? "There was no reply"
       : votes.length

@@ -6,7 +6,7 @@ import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { inOrder } from "./palette.js";
 import { button, field, heading, picker, state } from "./parts.js";
-import { addressOf, columns, trouble } from "./request-rows.js";
+import { addressOf, columns, words } from "./request-rows.js";
 import { setSubject, trafficSubject } from "./subject.js";
 import { table } from "./table.js";
 
@@ -94,7 +94,7 @@ export async function requestList({ signal }) {
       ".",
     ),
     most: Infinity,
-    detail: trouble,
+    detail: words,
     async everything(report) {
       const { rows } = await newest(filters(), { rows: [] }, Infinity, signal, report);
       return [columns(rows, now.currency), rows];

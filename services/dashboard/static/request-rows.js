@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { NONE, amount, count, hundredths, moment, percent, seconds, utc } from "./format.js";
 import { chip } from "./palette.js";
-import { short } from "./parts.js";
+import { clipped, short } from "./parts.js";
 import { exported, numeric, text, unshown } from "./table.js";
 
 export const addressOf = (id) => `#requests/${encodeURIComponent(id)}`;
@@ -16,7 +16,12 @@ const status = (_, row) =>
     row.outcome
   ];
 
-export const trouble = ({ error }) => error && h("span.note.problem", error);
+/** A row's words go below its figures, where they cannot push any off the screen. */
+export const words = ({ prompt, answer, error }) =>
+  (prompt != null || answer != null || error) && [
+    h(".exchange", prompt != null && clipped(prompt), answer != null && clipped(`→ ${answer}`)),
+    error && h("span.note.problem", error),
+  ];
 
 /** A column that says the same of every row is left to the file. */
 export function columns(rows, currency) {
@@ -33,8 +38,8 @@ export function columns(rows, currency) {
     exported("HTTP status", (row) => row.status),
     exported("Error", (row) => row.error),
     exported("Warnings", (row) => row.warnings.join(" ")),
-    ifAny(text("Prompt", (row) => row.prompt, short)),
-    ifAny(text("Answer", (row) => row.answer, short)),
+    exported("Prompt", (row) => row.prompt),
+    exported("Answer", (row) => row.answer),
     ifAny(text("Task", (row) => row.task, short)),
     ifVarious(text("Model", (row) => row.model, short)),
     ifVarious(text("Key", (row) => row.key, short)),

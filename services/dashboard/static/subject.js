@@ -6,8 +6,9 @@ let subject = {};
 
 export const setSubject = (facts) => void (subject = facts);
 
-export const about = () =>
-  Object.entries({ ...subject, Exported: `${moment(Date.now() / 1000)} UTC` })
+/** A card that is of something else than its view gives its own `facts`. */
+export const about = (facts = subject) =>
+  Object.entries({ ...facts, Exported: `${moment(Date.now() / 1000)} UTC` })
     .filter(([, value]) => value)
     .map(([name, value]) => `${name}: ${value}`);
 
