@@ -89,6 +89,7 @@ def sample_of(run: Run, call: Call, *, text: bool) -> Sample:
     sample.tokens, sample.start, sample.role = call.tokens, call.start, call.spec.role
     sample.score, sample.parent = call.score, None if call.spec.parent is None else call.spec.parent.index
     sample.prompt_tokens, sample.cached_tokens = call.prompt_tokens or None, call.cached_tokens
+    sample.invalid, sample.free_text = call.invalid, call.free_text
     sample.tier = run.query.tiers[call.spec.tier].name if run.query.tiers else None
     if call.state not in ("finished", "cut", "failed"):
         sample.end, sample.answer, sample.signals = "cancelled", None, None

@@ -9,7 +9,13 @@ from thinkrate.estimators.stats.interval import Interval
 Z = 1.96
 
 
-class RunningShare(Struct):
+def wilson(share: float, count: float, z: float) -> float:
+    """Wilson's bound on a share: the lower one if `z` is negative."""
+    spread = z * sqrt(max(0.0, share * (1 - share)) / count + z * z / (4 * count * count))
+    return min(1.0, max(0.0, (share + z * z / (2 * count) + spread) / (1 + z * z / count)))
+
+
+class RunningShare(Struct, omit_defaults=True):
     """Of outcomes from 0 to 1, some of which are unknown."""
 
     count: int = 0
@@ -26,15 +32,10 @@ class RunningShare(Struct):
         if self.count == self.unknown:
             return None
         least, most = self.total / self.count, (self.total + self.unknown) / self.count
-        return Interval((least + most) / 2, self._bound(least, -Z), self._bound(most, Z))
-
-    def _bound(self, share: float, z: float) -> float:
-        count = self.count
-        spread = z * sqrt(share * (1 - share) / count + z * z / (4 * count * count))
-        return min(1.0, max(0.0, (share + z * z / (2 * count) + spread) / (1 + z * z / count)))
+        return Interval((least + most) / 2, wilson(least, self.count, -Z), wilson(most, self.count, Z))
 
 
-class Ratio(Struct):
+class Ratio(Struct, omit_defaults=True):
     """Of the sums of paired amounts."""
 
     count: int = 0

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.calls import Call
 from thinkrate.router.bill.cache import CachedPrompt, ReferenceCaches
 from thinkrate.router.bill.prefixes import estimated_tokens
+from thinkrate.router.bill.replies import ReplyCosts
 from thinkrate.router.execution.charges import Charge, total
 from thinkrate.router.outcomes.entries import Audit, Unit
 from thinkrate.router.plan import Plan
@@ -38,6 +39,13 @@ class ReferenceCost(Struct, frozen=True):
     reply: float
 
 
+class ReferenceMemory(Struct, frozen=True):
+    """What one process remembers of its cascades' references. It holds no text."""
+
+    caches: ReferenceCaches = field(default_factory=ReferenceCaches)
+    replies: ReplyCosts = field(default_factory=ReplyCosts)
+
+
 class Bill:
     def __init__(self, query: Query, plan: Plan, calls: Sequence[Call], charges: dict[Call, Charge]) -> None:
         self._query, self._plan, self._calls, self._tiers = query, plan, calls, plan.context.tiers
@@ -45,19 +53,26 @@ class Bill:
         self.costs = {call: cost_of(self._tiers[call.spec.tier], own) for call, own in charges.items()}
         self.cost = sum(self.costs.values())
         self.unit: Unit = "money" if self._tiers[-1].priced else "tokens"
+        self.reply_guess: float | None = None
+        """What the reference's reply cost, if it was asked this question before."""
         self._prompt: CachedPrompt | None = None
+        self._replies: ReplyCosts | None = None
 
     @property
     def as_asked(self) -> bool:
         """Whether the client chose the calls, and so would have made them with no router."""
         return self._query.options.strategy != "auto" or (self._query.request.n or 1) > 1
 
-    def recall(self, caches: ReferenceCaches, began: float) -> None:
-        """Find the cache that the reference would have had. Call it once, when the request is answered."""
+    def recall(self, memory: ReferenceMemory, began: float) -> None:
+        """Find what is known of a cascade's reference, and add to it. Call it once, on an answer."""
         reference = self._tiers[-1]
-        if len(self._tiers) > 1 and (reference.cached_price, reference.cache_write_price) != (None, None):
-            self._prompt = caches.asked(self._query, began)
-            self._learn_cache(self._calls, self.charges)
+        if len(self._tiers) == 1:
+            return
+        if reference.cached_price is not None or reference.cache_write_price is not None:
+            self._prompt = memory.caches.asked(self._query, began)
+        if not self.as_asked:
+            self._replies, self.reply_guess = memory.replies, memory.replies.last(self._query)
+        self._learn(self._calls, self.charges)
 
     def reference(self) -> ReferenceCost | None:
         """The cost with no router, by the reference's own samples. None if none of them ran to its end."""
@@ -93,13 +108,11 @@ class Bill:
         audit.cost = sum(cost_of(tier, charge) for tier, charge in priced)
         calls = sorted(charges, key=lambda call: call.index)
         if self.reference() is not None:
-            audit.cheap_tokens = self.cheap_tokens(calls)
-            return
-        self._learn_cache(calls, charges)
-        if (found := self._reference(calls, charges)) is not None:
+            audit.cheap_tokens = self._cheap_tokens(calls)
+        elif (found := self._learn(calls, charges)) is not None:
             audit.reference_prompt_cost, audit.reference_reply_cost = found.prompt, found.reply
 
-    def cheap_tokens(self, calls: Sequence[Call]) -> int | None:
+    def _cheap_tokens(self, calls: Sequence[Call]) -> int | None:
         """The length of a cheaper tier's reply that is not known to differ from the reference's.
 
         On such requests the reference writes about as much as on those that cheaper tiers answer.
@@ -115,10 +128,13 @@ class Bill:
         """The reference's."""
         return [call for call in calls if self._tiers[call.spec.tier] is self._tiers[-1] and call.spec.plain]
 
-    def _learn_cache(self, calls: Sequence[Call], charges: Mapping[Call, Charge]) -> None:
+    def _learn(self, calls: Sequence[Call], charges: Mapping[Call, Charge]) -> ReferenceCost | None:
         whole = [call for call in self._samples(calls) if call.state in WHOLE and call in charges]
         if self._prompt is not None and whole:
             self._prompt.sent(self._tiers[-1], charges[whole[0]])
+        if (found := self._reference(calls, charges)) is not None and self._replies is not None:
+            self._replies.add(self._query, found.reply)
+        return found
 
     def _reference(self, calls: Sequence[Call], charges: Mapping[Call, Charge]) -> ReferenceCost | None:
         samples, votes = self._samples(calls), self._plan.reference_votes

@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.ledger import Stop
-from thinkrate.router.bill.bill import cost_of
-from thinkrate.router.bill.cache import ReferenceCaches
+from thinkrate.router.bill.bill import ReferenceMemory, cost_of
 from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import TICK
@@ -57,7 +56,7 @@ class Operations:
         self.pass_observers: list[Callable[[str, TierUsage], None]] = []
         """Each is shown the key's name and the usage of each unrouted request."""
         self._open: dict[int, Admitted] = {}
-        self._caches = ReferenceCaches()
+        self._memory = ReferenceMemory()
         self.draining = False
         self.replicas = 1
         """The processes that are using the engines."""
@@ -150,7 +149,7 @@ class Operations:
         )
         self.replicas = 1 + round(peers.others("active"))
         quotas.processes = max(quotas.workers, 1 + round(peers.others("quotas")))
-        self._caches.alone = quotas.workers == 1 and not peers.others("present")
+        self._memory.caches.alone = quotas.workers == 1 and not peers.others("present")
         if self.pricing.rate:
             self.pricing.rate.replicas = self.replicas
         for engine in engines:
@@ -233,7 +232,7 @@ class Operations:
         charge = self._open[id(query)].charge = run.charge
         self.pricing.observe(run, charge.completion)
         if run.chosen:
-            run.bill.recall(self._caches, run.created)
+            run.bill.recall(self._memory, run.created)
         if run.ledger.closed is Stop.QUOTA and not run.chosen:
             self.refused["quota"] += 1
         if not query.tiers:

@@ -2,6 +2,8 @@
 
 Samples whose answers are equal in value all hold one name for that answer: the first of them as it was
 written, where text is kept, and otherwise its keyed hash.
+
+A reader passes over fields that it does not know, so a field with a default can be added within a format.
 """
 
 from collections import Counter
@@ -13,7 +15,7 @@ from msgspec.structs import replace
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample
 from thinkrate.policies.bandit.selection import Draw
 
-OUTCOME_FORMAT = 2
+OUTCOME_FORMAT = 3
 ANSWERED, ABANDONED, FAILED = 200, 499, 502
 
 EndpointName = Literal["chat", "completions", "embeddings"]
@@ -32,6 +34,8 @@ class Shadow(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """Whether its answer differs from the client's. None where they cannot be compared."""
     answer: str | None = None
     """Named as the samples' answers are."""
+    early: bool = False
+    """Whether it came before any of its cascade's shadow runs had cost less than the reference."""
 
 
 class CallCost(Struct, frozen=True, omit_defaults=True):
@@ -47,7 +51,7 @@ class CallCost(Struct, frozen=True, omit_defaults=True):
 
 
 class Logged(Struct, omit_defaults=True, kw_only=True):
-    """A request as it was served. Format 1 has the fields up to `disagreement`."""
+    """A request as it was served. Format 1 has the fields up to `disagreement`, and format 2 to `shadow`."""
 
     record: Record
     time: float
@@ -116,8 +120,10 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """The part of `reference_cost` that is for the prompt."""
     prompt_guess: float | None = None
     """The same, foreseen from the prompt's size alone. The report corrects it by the reference's calls."""
-    cheap_tokens: int | None = None
-    """Where the reference ran: the length of a cheaper tier's reply that is not known to differ from its."""
+    reply_guess: float | None = None
+    """What the reference's reply cost when it was last asked the same question."""
+    format: int | None = None
+    """The `OUTCOME_FORMAT` that wrote it, from 3 on."""
 
     def __post_init__(self) -> None:
         if self.chosen is None and self.status == ANSWERED:  # Format 1 said only that there was no reply.
@@ -130,6 +136,16 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     @property
     def answer(self) -> str | None:
         return None if self.chosen is None else self.record.samples[self.chosen].answer
+
+    def cost_of(self, audit: "Audit") -> float:
+        """An audit that has only tokens is priced as the request's own were."""
+        if audit.cost is not None:
+            return audit.cost
+        return audit.tokens * self.cost / self.completion_tokens if self.completion_tokens else 0.0
+
+    @property
+    def returned_tokens(self) -> int:
+        return 0 if self.chosen is None else self.record.samples[self.chosen].tokens
 
     @property
     def completion_tokens(self) -> int:
@@ -169,7 +185,7 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     reference_reply_cost: float | None = None
     """Where it called a reference that the request did not: the two parts of the cost with no router."""
     cheap_tokens: int | None = None
-    """Where the request did call the reference: as in `Logged`, of the audit's own calls."""
+    """Where the request did call the reference: the length of a cheap reply not known to differ from it."""
 
 
 class RequestSummary(Struct, frozen=True):

@@ -8,6 +8,7 @@
 --   due              stream   ids whose mark has changed, read by a consumer group
 --   orphans          zset     ids that are marked but not logged, by time
 --   starts:<span>    zset     the spans that have totals, each in the hash totals:<span>:<start>
+--   task-starts:<span>  zset  the same for the hashes task-totals:<span>:<start>, whose values are JSON
 --   state:<name>     hash     additive numbers
 
 local call, prefix = redis.call, KEYS[1]
@@ -29,15 +30,33 @@ local function add_row(row, more)
   return row
 end
 
+local function add_amounts(amounts, more)
+  for name, value in pairs(more) do
+    if type(value) == 'table' then
+      amounts[name] = add_amounts(amounts[name] or {}, value)
+    else
+      amounts[name] = (amounts[name] or 0) + value
+    end
+  end
+  return amounts
+end
+
 local function add(sums)
-  for place, more in pairs(sums.totals or {}) do
+  for _, row in ipairs(sums.tasks) do
+    local span, start, place, more = unpack(row)
+    local key = prefix .. 'task-totals:' .. span .. ':' .. start
+    local old = call('HGET', key, place)
+    if not old then call('ZADD', prefix .. 'task-starts:' .. span, start, start) end
+    call('HSET', key, place, cjson.encode(add_amounts(cjson.decode(old or '{}'), more)))
+  end
+  for place, more in pairs(sums.totals) do
     local span, start = unpack(cjson.decode(place))
     local key = prefix .. 'totals:' .. span .. ':' .. start
     local old = call('HGET', key, place)
     if not old then call('ZADD', prefix .. 'starts:' .. span, start, start) end
     call('HSET', key, place, cmsgpack.pack(add_row(old and cmsgpack.unpack(old) or {}, more)))
   end
-  for name, state in pairs(sums.states or {}) do
+  for name, state in pairs(sums.states) do
     for field, amount in pairs(state) do
       local key = prefix .. 'state:' .. name
       call('HSET', key, field, exact((call('HGET', key, field) or 0) + amount))
@@ -158,10 +177,18 @@ local function drop(seq, fields)
   if time > tonumber(call('HGET', BOUNDS, 'trimmed') or 0) then call('HSET', BOUNDS, 'trimmed', time) end
 end
 
-function ops.trim(before, keep, most, minutes_kept)
-  for _, start in ipairs(call('ZRANGEBYSCORE', prefix .. 'starts:minute', 0, now() - minutes_kept)) do
-    call('DEL', prefix .. 'totals:minute:' .. start)
-    call('ZREM', prefix .. 'starts:minute', start)
+local function expire_spans(family, span, seconds)
+  local starts = prefix .. family .. 'starts:' .. span
+  for _, start in ipairs(call('ZRANGEBYSCORE', starts, 0, now() - seconds)) do
+    call('DEL', prefix .. family .. 'totals:' .. span .. ':' .. start)
+    call('ZREM', starts, start)
+  end
+end
+
+function ops.trim(before, keep, most, spans_kept)
+  for span, seconds in pairs(spans_kept) do
+    expire_spans('', span, seconds)
+    expire_spans('task-', span, seconds)
   end
   for _, id in ipairs(call('ZRANGEBYSCORE', ORPHANS, 0, before, 'LIMIT', 0, most)) do
     if not is_due(id) then
@@ -235,6 +262,10 @@ local function whole(key)
   return cjson.encode(fields)
 end
 
+function ops.task_starts(span, from, to) return call('ZRANGEBYSCORE', prefix .. 'task-starts:' .. span, from, to) end
+
+function ops.task_totals(span, start) return whole(prefix .. 'task-totals:' .. span .. ':' .. start) end
+
 function ops.state(name) return whole(prefix .. 'state:' .. name) end
 
 function ops.forget(name, fields)
@@ -270,6 +301,9 @@ end
 
 local format = call('GET', prefix .. 'format')
 if not format or tonumber(format) < tonumber(ARGV[1]) then
+  if format and tonumber(format) < 3 then
+    call('HSET', prefix .. 'state:backfill', 'before', (call('HGET', BOUNDS, 'seq') or 0) + 1)
+  end
   call('SET', prefix .. 'format', ARGV[1])
 elseif tonumber(format) > tonumber(ARGV[1]) then
   return redis.error_reply('FORMAT ' .. format)

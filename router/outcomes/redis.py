@@ -31,7 +31,8 @@ from thinkrate.router.outcomes.store import (
     newer_format,
     relearn,
 )
-from thinkrate.router.outcomes.totals import DIMENSIONS, MINUTES_KEPT_SECONDS, Dimension, Span, Total
+from thinkrate.router.outcomes.task_sums import KEPT_SECONDS, TaskSpan, TaskTotal
+from thinkrate.router.outcomes.totals import DIMENSIONS, Dimension, Span, Sums, Total
 
 PREFIX = "{thinkrate}:"
 ABANDONED_MILLISECONDS = 2000
@@ -66,7 +67,7 @@ class RedisStore:
     def append(self, batch: Batch) -> None:
         episodes = [(e.record.id, e.time, ["all", *_lists(_listed(e))], encode(e)) for e in batch.episodes]
         audits = {audit.id: encode(audit) for audit in batch.audits}
-        self._run("append", batch.writer, batch.number, WRITER_SECONDS, episodes, audits, batch.sums)
+        self._run("append", batch.writer, batch.number, WRITER_SECONDS, episodes, audits, _sent(batch.sums))
 
     def rate(self, feedback: Feedback) -> bool:
         return bool(self._run("rate", feedback.id, feedback.time, encode(feedback)))
@@ -80,12 +81,13 @@ class RedisStore:
                 {"id": row[0], "revision": row[5], "learned": row[6] or "", "taught": update}
                 for row, update in zip(due, encoded, strict=True)
             ]
-            if self._run("learn", list(messages), updates, change):
+            if self._run("learn", list(messages), updates, _sent(change)):
                 break
         return len(set(messages.values()))
 
     def trim(self, before: float, keep: int) -> int:
-        return int(self._run("trim", before, keep, TRIMMED, MINUTES_KEPT_SECONDS))
+        kept = {span: seconds for span, seconds in KEPT_SECONDS.items() if seconds < math.inf}
+        return int(self._run("trim", before, keep, TRIMMED, kept))
 
     def entry(self, id: str) -> Entry | None:
         entry = decode_entry(*self._run("entry", id)[:4])
@@ -102,6 +104,14 @@ class RedisStore:
             self._run("totals", span, since, [DIMENSIONS.index(name) for name in by])
         )
         return [Total.of(by, msgspec.json.decode(place)[1:], sums) for place, sums in groups.items()]
+
+    def task_totals(self, span: TaskSpan, since: float = 0, until: float = math.inf) -> list[TaskTotal]:
+        # A call for each span, so that a long period never holds up other replicas.
+        return [
+            TaskTotal.decode(start, place, amounts)
+            for start in self._run("task_starts", span, str(since), f"({until}")
+            for place, amounts in msgspec.json.decode(self._run("task_totals", span, start)).items()
+        ]
 
     def counts(self) -> Counts:
         return Counts(*self._run("counts"))
@@ -168,6 +178,10 @@ def _reported() -> Iterator[None]:
         if str(error).startswith("FORMAT "):
             raise newer_format(int(str(error).split()[1]), "Redis") from None
         raise StoreError(f"Redis cannot be used: {error}") from error
+
+
+def _sent(sums: Sums) -> dict[str, object]:
+    return {"totals": sums.totals, "states": sums.states, "tasks": sums.task_rows()}
 
 
 def _text(reply: Any) -> Any:

@@ -4,6 +4,7 @@ Batches travel as one JSON parameter. SQLite gives up the GIL for each row of `e
 it back from a busy event loop takes far longer than writing the row.
 """
 
+import math
 import sqlite3
 import time
 from collections import deque
@@ -15,7 +16,7 @@ from typing import Any
 import msgspec
 
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Entry, Feedback
-from thinkrate.router.outcomes.migration import upgrade_from_1
+from thinkrate.router.outcomes.migration import upgrade
 from thinkrate.router.outcomes.store import (
     ANY,
     TIMEOUT_SECONDS,
@@ -34,6 +35,7 @@ from thinkrate.router.outcomes.store import (
     newer_format,
     relearn,
 )
+from thinkrate.router.outcomes.task_sums import KEPT_SECONDS, TaskSpan, TaskTotal, add_amounts
 from thinkrate.router.outcomes.totals import (
     DIMENSIONS,
     MINUTES_KEPT_SECONDS,
@@ -50,6 +52,7 @@ _SUMS = [f"sum{column}" for column in range(WIDTH)]
 _TOTALS = (
     f"CREATE TABLE totals ({', '.join([*_PLACE, *_SUMS])}, PRIMARY KEY ({', '.join(_PLACE)})) WITHOUT ROWID"
 )
+_TASK_TOTALS = "CREATE TABLE task_totals (span, start, place, amounts, PRIMARY KEY (span, start, place))"
 
 # `listing` is narrow, so that any filter can scan a million rows. `marks` holds what follows a reply.
 _SCHEMA = f"""
@@ -65,6 +68,7 @@ CREATE INDEX marks_time ON marks (time);
 CREATE TABLE bounds (episodes INTEGER, trimmed REAL);
 INSERT INTO bounds VALUES (0, 0);
 {_TOTALS};
+{_TASK_TOTALS};
 CREATE TABLE states (name TEXT, field TEXT, amount REAL, PRIMARY KEY (name, field)) WITHOUT ROWID;
 CREATE TABLE counters (name TEXT PRIMARY KEY, amount REAL, expires REAL);
 CREATE TABLE shared (name TEXT PRIMARY KEY, value TEXT);
@@ -80,6 +84,11 @@ def _items(count: int, of: str = "value") -> str:
 _ADD_TOTALS = f"""
 INSERT INTO totals SELECT {_items(len(_PLACE), "key")}, {_items(WIDTH)} FROM json_each(?) WHERE true
 ON CONFLICT DO UPDATE SET {", ".join(f"{name} = {name} + excluded.{name}" for name in _SUMS)}
+"""
+_READ_TASK_TOTALS = f"""
+SELECT json_group_array(
+    (SELECT amounts FROM task_totals WHERE (span, start, place) = ({_items(3)}))
+) FROM json_each(?)
 """
 _ADD_STATES = """
 INSERT INTO states SELECT state.key, field.key, field.value
@@ -106,8 +115,8 @@ class SqliteStore:
                 raise newer_format(found, str(path))
             for statement in () if found else _SCHEMA.split(";"):
                 db.execute(statement)
-            if found == 1:
-                upgrade_from_1(db, _TOTALS)
+            if 0 < found < OUTCOME_FORMAT:
+                upgrade(db, found, _TOTALS, _TASK_TOTALS)
 
     def append(self, batch: Batch) -> None:
         bodies = encode([(e.record.id, encode(e)) for e in batch.episodes])
@@ -192,6 +201,8 @@ class SqliteStore:
             )
             now = time.time()
             db.execute("DELETE FROM totals WHERE span = 'minute' AND start < ?", [now - MINUTES_KEPT_SECONDS])
+            for span, kept in KEPT_SECONDS.items():
+                db.execute("DELETE FROM task_totals WHERE span = ? AND start < ?", [span, now - kept])
             db.execute("DELETE FROM blobs WHERE expires <= ?", [now])
             db.execute("DELETE FROM counters WHERE expires <= ?", [now])
             return len(dropped)
@@ -224,6 +235,10 @@ class SqliteStore:
             since,
         )
         return [Total.of(by, row[: len(by)], row[len(by) :]) for row in rows]
+
+    def task_totals(self, span: TaskSpan, since: float = 0, until: float = math.inf) -> list[TaskTotal]:
+        query = "SELECT start, place, amounts FROM task_totals WHERE span = ? AND start >= ? AND start < ?"
+        return [TaskTotal.decode(*row) for row in self._rows(query, span, since, until)]
 
     def counts(self) -> Counts:
         return Counts(
@@ -346,6 +361,13 @@ def _touch(db: sqlite3.Connection, ids: Sequence[str]) -> None:
 def _add(db: sqlite3.Connection, sums: Sums) -> None:
     db.execute(_ADD_TOTALS, [encode(sums.totals)])
     db.execute(_ADD_STATES, [encode(sums.states)])
+    if rows := sums.task_rows():
+        found = db.execute(_READ_TASK_TOTALS, [encode([row[:3] for row in rows])]).fetchone()[0]
+        added = [
+            (*row[:3], encode(add_amounts(msgspec.json.decode(old or "{}"), row[3])))
+            for row, old in zip(rows, msgspec.json.decode(found), strict=True)
+        ]
+        db.execute(f"REPLACE INTO task_totals SELECT {_items(4)} FROM json_each(?)", [encode(added)])
 
 
 def _is_new(db: sqlite3.Connection, writer: str, number: int) -> bool:

@@ -4,6 +4,7 @@ Every method blocks, for a few seconds at most, and may be called from any threa
 event loop, and none for a request that is being routed.
 """
 
+import math
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
@@ -13,6 +14,8 @@ from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Audit, Entry, Feedback, Logged
+from thinkrate.router.outcomes.mending import mend
+from thinkrate.router.outcomes.task_sums import TaskSpan, TaskTotal
 from thinkrate.router.outcomes.totals import DIMENSIONS, Dimension, Span, Sums, Total
 
 TIMEOUT_SECONDS = 3.0
@@ -22,6 +25,8 @@ TRIMMED = 1000
 """The most episodes that one call to `trim` drops."""
 WRITER_SECONDS = 7 * 86400
 """How long a store remembers a writer's last batch."""
+BACKFILL = "backfill"
+"""The state in which a store that is upgraded to format 3 notes where its log then ended."""
 
 RewardFunction = Callable[[Entry], Sums]
 Increments = Mapping[str, tuple[float, float]]
@@ -90,6 +95,9 @@ class Store(Protocol):
     def totals(self, span: Span, since: float = 0, by: Sequence[Dimension] = DIMENSIONS) -> list[Total]:
         """Totals of the spans that start at `since` or later, grouped by some dimensions, in no order."""
 
+    def task_totals(self, span: TaskSpan, since: float = 0, until: float = math.inf) -> list[TaskTotal]:
+        """Each task's sums, for the spans that start at `since` or later and before `until`, in no order."""
+
     def counts(self) -> Counts: ...
 
     def state(self, name: str) -> dict[str, float]: ...
@@ -140,9 +148,12 @@ def encode(value: object) -> str:
 
 
 def decode_entry(id: str, episode: str | None, audit: str | None, feedback: str | None) -> Entry:
+    logged = msgspec.json.decode(episode, type=Logged) if episode else None
+    if logged is not None and logged.format is None:
+        mend(logged)
     return Entry(
         id,
-        msgspec.json.decode(episode, type=Logged) if episode else None,
+        logged,
         msgspec.json.decode(audit, type=Audit) if audit else None,
         msgspec.json.decode(feedback, type=Feedback) if feedback else None,
     )

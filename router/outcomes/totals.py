@@ -1,6 +1,7 @@
-"""Sums that outlive the log's retention: totals of traffic, and the bandit's state."""
+"""Sums that outlive the log's retention: totals of traffic and of each task, and the bandit's state."""
 
 import math
+import time
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Literal, get_args
@@ -8,7 +9,17 @@ from typing import Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from thinkrate.router.outcomes.entries import ANSWERED, Entry, Logged
+from thinkrate.router.outcomes.entries import ANSWERED, Audit, Entry, Logged
+from thinkrate.router.outcomes.task_sums import (
+    KEPT_SECONDS,
+    TASK_SPANS,
+    Amounts,
+    TaskPlace,
+    TaskSpan,
+    TaskSums,
+    add_amounts,
+    sums_of,
+)
 
 Span = Literal["minute", "day"]
 Dimension = Literal[
@@ -17,7 +28,7 @@ Dimension = Literal[
 """The last four are empty in what format 1 counted."""
 
 SPANS: dict[Span, int] = {"minute": 60, "day": 86400}
-MINUTES_KEPT_SECONDS = 6 * 3600
+MINUTES_KEPT_SECONDS = KEPT_SECONDS["minute"]
 BANDS = 5
 """Difficulty is cut into this many equal bands, from 0, the easiest."""
 LATENCY_BOUNDS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60, 120, 300, 600)
@@ -66,11 +77,6 @@ class Total(Struct):
     unanswered_cost: float = 0.0
     """What the requests that failed or were abandoned spent."""
     cost: float = 0.0
-    referenced: int = 0
-    """Requests whose reference's cost is known."""
-    referenced_cost: float = 0.0
-    reference_cost: float = 0.0
-    """What those requests cost, and what their reference would have."""
     shadows: int = 0
     shadowed_cost: float = 0.0
     shadow_cost: float = 0.0
@@ -78,6 +84,8 @@ class Total(Struct):
     shadow_spent: float = 0.0
     shadow_compared: int = 0
     shadow_changed: int = 0
+    audit_cost: float = 0.0
+    """From format 3 on."""
 
     @classmethod
     def of(cls, by: Sequence[Dimension], place: Sequence[object], sums: Sequence[float]) -> "Total":
@@ -95,17 +103,20 @@ class Total(Struct):
 
 _FIELDS = Total.__struct_fields__[len(DIMENSIONS) :]
 _LATENCY, _BINS = _FIELDS.index("latency"), len(LATENCY_BOUNDS) + 1
+_RETIRED = 3
+"""Columns after `cost`, where format 2 summed a reference's cost that was wrong for cascades."""
+_GAPS = {_LATENCY: _BINS - 1, _FIELDS.index("cost"): _RETIRED}
 _COLUMN = {
-    name: place if place < _LATENCY else place + _BINS - 1
+    name: place + sum(gap for after, gap in _GAPS.items() if place > after)
     for place, name in enumerate(_FIELDS)
     if place != _LATENCY
 }
 MEASURES = tuple(_COLUMN)
-WIDTH = len(MEASURES) + _BINS
+WIDTH = len(MEASURES) + _BINS + _RETIRED
 
 
 def _padded(row: list[float]) -> list[float]:
-    """Format 1's rows end at the latencies."""
+    """Earlier formats' rows are shorter."""
     return row + [0] * (WIDTH - len(row))
 
 
@@ -116,16 +127,36 @@ class Sums(Struct, omit_defaults=True):
     """Rows of `WIDTH` numbers, by their span and `DIMENSIONS` as a JSON array."""
     states: dict[str, dict[str, float]] = {}
     """Named numbers, by the name of the state that they belong to."""
+    tasks: dict[str, TaskSums] = {}
+    """By their minute's start and their `TaskPlace`, as a JSON array."""
 
     def add(self, other: "Sums", sign: int = 1) -> None:
         for place, row in other.totals.items():
-            if len(row) < WIDTH:  # What an entry added under format 1, which is now being taken back.
+            if len(row) < WIDTH:  # What an entry added under an earlier format, now being taken back.
                 known = msgspec.json.decode(place)
                 place, row = _place([*known, *[""] * (1 + len(DIMENSIONS) - len(known))]), _padded(row)
             mine = self.totals.get(place) or [0] * WIDTH
             self.totals[place] = [old + sign * new for old, new in zip(mine, row, strict=True)]
         for name, state in other.states.items():
             self.add_state(name, state, sign)
+        for place, own in other.tasks.items():
+            amounts = msgspec.to_builtins(self.tasks.get(place, {}))
+            self.tasks[place] = sums_of(add_amounts(amounts, msgspec.to_builtins(own), sign))
+
+    def task(self, began: float, place: TaskPlace) -> TaskSums:
+        name = _place((int(began // 60) * 60, place))
+        return self.tasks.get(name) or self.tasks.setdefault(name, TaskSums())
+
+    def task_rows(self) -> list[tuple[TaskSpan, int, str, Amounts]]:
+        """What `tasks` adds to each span that is still kept: its start, the place, and the amounts."""
+        rows: dict[tuple[TaskSpan, int, str], Amounts] = {}
+        now = time.time()
+        for name, own in self.tasks.items():
+            (minute, place), amounts = msgspec.json.decode(name), msgspec.to_builtins(own)
+            for span, seconds in TASK_SPANS.items():
+                if (start := minute // seconds * seconds) >= now - KEPT_SECONDS[span]:
+                    add_amounts(rows.setdefault((span, start, _place(place)), {}), amounts)
+        return [(*where, amounts) for where, amounts in rows.items()]
 
     def add_state(self, name: str, increments: Mapping[str, float], sign: int = 1) -> None:
         state = self.states.setdefault(name, {})
@@ -134,6 +165,7 @@ class Sums(Struct, omit_defaults=True):
                 state[field] = state.get(field, 0.0) + sign * amount
 
     def add_request(self, episode: Logged) -> None:
+        self._task_of(episode).add_request(episode)
         if episode.status == ANSWERED:
             amounts = {_COLUMN[name]: amount for name, amount in _answered(episode).items()}
             self._count(episode, amounts | {_LATENCY + bisect_left(LATENCY_BOUNDS, episode.seconds): 1})
@@ -146,17 +178,36 @@ class Sums(Struct, omit_defaults=True):
         }
         self._count(episode, {_COLUMN[name]: amount for name, amount in spent.items()})
 
+    def add_audit(self, episode: Logged, audit: Audit) -> None:
+        """It is counted as it is written, and so needs no learner, nor its request to be in the log."""
+        self._task_of(episode).add_audit(episode, audit)
+        amounts = _audited(audit) | {"audit_cost": episode.cost_of(audit)}
+        self._count(episode, {_COLUMN[name]: amount for name, amount in amounts.items()})
+
     def add_verdicts(self, entry: Entry) -> None:
-        """Count what feedback and an audit have said of a request."""
-        amounts: dict[str, float] = {}
+        """Count what feedback has said of a request, which later feedback may take back."""
+        if (episode := entry.episode) is None:
+            return
+        # Earlier formats counted audits here too, and what they added is taken back with the rest.
+        amounts = _audited(entry.audit) if entry.audit is not None and episode.format is None else {}
         if (reward := entry.reward) is not None:
             amounts |= {"feedback": 1, "reward": reward}
+            if episode.format is not None:
+                self._task_of(episode).add_feedback(entry)
+        if amounts:
+            self._count(episode, {_COLUMN[name]: amount for name, amount in amounts.items()})
+
+    def add_old_entry(self, entry: Entry) -> None:
+        """Count by task an entry of an earlier format, which is in the other totals already."""
+        assert entry.episode is not None
+        own = self._task_of(entry.episode)
+        own.add_request(entry.episode)
         if entry.audit is not None:
-            amounts["audit_tokens"] = entry.audit.tokens
-            if entry.audit.agreement is not None:
-                amounts |= {"audits": 1, "agreement": entry.audit.agreement}
-        if entry.episode is not None:
-            self._count(entry.episode, {_COLUMN[name]: amount for name, amount in amounts.items()})
+            own.add_audit(entry.episode, entry.audit)
+        own.add_feedback(entry)
+
+    def _task_of(self, episode: Logged) -> TaskSums:
+        return self.task(episode.time, TaskPlace.of(episode))
 
     def _count(self, episode: Logged, amounts: Mapping[int, float]) -> None:
         band = min(int(episode.difficulty * BANDS), BANDS - 1)
@@ -174,24 +225,22 @@ def _place(values: Sequence[object]) -> str:
     return msgspec.json.encode(values).decode()
 
 
+def _audited(audit: Audit) -> dict[str, float]:
+    voted = {} if audit.agreement is None else {"audits": 1, "agreement": audit.agreement}
+    return voted | {"audit_tokens": audit.tokens}
+
+
 def _answered(episode: Logged) -> dict[str, float]:
-    chosen = episode.chosen
     amounts = {
         "requests": 1,
         "prompt_tokens": episode.prompt_tokens,
         "all_prompt_tokens": episode.all_prompt_tokens,
         "completion_tokens": episode.completion_tokens,
         "cancelled_tokens": episode.cancelled_tokens,
-        "returned_tokens": 0 if chosen is None else episode.record.samples[chosen].tokens,
+        "returned_tokens": episode.returned_tokens,
         "seconds": episode.seconds,
         "cost": episode.cost,
     }
-    if episode.reference_cost is not None:
-        amounts |= {
-            "referenced": 1,
-            "referenced_cost": episode.cost,
-            "reference_cost": episode.reference_cost,
-        }
     if (shadow := episode.shadow) is not None:
         amounts |= {
             "shadows": 1,

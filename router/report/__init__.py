@@ -1,1 +1,1 @@
-"""What routing spent, saved and changed, by task, from the outcome log."""
+"""What routing spent, saved and changed, by task, from totals that outlive the log."""

@@ -1,27 +1,26 @@
 """The report: one row for each task, before the switch and after it."""
 
 import time
-from typing import Literal
+from collections import defaultdict
 
 from msgspec import Struct
+from msgspec.structs import asdict, replace
 
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.summary import Summary
-from thinkrate.router.outcomes.entries import Logged, Unit
-from thinkrate.router.outcomes.store import Filter, Store, scan
-from thinkrate.router.report.sums import TaskSums
+from thinkrate.router.learning.versions import releases
+from thinkrate.router.outcomes.entries import Unit
+from thinkrate.router.outcomes.store import Store
+from thinkrate.router.outcomes.task_sums import Amounts, Mode, TaskPlace, TaskSums, add_amounts, sums_of
+from thinkrate.router.report.figures import figures_of
+from thinkrate.router.report.period import totals_since, true_start
+from thinkrate.router.report.wording import advice, effort_of, evidence
 from thinkrate.router.tasks import stored
 from thinkrate.router.tasks.registry import TaskKey
 
 MAX_ROWS = 1000
 REST = "(other tasks)"
-LONGEST_REQUEST = 2 * 3600
-"""The log is in order of ending, so it is read this many seconds past the period's start."""
-ENOUGH = 100
-"""Requests below which no advice is given."""
-WORTHWHILE = 0.05
-
-Mode = Literal["shadow", "serving"]
 
 
 class Row(Struct, frozen=True, kw_only=True):
@@ -42,7 +41,7 @@ class Row(Struct, frozen=True, kw_only=True):
     """The part of it that went to shadow runs and audits after the reply."""
     reference_cost: Interval | None
     saving: Interval | None
-    """The share of the reference's cost. In shadow mode, what switching now would save."""
+    """The share of the reference's cost. In shadow mode, what the shadow runs would have saved."""
     changed: Interval | None
     """The share of answers that differ from the reference's."""
     rated: int
@@ -50,156 +49,94 @@ class Row(Struct, frozen=True, kw_only=True):
     reference_accuracy: Interval | None
     evidence: str
     advice: str
+    events: list[Event]
+    """The task's in the period, the oldest first."""
+
+    @property
+    def incidents(self) -> list[Event]:
+        return [event for event in self.events if event.incident]
 
 
 class Report(Struct, frozen=True, kw_only=True):
     since: float
+    """The start of a minute, or for a longer period of an hour or a day."""
     until: float
-    complete: bool
-    """False where only the latest requests were read, and `since` is the first of those."""
+    complete: bool = True
+    """Whether it covers every request since then, as it always does."""
     uncosted: int
     """Requests that are left out: completions, embeddings, and those logged before costs were."""
     rows: list[Row]
     """The dearest first."""
 
 
-class _Place(Struct, frozen=True):
-    task: TaskKey
-    mode: Mode
-    unit: Unit
-
-
-def build_report(store: Store, seconds: float, key: str | None = None, most: int | None = None) -> Report:
-    """Of the last so many seconds, reading at most `most` requests. It blocks."""
+def build_report(store: Store, seconds: float, key: str | None = None) -> Report:
+    """Of at least the last so many seconds. It reads totals, and no request. It blocks."""
     until = time.time()
-    since, complete, uncosted = until - seconds, True, 0
-    sums: dict[_Place, TaskSums] = {}
-    for count, entry in enumerate(scan(store, Filter(key=key))):
-        if (episode := entry.episode) is None:
+    since, uncosted = true_start(store, until - seconds), 0
+    places: defaultdict[TaskPlace, Amounts] = defaultdict(dict)
+    latest: defaultdict[tuple[TaskKey, Mode], float] = defaultdict(float)
+    for total in totals_since(store, since):
+        place, amounts = total.place, total.amounts
+        if key is not None and place.key != key:
             continue
-        if episode.time < since - LONGEST_REQUEST:
-            break
-        if episode.time < since:
+        if place.unit is None:
+            uncosted += amounts.get("requests", 0)
             continue
-        if most is not None and count >= most:
-            since, complete = episode.time, False
-            break
-        if episode.unit is None or episode.endpoint != "chat":
-            uncosted += 1
-        else:
-            _sums_of(sums, episode, episode.unit).add(entry, episode)
-    rows = [_row(place, own, _summary(store, place.task, own)) for place, own in sums.items()]
+        add_amounts(places[place], amounts)
+        if count := amounts.get("automatic"):
+            own = _task(place), place.mode
+            latest[own] = max(latest[own], amounts["times"] / count)
+    rows = []
+    for place, amounts in _folded(places).items():
+        task, sums = _task(place), sums_of(amounts)
+        switched = place.mode == "shadow" and latest[task, "serving"] > latest[task, "shadow"]
+        if sums.requests:
+            summary = _summary(store, task, effort_of(sums)) if place.kind == "cascade" else None
+            rows.append(_row(place, sums, summary, since, switched=switched))
     rows.sort(key=lambda row: (row.unit, -row.spent))
-    return Report(since=since, until=until, complete=complete, uncosted=uncosted, rows=rows)
+    return Report(since=since, until=until, uncosted=uncosted, rows=rows)
 
 
-def _sums_of(sums: dict[_Place, TaskSums], episode: Logged, unit: Unit) -> TaskSums:
-    mode: Mode = "shadow" if episode.in_shadow else "serving"
-    place = _Place(TaskKey(episode.key, episode.record.model or "", episode.task), mode, unit)
-    if place not in sums and len(sums) >= MAX_ROWS:
-        place = _Place(TaskKey(episode.key, place.task.model, REST), mode, unit)
-    if place not in sums:
-        tiers = episode.record.tiers
-        sums[place] = TaskSums(episode.effort, episode.match, tiers[-1].name if tiers else None)
-    return sums[place]
+def _task(place: TaskPlace) -> TaskKey:
+    return TaskKey(place.key, place.model, place.task)
 
 
-def _summary(store: Store, task: TaskKey, sums: TaskSums) -> Summary | None:
-    data = stored.read(store, task) if sums.cascade else None
-    trusts = [] if data is None else list(stored.decode(data).trust.values())
-    return trusts[-1].explain(sums.effort) if trusts else None
+def _folded(places: dict[TaskPlace, Amounts]) -> dict[TaskPlace, Amounts]:
+    """The tasks with the fewest requests share a row, past the most that have their own."""
+    busiest = sorted(places, key=lambda place: -places[place].get("requests", 0))
+    kept = {place: places[place] for place in busiest[:MAX_ROWS]}
+    for place in busiest[MAX_ROWS:]:
+        add_amounts(kept.setdefault(replace(place, task=REST), {}), places[place])
+    return kept
 
 
-def _row(place: _Place, sums: TaskSums, summary: Summary | None) -> Row:
-    spent, changed = sums.spent + sums.checking, sums.changed.interval()
-    if place.mode == "serving":
-        reference = sums.reference_cost()
-        cost = reference and _share(spent, reference)
-    else:
-        reference, cost = Interval(sums.spent, sums.spent, sums.spent), sums.paired.interval()
-    if summary is not None and summary.questions:
-        changed = summary.estimate.differs
-        if place.mode == "shadow":
-            # Early shadow runs had less evidence than there is now. The cost of audits fades.
-            cost = Interval(summary.spend.value, summary.estimate.cost.low, summary.spend.high)
-    saving = cost and Interval(1 - cost.value, 1 - cost.high, 1 - cost.low)
+def _summary(store: Store, task: TaskKey, effort: str) -> Summary | None:
+    """The task's present state, under the policy that serves. No figure of a period may rest on it."""
+    if (data := stored.read(store, task)) is None:
+        return None
+    trusts = stored.decode(data).trust
+    trust = trusts.get(releases.read(store).serving or "") or trusts.get("")
+    return None if trust is None else trust.explain(effort)
+
+
+def _row(place: TaskPlace, sums: TaskSums, summary: Summary | None, since: float, *, switched: bool) -> Row:
+    assert place.unit is not None
+    figures = figures_of(place, sums)
+    events = [event for event in summary.events if event.time >= since] if summary else []
     return Row(
-        key=place.task.caller,
-        model=place.task.model,
-        task=place.task.name,
+        key=place.key,
+        model=place.model,
+        task=place.task,
         mode=place.mode,
-        reference=sums.cascade or (f"a vote of {sums.match}" if sums.match else "one sample"),
+        reference=place.reference,
         requests=sums.requests,
         failed=sums.failed,
         unit=place.unit,
-        spent=spent,
+        spent=sums.spent + sums.checking,
         checking=sums.checking,
-        reference_cost=reference,
-        saving=saving,
-        changed=changed,
-        rated=max(sums.routed.count, sums.reference.count),
-        accuracy=sums.routed.interval(),
-        reference_accuracy=sums.reference.interval(),
-        evidence=_evidence(place.mode, sums, summary),
-        advice=_advice(place.mode, sums, summary, saving),
+        rated=sums.accuracy.count,
+        evidence=evidence(place, sums),
+        advice=advice(place, sums, figures, summary, events, switched=switched),
+        events=events,
+        **asdict(figures),
     )
-
-
-def _share(spent: float, reference: Interval) -> Interval | None:
-    if reference.low <= 0:
-        return None
-    return Interval(spent / reference.value, spent / reference.high, spent / reference.low)
-
-
-def _evidence(mode: Mode, sums: TaskSums, summary: Summary | None) -> str:
-    if summary is not None and summary.questions:
-        forecast = (
-            "A forecast from" if mode == "shadow" else "Changes, and the reference's cost, are estimated from"
-        )
-        cost = (
-            f"{forecast} {summary.questions:,} questions on which every tier ran, judged by {summary.basis}."
-        )
-    elif mode == "shadow":
-        cost = f"Measured on {sums.paired.count:,} shadow runs."
-    elif sums.match:
-        audits = sums.changed.count
-        cost = f"The vote's cost is estimated from first samples, and changes from {audits:,} audits."
-    else:
-        cost = "Each request is compared with the reference's own sample on it."
-    rated = max(sums.routed.count, sums.reference.count)
-    return f"{cost} " + (
-        f"Accuracy is from {rated:,} ratings." if rated else "With no feedback, accuracy is unknown."
-    )
-
-
-def _advice(mode: Mode, sums: TaskSums, summary: Summary | None, saving: Interval | None) -> str:
-    seen = sums.paired.count if mode == "shadow" else sums.requests
-    ours, theirs = sums.routed.interval(), sums.reference.interval()
-    if seen < ENOUGH or saving is None:
-        counted = "shadow runs" if mode == "shadow" else "requests"
-        return f"Wait for more traffic: advice needs {ENOUGH} {counted}."
-    if ours and theirs and ours.high < theirs.low:
-        return (
-            "Feedback shows routing to be less accurate than the reference. Give this task the effort high."
-        )
-    idle = (
-        f" The route does without {', '.join(summary.idle)}."
-        if summary and summary.trusted and summary.idle
-        else ""
-    )
-    if saving.low > WORTHWHILE:
-        return ("Switch: restart without --shadow." if mode == "shadow" else "Keep routing.") + idle
-    if summary is not None and not summary.trusted:
-        if summary.possible_cost is not None and summary.possible_cost > 1 - WORTHWHILE:
-            return "No cheaper tier matches the reference on this task. Try other tiers, or the effort low."
-        return "No cheaper tier has earned trust yet. Wait, send feedback, or record and train with labels."
-    if saving.high >= 0 or sums.match or sums.cascade:
-        return "Routing has not been shown to save anything on this task." + idle
-    if ours and theirs and ours.low > theirs.high:
-        return (
-            "The extra samples buy accuracy, by your feedback."
-            + " Switch if that is worth their cost." * (mode == "shadow")
-        )
-    if ours and theirs:
-        return "The extra samples cost more than one, and your feedback does not yet show what they buy."
-    return "The extra samples cost more than one. Send feedback with the right answers, to see what they buy."

@@ -10,7 +10,8 @@ from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.engines.client import Json
 from thinkrate.router.outcomes.store import Filter, Store
 from thinkrate.router.report.build import REST, Row, build_report
-from thinkrate.services.dashboard.entries import MOST_READ, shortened
+from thinkrate.router.report.wording import incident_text, is_vague
+from thinkrate.services.dashboard.entries import shortened
 
 ReportPeriod = Literal["hour", "day", "week", "month"]
 
@@ -21,7 +22,7 @@ EXAMPLES = 24
 
 def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool) -> Json:
     """With a `key`, only that key's traffic. Rows are summed only with those of their mode and unit."""
-    report = build_report(store, SECONDS[period], key, MOST_READ)
+    report = build_report(store, SECONDS[period], key)
     groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
     for row in report.rows:
         groups[row.mode, row.unit].append(row)
@@ -29,19 +30,40 @@ def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool)
     def shown(place: int, row: Row) -> Json:
         rest = row.task == REST
         example = _example(store, row) if text and place < EXAMPLES and not rest else None
-        return asdict(row) | {"rest": rest, "example": example}
+        return asdict(row) | {
+            "rest": rest,
+            "example": example,
+            "incidents": len(row.incidents),
+            "changed_vague": is_vague(row.changed),
+        }
 
     return {
         "key": key,
         "since": report.since,
-        "complete": report.complete,
-        "most": MOST_READ,
+        "incidents": _incidents(report.rows),
         "uncosted": report.uncosted,
         "groups": [
             {"mode": mode, "unit": unit, "sum": summed(rows), "rows": [shown(*r) for r in enumerate(rows)]}
             for (mode, unit), rows in groups.items()
         ],
     }
+
+
+def _incidents(rows: Sequence[Row]) -> list[Json]:
+    """The latest first. A task's rows all have its events, which are given once."""
+    tasks = {(row.key, row.model, row.task): row for row in rows if row.incidents}
+    found: list[Json] = [
+        {
+            "key": row.key,
+            "model": row.model,
+            "task": row.task,
+            "time": event.time,
+            "text": incident_text(event),
+        }
+        for row in tasks.values()
+        for event in row.incidents
+    ]
+    return sorted(found, key=lambda incident: -incident["time"])
 
 
 def summed(rows: Sequence[Row]) -> Json:
@@ -57,6 +79,7 @@ def summed(rows: Sequence[Row]) -> Json:
         "saving": _mean(saved),
         "saving_tasks": len(saved),
         "changed": _mean(changed),
+        "changed_vague": is_vague(_mean(changed)),
         "changed_tasks": len(changed),
     }
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from tests.support.billing import LARGE, SMALL, TABLES, Provider, conversation, finished, follow, price, words
 from tests.support.learning import entry_of
 from tests.support.tiers import list_models
+from tests.support.wire import Say
 from thinkrate.estimators.records import Tier
 from thinkrate.router.bill import cache
-from thinkrate.router.bill.bill import Bill, cost_of
-from thinkrate.router.bill.cache import ReferenceCaches
+from thinkrate.router.bill.bill import Bill, ReferenceMemory, cost_of
 from thinkrate.router.execution.charges import Charge, total
 from thinkrate.router.outcomes.entries import Audit, CallCost
 from thinkrate.router.query import Caller, Query
@@ -50,7 +50,15 @@ def test_the_reference_s_cost_is_its_own_call_where_a_cheap_tier_ran_too(serve_t
     logged, costs = entry_of(served, reply.id).episode, [SMALL.cost(16, 20), LARGE.cost(16, 20)]
     assert logged.costs == [CallCost(pytest.approx(cost), 16) for cost in costs]
     assert reply.thinkrate["cost"] == pytest.approx(logged.cost) == sum(costs)
-    assert (logged.reference_cost, logged.cheap_tokens) == (pytest.approx(costs[1]), 20)
+    assert logged.reference_cost == pytest.approx(costs[1])
+
+
+def test_a_question_that_the_reference_has_answered_is_guessed_to_cost_the_same_again(serve_tiers, wire):
+    turns = iter(([1], [0], [0]))
+    follow(served := serve_tiers(), lambda: next(turns))
+    wire.script(Say(tokens=70), Say(tokens=5), Say(tokens=5))
+    guesses = [entry_of(served, served.chat(prompt).id).episode.reply_guess for prompt in ("A?", "A?", "B?")]
+    assert guesses == [None, pytest.approx(LARGE.cost(0, 70)), None]
 
 
 def test_cached_tokens_have_their_price_and_a_provider_s_own_cost_wins(serve_tiers, wire):
@@ -88,16 +96,16 @@ def test_a_vote_is_priced_by_its_first_sample_even_if_that_was_cancelled():
 @pytest.mark.parametrize("caching", [("small", "large"), ("large",), ("small",), ()])
 @pytest.mark.parametrize("processes", [1, 3])
 def test_a_reference_that_is_called_cold_is_priced_with_the_cache_that_it_would_have_had(caching, processes):
-    rng, provider, caches = Random(0), Provider(caching), [ReferenceCaches() for _ in range(processes)]
-    for each in caches:
-        each.alone = processes == 1
+    rng, provider, memory = Random(0), Provider(caching), [ReferenceMemory() for _ in range(processes)]
+    for each in memory:
+        each.caches.alone = processes == 1
     sums = dict.fromkeys(("true", "found", "paid", "true prompts", "guessed"), 0.0)
     for now in range(150):
         for messages in conversation(rng, SYSTEM):
             true, tier = provider.unrouted(messages), int(rng.random() < 0.3)
             usage = provider.usage(("small", "large")[tier], messages)
             bill = bill_of({finished(tier): charge_of(usage)}, messages=messages)
-            bill.recall(rng.choice(caches), now)
+            bill.recall(rng.choice(memory), now)
             if tier:
                 sums["true"] += true
                 sums["found"] += whole(bill.reference())
@@ -109,43 +117,43 @@ def test_a_reference_that_is_called_cold_is_priced_with_the_cache_that_it_would_
     assert (sums["paid"] > 1.3 * sums["true"]) == ("large" in caching)
 
 
-def warm_share(caches, messages, now, tiers=(SMALL, LARGE), key="local"):
+def warm_share(memory, messages, now, tiers=(SMALL, LARGE), key="local"):
     """How much of the prompt's price the cache would have saved."""
     bill = bill_of({finished(0): Charge(1, 1)}, tiers, messages, key=key)
     cold = bill.prompt_guess()
-    bill.recall(caches, now)
+    bill.recall(memory, now)
     return round(1 - bill.prompt_guess() / cold, 1)
 
 
 def test_a_prefix_is_warm_within_a_message_for_its_own_key_and_for_a_while():
-    caches, (first, second) = ReferenceCaches(), ([{"role": "user", "content": SYSTEM + end}] for end in "12")
-    assert warm_share(caches, first, 0) == 0
-    assert warm_share(caches, second, 1, key="other") == 0
-    assert warm_share(caches, second, 2) >= 0.8
+    memory, (first, second) = ReferenceMemory(), ([{"role": "user", "content": SYSTEM + end}] for end in "12")
+    assert warm_share(memory, first, 0) == 0
+    assert warm_share(memory, second, 1, key="other") == 0
+    assert warm_share(memory, second, 2) >= 0.8
     marked = [{"role": "user", "content": [{"type": "text", "text": SYSTEM + "1", "cache_control": {}}]}]
-    assert warm_share(caches, marked, 3) == 0.9
-    assert warm_share(caches, first, 4 + cache.FRESH) == 0
+    assert warm_share(memory, marked, 3) == 0.9
+    assert warm_share(memory, first, 4 + cache.FRESH) == 0
 
 
 def test_a_reference_that_must_be_asked_to_cache_and_is_not_is_never_warm():
-    caches, tiers = ReferenceCaches(), (SMALL, replace(LARGE, cache_write_price=3.75))
+    memory, tiers = ReferenceMemory(), (SMALL, replace(LARGE, cache_write_price=3.75))
     messages = [{"role": "user", "content": SYSTEM}]
-    warm_share(caches, messages, 0, tiers)
+    warm_share(memory, messages, 0, tiers)
     bill = bill_of({finished(1): Charge(4000, 20)}, tiers, messages)
-    bill.recall(caches, 1)
+    bill.recall(memory, 1)
     assert whole(bill.reference()) == pytest.approx(bill.cost)
-    assert warm_share(caches, messages, 2, tiers) == 0
+    assert warm_share(memory, messages, 2, tiers) == 0
 
 
 def test_the_memory_of_prefixes_is_bounded_and_keeps_what_recurs(monkeypatch):
     monkeypatch.setattr(cache, "GENERATION", 100)
-    rng, caches = Random(0), ReferenceCaches()
+    rng, memory = Random(0), ReferenceMemory()
     once, often = ([{"role": "user", "content": words(rng, 1500)}] for _ in range(2))
-    warm_share(caches, once, 0)
+    warm_share(memory, once, 0)
     for _ in range(30):
-        warm_share(caches, often, 0)
-        warm_share(caches, [{"role": "user", "content": words(rng, 1500)}], 0)
-    assert (warm_share(caches, once, 0), warm_share(caches, often, 0)) == (0, 0.9)
+        warm_share(memory, often, 0)
+        warm_share(memory, [{"role": "user", "content": words(rng, 1500)}], 0)
+    assert (warm_share(memory, once, 0), warm_share(memory, often, 0)) == (0, 0.9)
 
 
 def test_an_audit_pays_for_its_judge_and_shows_what_the_reference_costs():

@@ -1,12 +1,18 @@
+import time
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.hostile import MARKUP
 from tests.support.learning import rate, settle, store_of
 from tests.support.outcomes import batch_of, episode
+from tests.support.reports import CascadeTraffic
 from tests.support.serving import PROBLEM
 from tests.support.wire import boxed
+from thinkrate.policies.cascade.events import Event
+from thinkrate.policies.cascade.summary import Summary
 from thinkrate.router.outcomes.entries import Shadow
+from thinkrate.router.report import build
 from thinkrate.router.report.build import build_report
 from thinkrate.services.dashboard import overview
 
@@ -14,7 +20,14 @@ DAY = 86400
 
 
 def logged(count, task, **fields):
-    usual = {"requested": "auto", "effort": "medium", "match": 8, "unit": "money", "task": task}
+    usual = {
+        "requested": "auto",
+        "effort": "medium",
+        "match": 8,
+        "reference_votes": 8,
+        "unit": "money",
+        "task": task,
+    }
     return [episode(f"{task}-{fields.get('in_shadow')}-{n}", **usual | fields) for n in range(count)]
 
 
@@ -22,8 +35,8 @@ def test_shadow_mode_shows_what_switching_would_save(screen, wire, serve):
     served = serve(wire.url, match="vote:8", shadow=1.0, keep_text=True, mlflow="off")
     wire.script(boxed(42))
     ids = [served.chat(f"{MARKUP} {PROBLEM}", {"task": "sums"}).id for _ in range(6)]
-    settle(store_of(served), 6)
     rate(served, ids[0], reward=1)
+    settle(store_of(served), 6)
     (row,) = build_report(store_of(served), DAY).rows
 
     page = screen.open(served, "").page
@@ -68,12 +81,19 @@ def test_after_the_switch_it_sums_the_tasks_and_keeps_shadow_and_units_apart(scr
     expect(page.get_by_text("Left out: 1 request")).to_be_visible()
 
 
-def test_it_says_when_it_read_only_the_latest_requests(screen, served, monkeypatch):
-    monkeypatch.setattr(overview, "MOST_READ", 10)
-    store_of(served).append(batch_of(*logged(30, "sums", cost=2, reference_cost=8)))
+def test_an_incident_is_shown_once_and_its_task_is_not_said_to_be_well(screen, served, monkeypatch):
+    event = Event(time.time() - 5, "withdrawn", ["small"], f"Its answers changed. {MARKUP}", "images")
+    monkeypatch.setattr(build, "_summary", lambda *_: Summary(requests=0, trusted=True, events=[event]))
+    traffic = CascadeTraffic().send(5, 1, cheap=False, in_shadow=True).send(25, 0, cheap=False).send(75, 0)
+    store_of(served).append(traffic.batch())
     page = screen.open(served, "overview").page
-    expect(page.get_by_text("This covers only the latest 10 requests")).to_be_visible()
-    expect(screen.tile("Spent")).to_contain_text("on 10 requests")
+    expect(screen.tile("Incidents").get_by_role("listitem")).to_contain_text(
+        [f"task tickets: Trust was withdrawn from small on images. {event.cause}"]
+    )
+    expect(screen.tile("Incidents")).to_contain_text("1 incident in this period")
+    expect(screen.rows("Routed: by task")).to_contain_text("Look into the incident")
+    expect(screen.figure("Answers changed")).to_have_text("0.0% to 75.0%")
+    expect(page.locator("main img, main b")).to_have_count(0)
 
 
 def test_a_task_with_no_reference_cost_is_in_the_spend_and_not_in_the_saving(store):

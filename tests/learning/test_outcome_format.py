@@ -1,26 +1,32 @@
-"""What format 2 of the log adds, and that format 1 still opens whole."""
+"""What the log holds of a request, and that its earlier formats still open whole."""
 
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
 import msgspec
 import pytest
 
+from tests.support.billing import LARGE, SMALL
 from tests.support.learning import entry_of, rate, settle, store_of
 from tests.support.outcomes import batch_of, episode, learn_all
+from tests.support.reports import ago, cascade_request
 from tests.support.wire import MODEL, Say, boxed, eventually
 from thinkrate.estimators.records import Sample
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.log.episodes import PassthroughResult, logged_passthrough
 from thinkrate.router.learning.log.redaction import redacted, without_parameters
+from thinkrate.router.outcomes import backfill
 from thinkrate.router.outcomes.entries import ABANDONED, Entry, Feedback, Shadow
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.redis import PREFIX
 from thinkrate.router.outcomes.store import Batch, Filter
 from thinkrate.router.outcomes.totals import Sums
+from thinkrate.router.report.build import build_report
 
+AGES = 10**9
 FORMATS = Path(__file__).parent.parent / "formats"
 
 
@@ -73,12 +79,7 @@ def test_totals_keep_failures_shadows_and_units_apart(store):
         store.totals("day", by=["endpoint", "unit", "task"]), key=lambda total: total.endpoint
     )
     assert (chat.endpoint, chat.task, chat.requests, chat.failures, chat.abandoned) == ("chat", "t", 1, 1, 1)
-    assert (chat.cost, chat.reference_cost, chat.unanswered_cost, chat.unanswered_tokens) == (
-        100,
-        800,
-        280,
-        280,
-    )
+    assert (chat.cost, chat.unanswered_cost, chat.unanswered_tokens) == (100, 280, 280)
     assert (chat.shadows, chat.shadow_cost, chat.shadow_spent, chat.shadow_changed) == (1, 30, 20, 1)
     assert (other.endpoint, other.unit, other.requests, other.failures, other.cost) == (
         "embeddings",
@@ -172,6 +173,7 @@ def test_a_store_of_format_1_opens_whole_and_its_feedback_can_be_corrected(store
         assert store.totals("day") == [msgspec.structs.replace(before, reward=0.25)]
         store.append(batch_of(episode("new", task="t")))
         assert {total.task: total.requests for total in store.totals("day", by=["task"])} == {"": 2, "t": 1}
+        assert (build_report(store, AGES).rows, build_report(store, AGES).uncosted) == ([], 3)
 
 
 def test_the_kept_files_of_format_2_open(tmp_path):
@@ -181,9 +183,87 @@ def test_the_kept_files_of_format_2_open(tmp_path):
         False,
         "money",
     )
+    entry.episode.reference_votes = entry.episode.match
     with closing(sqlite3.connect(tmp_path / "outcomes.db")) as db:
         db.executescript((FORMATS / "outcomes-2.sql").read_text())
     with closing(open_store(tmp_path)) as store:
         assert store.recent(Filter(task="crates")).entries == [entry]
+        (row,) = build_report(store, AGES).rows
+        assert (row.requests, row.spent, row.reference_cost.value, row.rated) == (1, 0.002, 0.008, 1)
         (total,) = store.totals("day", by=[])
         assert (total.requests, total.cost, total.shadow_compared, total.feedback) == (1, 0.002, 1, 1)
+
+
+def test_the_kept_files_of_format_3_open(tmp_path):
+    entry = msgspec.json.decode((FORMATS / "outcome-3.json").read_bytes(), type=Entry)
+    with closing(sqlite3.connect(tmp_path / "outcomes.db")) as db:
+        db.executescript((FORMATS / "outcomes-3.sql").read_text())
+    with closing(open_store(tmp_path)) as store:
+        assert store.recent(Filter(task="tickets")).entries == [entry]
+        (row,) = build_report(store, AGES).rows
+    assert (row.checking, row.changed.value, row.accuracy.value) == (entry.audit.cost, 1, 1)
+    assert row.spent == pytest.approx(entry.episode.costs[0].cost + entry.audit.cost)
+
+
+def test_a_field_that_a_later_version_adds_is_passed_over():
+    entry = json.loads((FORMATS / "outcome-3.json").read_text())
+    later = entry | {part: entry[part] | {"new": [1]} for part in ("episode", "audit")}
+    assert msgspec.convert(later, Entry) == msgspec.convert(entry, Entry)
+
+
+def both_ran(**fields):
+    """As format 2 logged it, with the whole request's cost as the reference's."""
+    logged = cascade_request((SMALL, "right", 20), (LARGE, "right", 20), **fields)
+    unknown = dict.fromkeys(("format", "audit_chance", "prompt_guess", "reference_prompt_cost"))
+    return msgspec.structs.replace(logged, costs=[], reference_cost=logged.cost, **unknown)
+
+
+@pytest.fixture
+def format_2(store_options, request):
+    """A store of format 2 that has logged 30 requests, and trimmed 10 of them from three days ago."""
+    episodes = [both_ran(time=ago(3 * 86400)) for _ in range(12)] + [both_ran() for _ in range(18)]
+    with closing(open_store(**store_options)) as store:
+        rows = {place: row[:41] for place, row in batch_of(*episodes).sums.totals.items()}
+        store.append(Batch(episodes, sums=Sums(rows)))
+        store.rate(Feedback(episodes[-1].record.id, episodes[-1].time, 1))
+        learn_all(store)
+        store.trim(0, 20)
+    if store_options["redis"]:
+        request.getfixturevalue("redis_server").client.set(f"{PREFIX}format", 2)
+        return episodes
+    with closing(sqlite3.connect(store_options["state"] / "outcomes.db")) as db:
+        db.executescript("DROP TABLE task_totals; ALTER TABLE totals DROP sum41; PRAGMA user_version = 2")
+    return episodes
+
+
+def test_a_store_of_format_2_is_mended_and_summed_once_by_any_number_of_processes(
+    format_2, store_options, monkeypatch
+):
+    def report(_):
+        with closing(open_store(**store_options)) as own:
+            return build_report(own, 7 * 86400)
+
+    monkeypatch.setattr(backfill, "PAGE", 3)
+    with closing(open_store(**store_options)) as store, ThreadPoolExecutor(3) as threads:
+        store.append(batch_of(new := cascade_request((LARGE, "right", 20))))
+        first, *others = threads.map(report, range(3))
+        assert [each.rows for each in others] == [first.rows] * 2
+        (kept, trimmed), whole, alone = first.rows, format_2[0].cost, LARGE.cost(200, 20)
+        assert store.entry(format_2[-1].record.id).episode.reference_cost == pytest.approx(alone)
+        assert (kept.requests, kept.rated, "20 requests are from an earlier" in kept.evidence) == (
+            21,
+            1,
+            True,
+        )
+        assert (kept.spent, kept.reference_cost.value) == pytest.approx((20 * whole + new.cost, 21 * alone))
+        assert (trimmed.requests, trimmed.spent, trimmed.saving) == (10, pytest.approx(10 * whole), None)
+        store.rate(Feedback(format_2[-1].record.id, format_2[-1].time, 1))
+        learn_all(store)
+        assert report(0).rows == first.rows
+        assert [row.requests for row in build_report(store, 3600).rows] == [19]
+
+
+def test_a_router_sums_an_upgraded_log_before_it_trims_it(format_2, store_options, serve, wire):
+    store = store_of(serve(wire.url, keep_requests=1, **store_options))
+    eventually(lambda: store.counts().episodes == 1)
+    assert [row.requests for row in build_report(store, 7 * 86400).rows] == [20, 10]

@@ -81,8 +81,8 @@ def test_feedback_may_come_before_its_episode(store):
 def test_an_audit_joins_its_episode(store):
     deep = [Sample(100, "right"), Sample(90, "other"), Sample(80, "other")]
     audit = Audit(id="a", tokens=130, samples=deep, names={"hash": "other"}, agreement=0)
-    store.append(batch_of(episode("a"), episode("b")))
-    store.append(batch_of(audits=[audit]))
+    store.append(batch_of(audited := episode("a"), episode("b")))
+    store.append(batch_of(audits=[audit], audited=[audited]))
     rate(store, "a", answer="hash")
     learn_all(store)
     (entry,) = scan(store, Filter(audited=True))

@@ -83,7 +83,9 @@ def test_the_report_compares_a_vote_with_its_first_sample(served, wire):
     assert row.saving.value == pytest.approx(1 - row.spent / 40)
 
 
-def test_the_forecast_for_a_cascade_covers_what_serving_then_saves(serve_cascade, wire, tmp_path, capsys):
+def test_serving_a_cascade_then_saves_what_was_forecast_and_the_forecast_stands(
+    serve_cascade, wire, tmp_path, capsys
+):
     def respond(body, _):
         prompt = body["messages"][0]["content"]
         wrong = body["model"] != "large" and Random(prompt + body["model"]).random() < 0.08
@@ -97,12 +99,13 @@ def test_the_forecast_for_a_cascade_covers_what_serving_then_saves(serve_cascade
     wire.respond, state = respond, tmp_path / "kept"
     watching = serve_cascade(shadow=1, state=state)
     send(watching, range(300))
-    (before,) = eventually(lambda: "300 questions" in (own := rows(watching, 300))[0].evidence and own)
-    assert (before.mode, before.advice[:6]) == ("shadow", "Switch")
+    (before,) = rows(watching, 300)
+    assert (before.mode, "before a cheaper tier" in before.evidence) == ("shadow", True)
     serving = serve_cascade(state=state)
     send(serving, range(300, 600))
-    after = next(row for row in rows(serving, 600) if row.mode == "serving")
-    assert before.saving.low <= after.saving.value <= before.saving.high
+    after, past = sorted(rows(serving, 600), key=lambda row: row.mode)
+    assert (past.saving, "Switch" in past.advice) == (before.saving, False)
+    assert 0.3 < before.saving.value < after.saving.high
     assert after.saving.value > 0.6
 
     app(["report", "--state", str(state), "--json", str(written := tmp_path / "report.json")])

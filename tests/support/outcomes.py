@@ -3,21 +3,27 @@
 import time
 
 from thinkrate.estimators.records import Record, Sample
-from thinkrate.router.outcomes.entries import Logged
+from thinkrate.router.outcomes.entries import OUTCOME_FORMAT, Logged
 from thinkrate.router.outcomes.store import Batch
 from thinkrate.router.outcomes.totals import Sums
 
 
-def episode(id, model="test-model", samples=None, **fields):
+def episode(id, model="test-model", samples=None, tiers=None, **fields):
     samples = samples or [Sample(100, "right"), Sample(40, end="cancelled")]
     usual = {"time": time.time(), "policy": "p1", "strategy": "race", "key": "local", "chosen": 0}
-    return Logged(record=Record(id, samples, model=model, complete=False), **usual | fields)
+    record = Record(id, samples, model=model, complete=False, tiers=tiers)
+    return Logged(record=record, **usual | {"format": OUTCOME_FORMAT} | fields)
 
 
-def batch_of(*episodes, audits=(), **fields):
+def batch_of(*episodes, audits=(), audited=(), **fields):
+    """`audited` are the audits' requests, where those are not among the episodes."""
     sums = Sums()
     for logged in episodes:
         sums.add_request(logged)
+    requests = {logged.record.id: logged for logged in (*episodes, *audited)}
+    for audit in audits:
+        if audit.id in requests:
+            sums.add_audit(requests[audit.id], audit)
     return Batch(episodes, audits, sums, **fields)
 
 

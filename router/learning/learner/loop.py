@@ -22,6 +22,7 @@ from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.registry.mirroring import behind
 from thinkrate.router.learning.settings import LearnerSettings
 from thinkrate.router.learning.versions.releases import RELEASES, decode_releases
+from thinkrate.router.outcomes.backfill import backfill_step
 from thinkrate.router.outcomes.entries import Entry
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.shared import Shared
@@ -67,6 +68,8 @@ class Learner:
             return update_for(lambda _: None, entry)
 
     async def _trim(self) -> None:
+        while await self._shared.call(backfill_step, self._store):
+            pass
         before, keep = time.time() - self._settings.keep_days * 86400, self._settings.keep_requests
         while await self._shared.call(self._store.trim, before, keep) >= TRIMMED:
             pass

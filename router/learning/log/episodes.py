@@ -14,7 +14,14 @@ from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.ids import issued_at
 from thinkrate.router.learning.log.redaction import LONGEST, redacted, without_parameters
-from thinkrate.router.outcomes.entries import ABANDONED, ANSWERED, CallCost, EndpointName, Logged
+from thinkrate.router.outcomes.entries import (
+    ABANDONED,
+    ANSWERED,
+    OUTCOME_FORMAT,
+    CallCost,
+    EndpointName,
+    Logged,
+)
 from thinkrate.router.receipt import sample_of
 from thinkrate.router.run import Run
 
@@ -72,6 +79,7 @@ def logged(run: Run, names: AnswerNames) -> Logged:
         fields=_fields(run, text=names.text),
         warnings=list(run.warnings),
         in_shadow=plan.in_shadow,
+        format=OUTCOME_FORMAT,
     )
     _add_bill(episode, run)
     if run.abandoned:
@@ -108,6 +116,7 @@ def logged_passthrough(
         error=message[:LONGEST] if text or not message else redacted(message, list(result.body.values())),
         cost=tier.cost(result.prompt_tokens, tokens),
         unit="money" if tier.priced else "tokens",
+        format=OUTCOME_FORMAT,
     )
 
 
@@ -147,9 +156,9 @@ def _add_bill(episode: Logged, run: Run) -> None:
     episode.reference_votes = 1 if bill.as_asked else run.plan.reference_votes
     if (reference := bill.reference()) is not None:
         episode.reference_cost = reference.prompt + reference.reply
-        episode.reference_prompt_cost, episode.cheap_tokens = reference.prompt, bill.cheap_tokens(calls)
+        episode.reference_prompt_cost = reference.prompt
     if run.chosen and (run.query.tiers or reference is None):
-        episode.prompt_guess = bill.prompt_guess()
+        episode.prompt_guess, episode.reply_guess = bill.prompt_guess(), bill.reply_guess
 
 
 def _call_cost(bill: Bill, call: Call) -> CallCost:

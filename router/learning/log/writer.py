@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 import msgspec
+from msgspec.structs import replace
 from prometheus_client import Counter
 
 from thinkrate.estimators.records import Sample
@@ -20,6 +21,7 @@ HELD_BYTES = 32 * 2**20
 BATCH_BYTES = 2**20
 TEXT_BYTES = 4 * 2**20
 """A request that is larger than this is logged without its text."""
+SHADOWED_TASKS = 10_000
 
 
 class LogWriter:
@@ -29,17 +31,28 @@ class LogWriter:
         self._held = 0
         self._name, self._number = secrets.token_hex(16), 0
         self._unsent: Batch | None = None
+        self._audited: dict[str, Logged] = {}
+        """The request of each audit that is waiting or unsent."""
+        self._saving: dict[tuple[str, str | None, str], None] = {}
+        """The tasks on which a shadow run has cost less than the reference."""
         self._turn = asyncio.Lock()
 
-    def add(self, item: Logged | Audit) -> None:
+    def add(self, item: Logged | Audit, request: Logged | None = None) -> None:
+        """Give an audit with its `request`. Without it, the audit counts only if that is still in the log."""
         if (size := _size(item)) > TEXT_BYTES and isinstance(item, Logged):
             strip_text(item.record)
             size = _size(item)
+        if isinstance(item, Logged):
+            self._mark_early(item)
+        elif request is not None:
+            size += _size(request)
         if self._held + size > HELD_BYTES:
             self._dropped.inc()
-        else:
-            self._waiting.append((item, size))
-            self._held += size
+            return
+        if isinstance(item, Audit) and request is not None:
+            self._audited[item.id] = request
+        self._waiting.append((item, size))
+        self._held += size
 
     async def secure(self, id: str) -> None:
         """See that a request's episode is in the store, if this process served it."""
@@ -56,7 +69,23 @@ class LogWriter:
                     self._unsent = self._batch()
                     left = max(0, left - len(self._unsent.episodes) - len(self._unsent.audits))
                 await self._shared.call(self._write, self._unsent)
+                for audit in self._unsent.audits:
+                    self._audited.pop(audit.id, None)
                 self._unsent = None
+
+    def _mark_early(self, episode: Logged) -> None:
+        """Until a cheaper tier is first trusted, a shadow run says nothing of what switching would save."""
+        if (shadow := episode.shadow) is None or not episode.record.tiers:
+            return
+        task = (episode.key, episode.record.model, episode.task)
+        if task in self._saving:
+            return
+        if shadow.cost > 0.99 * episode.cost:  # The same call may be priced a hair apart.
+            episode.shadow = replace(shadow, early=True)
+            return
+        self._saving[task] = None
+        if len(self._saving) > SHADOWED_TASKS:
+            del self._saving[next(iter(self._saving))]
 
     def _batch(self) -> Batch:
         episodes: list[Logged] = []
@@ -73,7 +102,16 @@ class LogWriter:
         return Batch(episodes, audits, writer=self._name, number=self._number)
 
     def _write(self, batch: Batch) -> None:
-        self._shared.store.append(msgspec.structs.replace(batch, sums=self._summed(batch.episodes)))
+        sums = self._summed(batch.episodes)
+        for audit in batch.audits:
+            if (request := self._audited.get(audit.id) or self._find(audit.id, batch)) is not None:
+                sums.add_audit(request, audit)
+        self._shared.store.append(replace(batch, sums=sums))
+
+    def _find(self, id: str, batch: Batch) -> Logged | None:
+        if (request := next((each for each in batch.episodes if each.record.id == id), None)) is not None:
+            return request
+        return None if (entry := self._shared.store.entry(id)) is None else entry.episode
 
 
 def _size(item: Logged | Audit) -> int:

@@ -46,7 +46,9 @@ function tiles({ mode, sum, rows }, cost) {
       sum.saving && coverage(sum.saving_tasks),
     ),
     tile(
-      figure(words.changed, sum.changed, percent),
+      sum.changed && sum.changed_vague
+        ? { label: words.changed, value: range(sum.changed, percent) }
+        : figure(words.changed, sum.changed, percent),
       sum.changed
         ? "They differ from the reference's answers, and may be better or worse."
         : "No answer has been compared with the reference's yet.",
@@ -74,6 +76,14 @@ function savingColumn(label) {
   return [{ ...column, show }, ...ends];
 }
 
+/** The middle of a very wide range says nothing. */
+function changedColumn(label) {
+  const [column, ...ends] = ranged(label, (row) => row.changed, percent);
+  const show = (value, row) =>
+    row.changed && row.changed_vague ? range(row.changed, percent) : column.show(value, row);
+  return [{ ...column, show }, ...ends];
+}
+
 function columns({ mode, unit, rows }, currency) {
   const [name, format] = unit === "money" ? [currency, amount] : ["tokens", count];
   const accuracy = [
@@ -93,14 +103,16 @@ function columns({ mode, unit, rows }, currency) {
       (requests, row) => [
         count(requests),
         row.failed > 0 && h("small.problem", `${count(row.failed)} failed`),
+        row.incidents > 0 && h("small.problem", plural(row.incidents, "incident")),
       ],
     ),
     exported("Failed", (row) => row.failed),
+    exported("Incidents", (row) => row.incidents),
     numeric(`Spent, ${name}`, (row) => row.spent, format),
     exported(`On checks, ${name}`, (row) => row.checking),
     ranged(`Reference, ${name}`, (row) => row.reference_cost, format),
     savingColumn(WORDS[mode].saved),
-    ranged(WORDS[mode].changed, (row) => row.changed, percent),
+    changedColumn(WORDS[mode].changed),
     rows.some((row) => row.rated) ? accuracy : unshown(...accuracy),
     exported("Rated", (row) => row.rated),
     exported("Evidence", (row) => row.evidence),

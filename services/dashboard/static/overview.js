@@ -1,11 +1,12 @@
 // The Overview: what routing spent, saved and changed on this operator's own traffic.
 
+import { link } from "./address.js";
 import { alerts } from "./alerts.js";
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { count, moment, plural } from "./format.js";
+import { moment, plural } from "./format.js";
 import { taskGroup } from "./overview-tasks.js";
-import { card, command, heading, picker } from "./parts.js";
+import { card, clipped, command, heading, picker } from "./parts.js";
 import { keepCurrent, onChange } from "./refresh.js";
 import { setSubject, trafficSubject } from "./subject.js";
 
@@ -53,15 +54,29 @@ function beginning({ cascades, match, shadow }) {
   );
 }
 
-function limits({ complete, most, since, uncosted }) {
+const INCIDENTS_SHOWN = 10;
+
+function incidentBanner(incidents) {
+  const item = ({ key, model, task, time, text }) =>
+    h(
+      "li",
+      `${moment(time)} UTC, task `,
+      h("a", { href: link("requests", { model, key, task }) }, clipped(task)),
+      `: ${text}`,
+    );
+  const earlier = incidents.length - INCIDENTS_SHOWN;
+  return h(
+    ".banner.alarm",
+    { role: "group", "aria-label": "Incidents" },
+    h("strong", `${plural(incidents.length, "incident")} in this period.`),
+    earlier > 0 && ` The latest ${INCIDENTS_SHOWN} are below, and thinkrate report --json has them all.`,
+    h("ul", incidents.slice(0, INCIDENTS_SHOWN).map(item)),
+  );
+}
+
+function caveatsOf({ incidents, uncosted }) {
   return [
-    !complete &&
-      h(
-        "p.banner.caution",
-        `This covers only the latest ${count(most)} requests, since ${moment(since)} UTC. For the whole period, run `,
-        h("code", "thinkrate report"),
-        ".",
-      ),
+    incidents.length > 0 && incidentBanner(incidents),
     uncosted > 0 &&
       h(
         "p.note",
@@ -102,7 +117,7 @@ export async function overview({ signal }) {
         ", beside their reference: what you would run with no router. Ranges are 95% intervals.",
       );
       fill(notices, alerts(now, failures));
-      fill(caveats, limits(report));
+      fill(caveats, caveatsOf(report));
       drawGroups({ groups: report.groups, currency, shadow, match, cascades });
     },
   });
