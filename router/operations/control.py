@@ -55,6 +55,8 @@ class Operations:
         self.refused: Counter[str] = Counter()
         self.pass_observers: list[Callable[[str, TierUsage], None]] = []
         """Each is shown the key's name and the usage of each unrouted request."""
+        self.audit_observers: list[Callable[[Run, float], None]] = []
+        """Each is shown every audit's request, and its cost."""
         self._open: dict[int, Admitted] = {}
         self._memory = ReferenceMemory()
         self.draining = False
@@ -103,9 +105,11 @@ class Operations:
                         caller.name, TierUsage(tier, calls, admitted.charge, cost_of(tier, admitted.charge))
                     )
 
-    def audited(self, run: Run, tokens: int) -> None:
+    def audited(self, run: Run, tokens: int, cost: float = 0.0) -> None:
         """An audit counts as the operator's spend, but not as demand or against a key's quota."""
         self.pricing.charge(tenant_of(run.query), tokens)
+        for observe in self.audit_observers:
+            observe(run, cost)
 
     def pressure(self, model: str) -> float:
         return 1.0 if self.admission.waiting(model) else self.pricing.pressure(model)
@@ -144,11 +148,10 @@ class Operations:
         admission, engines, peers, quotas = self.admission, self._fleet.engines, self._peers, self.quotas
         peers.report(
             {"present": 1, "running": admission.running, "queued": admission.queued}
-            | {"active": bool(admission.running or admission.queued), "quotas": bool(quotas.accounts)}
+            | {"active": bool(admission.running or admission.queued)}
             | {f"calls:{engine.name}": engine.in_flight for engine in engines}
         )
         self.replicas = 1 + round(peers.others("active"))
-        quotas.processes = max(quotas.workers, 1 + round(peers.others("quotas")))
         self._memory.caches.alone = quotas.workers == 1 and not peers.others("present")
         if self.pricing.rate:
             self.pricing.rate.replicas = self.replicas

@@ -6,23 +6,63 @@ passed by no more than one request can spend.
 """
 
 import asyncio
+import logging
+import secrets
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from thinkrate.router.operations.admission import Refusal
 from thinkrate.router.outcomes.shared import Shared
+from thinkrate.router.outcomes.store import StoreError
+
+log = logging.getLogger(__name__)
 
 NEWS_SECONDS = 3
 """The time after which every other process has heard of a charge."""
+ROLL_SECONDS = 5
+"""A process counts itself in this span of time and the next, so one that dies soon drops out."""
 
 
 class Quotas:
     def __init__(self, limits: Mapping[str, int], period: int, shared: Shared, workers: int = 1) -> None:
         self.period, self.shared, self.workers = period, shared, workers
-        self.processes = workers
-        """They cannot see one another's open calls, so each reserves only from its part of what is left."""
         self.accounts = {name: QuotaAccount(self, name, limit) for name, limit in limits.items()}
+        self._name, self._enrolled = secrets.token_hex(8), 0
+        self._number = self.window()[0]
+        self._charged: Counter[str] = Counter()
+        """By this process in that period. The store has their sum too, and so can be seen to have lost it."""
+        self._enrol()
+
+    @property
+    def processes(self) -> float:
+        """They cannot see one another's open calls, so each reserves only from its part of what is left."""
+        return max(self.workers, self.shared.counter(f"quota-processes:{int(time.time() // ROLL_SECONDS)}"))
+
+    async def join(self) -> None:
+        """Return once the running processes have left this one its part, and it knows their spend."""
+        if not self.accounts:
+            return
+        with suppress(StoreError, TimeoutError):
+            await asyncio.wait_for(self.shared.exchange(), 1)
+        if self.processes > self.workers:
+            await asyncio.sleep(NEWS_SECONDS)
+
+    def window(self) -> tuple[int, float]:
+        """The period's number, and when it ends."""
+        number = int(time.time() // self.period)
+        return number, (number + 1) * self.period
+
+    def counter(self, name: str) -> str:
+        return f"quota:{self.period}:{self.window()[0]}:{name}"
+
+    def charge(self, name: str, tokens: int) -> None:
+        number, ends = self.window()
+        if number != self._number:
+            self._number, self._charged = number, Counter()
+        self._charged[name] += tokens
+        self._send(name, tokens, ends)
 
     def open(self, name: str, expected: int) -> "Allowance":
         """Admit a request that is expected to use so many tokens. The allowance must be closed."""
@@ -35,8 +75,40 @@ class Quotas:
 
     def review(self) -> None:
         """Other replicas' charges have arrived, or a period has ended."""
+        self._enrol()
+        self._restore()
         for account in self.accounts.values():
             account.release()
+
+    def _send(self, name: str, tokens: float, ends: float) -> None:
+        self.shared.add(self.counter(name), tokens, ends)
+        self.shared.add(self._own_counter(), tokens, ends)
+
+    def _own_counter(self) -> str:
+        return f"quota-of-process:{self._number}:{self._name}"
+
+    def _enrol(self) -> None:
+        now = int(time.time() // ROLL_SECONDS)
+        for span in range(max(now, self._enrolled + 1), now + 2) if self.accounts else ():
+            self.shared.add(f"quota-processes:{span}", 1, (span + 2) * ROLL_SECONDS)
+        self._enrolled = now + 1
+
+    def _restore(self) -> None:
+        (number, ends), charged = self.window(), self._charged.total()
+        # The store's clock may end the period a little before ours does.
+        if number != self._number or ends - time.time() < ROLL_SECONDS or not charged:
+            return
+        if (lost := charged - self.shared.counter(self._own_counter())) < 1:
+            return
+        log.warning(
+            "The store has lost the quotas' counts. This process gives it its own again (%d tokens). "
+            "What processes that have since stopped had charged may be spent once more.",
+            lost,
+        )
+        for name, tokens in self._charged.items():
+            self._send(name, tokens * lost / charged, ends)
+        self._enrolled = 0
+        self._enrol()
 
 
 class QuotaAccount:
@@ -46,12 +118,17 @@ class QuotaAccount:
         """Tokens that open requests are likely to use, and that open calls could."""
         self._news: Counter[int] = Counter()
         """This process's latest charges, by the second."""
+        self._counter, self._used = "", 0.0
         self.overdrawn: Allowance | None = None
         self.waiting: dict[Allowance, None] = {}
 
     @property
     def left(self) -> float:
-        return self._limit - self._quotas.shared.counter(self._window()[0])
+        """A count that falls in the store, as when it loses its data, does not fall here."""
+        if (counter := self._quotas.counter(self._name)) != self._counter:
+            self._counter, self._used = counter, 0.0
+        self._used = max(self._used, self._quotas.shared.counter(counter))
+        return self._limit - self._used
 
     @property
     def share(self) -> float:
@@ -64,12 +141,12 @@ class QuotaAccount:
 
     def charge(self, tokens: int) -> None:
         self._news[int(time.monotonic())] += tokens
-        counter, ends = self._window()
-        self._quotas.shared.add(counter, tokens, ends)
+        self._used = self._limit - self.left + tokens
+        self._quotas.charge(self._name, tokens)
 
     def refusal(self) -> Refusal:
         message = f"The key {self._name!r} has used its quota of {self._limit:,} tokens."
-        return Refusal("quota", message, self._window()[1] - time.time(), "insufficient_quota")
+        return Refusal("quota", message, self._quotas.window()[1] - time.time(), "insufficient_quota")
 
     def grant(self, allowance: "Allowance", tokens: int) -> bool:
         if self.overdrawn is not allowance and self.held + tokens > (share := self.share):
@@ -91,11 +168,6 @@ class QuotaAccount:
             for allowance in [one for one in self.waiting if not one.held]:
                 del self.waiting[allowance]
                 allowance.run_out()
-
-    def _window(self) -> tuple[str, float]:
-        period = self._quotas.period
-        number = int(time.time() // period)
-        return f"quota:{period}:{number}:{self._name}", (number + 1) * period
 
 
 class Allowance:

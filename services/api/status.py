@@ -7,7 +7,7 @@ from thinkrate.router.engines.client import Json
 from thinkrate.router.query import split_name
 from thinkrate.services.api.admin import operations_of
 from thinkrate.services.api.incoming import caller_of, router_of
-from thinkrate.services.server.metrics import ClientView
+from thinkrate.services.server.metrics import MetricsView
 from thinkrate.services.server.metrics_workers import gather_metrics
 
 routes = APIRouter()
@@ -45,6 +45,5 @@ async def readiness(request: Request) -> Json:
 async def show_metrics(request: Request) -> Response:
     state = request.app.state
     metrics = await gather_metrics(*state.workers) if state.workers else state.metrics
-    if not (caller := caller_of(request)).admin:
-        metrics = ClientView(metrics, [e.name for e in router_of(request).fleet.engines], caller.name)
-    return Response(generate_latest(metrics), media_type="text/plain; version=0.0.4; charset=utf-8")
+    shown = MetricsView(metrics, [e.name for e in router_of(request).fleet.engines], caller_of(request))
+    return Response(generate_latest(shown), media_type="text/plain; version=0.0.4; charset=utf-8")

@@ -1,5 +1,6 @@
 """The router's Prometheus metrics. No label takes its value from a client."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from prometheus_client import (
@@ -17,10 +18,12 @@ from thinkrate.policies.ledger import Stop
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.usage import TierUsage, used_by
-from thinkrate.router.query import Query
+from thinkrate.router.query import Caller, Query
 from thinkrate.router.run import Run
 
 SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
+BY_KEY = ("thinkrate_key_tokens",)
+"""The metrics that show their label `key`. The others have it only to keep each key to its own figures."""
 CAUSES = (
     "key",
     "browser",
@@ -47,7 +50,7 @@ def model_label(fleet: Fleet, query: Query) -> str:
 class ServerMetrics:
     def __init__(self, operations: Operations, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"thinkrate_{name}", meaning, ("model", *labels), registry=registry)
+            return Counter(f"thinkrate_{name}", meaning, ("key", "model", *labels), registry=registry)
 
         self._operations, self._fleet = operations, operations.router.fleet
         self._requests = counter("requests", "Requests that started", "strategy", "outcome")
@@ -57,6 +60,7 @@ class ServerMetrics:
         self._calls = counter("tier_calls", "Calls that reached an engine", "tier")
         self._tier_tokens = counter("tier_tokens", "Tokens, with the prompt of every call", "tier", "kind")
         self._cost = counter("cost", "Money spent, where prices are known", "tier")
+        self._audit_cost = counter("audit_cost", "Money spent on audits, after the replies")
         self._charged = Counter(
             "thinkrate_key_tokens", "Tokens charged, as a quota counts them", ("key",), registry=registry
         )
@@ -72,6 +76,7 @@ class ServerMetrics:
         ProcessCollector(registry=registry)
         operations.router.observers.append(self._observe)
         operations.pass_observers.append(self._passed)
+        operations.audit_observers.append(self._audited)
 
     def collect(self) -> Iterator[Metric]:
         operations, now = self._operations, self._operations.snapshot()
@@ -105,54 +110,68 @@ class ServerMetrics:
             )
 
     def _observe(self, run: Run) -> None:
-        model = model_label(self._fleet, run.query)
+        key, model = run.query.caller.name, model_label(self._fleet, run.query)
         strategy = "control" if run.plan.control else run.query.options.strategy
-        self._count(model, strategy, outcome_of(run), run.prompt_tokens, run.charge.completion)
-        self._samples.labels(model).inc(run.ledger.samples)
+        self._requests.labels(key, model, strategy, outcome_of(run)).inc()
+        self._count(key, model, run.prompt_tokens, run.charge.completion)
+        self._samples.labels(key, model).inc(run.ledger.samples)
         for used in used_by(run):
-            self._use(run.query.caller.name, model, used.tier.name if run.query.tiers else model, used)
+            self._use(key, model, used.tier.name if run.query.tiers else model, used)
         if cancelled := run.cancelled_tokens:
-            self._tokens.labels(model, "cancelled").inc(cancelled)
+            self._tokens.labels(key, model, "cancelled").inc(cancelled)
         if run.chosen:
             self._seconds.labels(model).observe(run.seconds)
         if run.tier is not None:
-            self._answers.labels(model, run.tier).inc()
+            self._answers.labels(key, model, run.tier).inc()
+
+    def _audited(self, run: Run, cost: float) -> None:
+        if cost and run.bill.unit == "money":
+            self._audit_cost.labels(run.query.caller.name, model_label(self._fleet, run.query)).inc(cost)
 
     def _passed(self, key: str, used: TierUsage) -> None:
         model = used.tier.model
-        self._count(model, "none", "passed", used.charge.prompt, used.charge.completion)
+        self._requests.labels(key, model, "none", "passed").inc()
+        self._count(key, model, used.charge.prompt, used.charge.completion)
         self._use(key, model, model, used)
 
     def _use(self, key: str, model: str, tier: str, used: TierUsage) -> None:
         prompt, completion = used.charge.prompt, used.charge.completion
         self._charged.labels(key).inc(prompt + completion)
-        self._calls.labels(model, tier).inc(used.calls)
-        self._tier_tokens.labels(model, tier, "prompt").inc(prompt)
-        self._tier_tokens.labels(model, tier, "completion").inc(completion)
+        self._calls.labels(key, model, tier).inc(used.calls)
+        self._tier_tokens.labels(key, model, tier, "prompt").inc(prompt)
+        self._tier_tokens.labels(key, model, tier, "completion").inc(completion)
         if used.tier.priced:
-            self._cost.labels(model, tier).inc(used.cost)
+            self._cost.labels(key, model, tier).inc(used.cost)
 
-    def _count(self, model: str, strategy: str, outcome: str, prompt: int, completion: int) -> None:
-        self._requests.labels(model, strategy, outcome).inc()
-        self._tokens.labels(model, "prompt").inc(prompt)
-        self._tokens.labels(model, "completion").inc(completion)
+    def _count(self, key: str, model: str, prompt: int, completion: int) -> None:
+        self._tokens.labels(key, model, "prompt").inc(prompt)
+        self._tokens.labels(key, model, "completion").inc(completion)
 
 
-class ClientView:
-    """What a key that is not an admin's may read: engines by number, and no other key's figures."""
+class MetricsView:
+    """An admin reads the sums over all keys. Any other key reads its own, and engines by number."""
 
-    def __init__(self, source: Collector, engines: list[str], key: str) -> None:
-        self._source, self._key = source, key
+    def __init__(self, source: Collector, engines: list[str], caller: Caller) -> None:
+        self._source, self._caller = source, caller
         self._numbers = {name: f"engine-{number}" for number, name in enumerate(engines, 1)}
 
     def collect(self) -> Iterator[Metric]:
+        caller = self._caller
         for metric in self._source.collect():
-            shown = Metric(metric.name, metric.documentation, metric.type)
+            sums: defaultdict[tuple[str, tuple[tuple[str, str], ...]], float] = defaultdict(float)
             for name, labels, value, *_ in metric.samples:
-                if labels.get("key", self._key) == self._key:
-                    hidden = {"engine": self._numbers[labels["engine"]]} if "engine" in labels else {}
-                    shown.add_sample(name, labels | hidden, value)
+                if caller.admin or labels.get("key", caller.name) == caller.name:
+                    sums[name, tuple(self._shown(metric.name, labels).items())] += value
+            shown = Metric(metric.name, metric.documentation, metric.type)
+            for (name, pairs), value in sums.items():
+                shown.add_sample(name, dict(pairs), value)
             yield shown
+
+    def _shown(self, metric: str, labels: dict[str, str]) -> dict[str, str]:
+        shown = {label: value for label, value in labels.items() if label != "key" or metric in BY_KEY}
+        if "engine" in shown and not self._caller.admin:
+            shown["engine"] = self._numbers[shown["engine"]]
+        return shown
 
 
 def _gauge(name: str, meaning: str, label: str, values: dict[str, float | None] | dict[str, float]) -> Metric:

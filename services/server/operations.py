@@ -30,6 +30,7 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
     app.state.workers = None
     running = background(operations.run())
     try:
+        await quotas.join()
         yield operations
     finally:
         running.cancel()

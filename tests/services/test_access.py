@@ -8,6 +8,7 @@ from http.client import HTTPConnection
 
 import pytest
 
+from tests.support.learning import entry_of, metric, store_of
 from tests.support.wire import Say, eventually
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.operations.settings import AccessSettings, ProcessSettings, ScalingSettings
@@ -76,6 +77,61 @@ def test_a_quota_is_shared_by_replicas(serve, wire, store_options):
     assert "quota of 100 tokens" in refusal.json()["error"]["message"]
     wire.script(Say())
     assert using(second, "secret-b").post().status_code == 200
+
+
+def test_replicas_that_have_just_started_pass_a_quota_by_about_one_request_each(serve, wire, redis_server):
+    options = KEYS | {"redis": redis_server.url, "quota": ["4000"], "quota_period": 10**9}
+    replicas = [using(serve(wire.url, **options), "secret-a") for _ in range(2)]
+    wire.script(Say(tokens=84))
+
+    def spend(served):
+        while served.post(thinkrate=SINGLE, max_tokens=84).status_code == 200:
+            pass
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(spend, replicas * 2))
+    assert 2000 <= 100 * len(wire.bodies) <= 4000 + 2 * 100
+
+
+def test_counts_that_the_store_loses_are_put_back_and_that_is_logged(serve, wire, redis_server, caplog):
+    options = KEYS | {"redis": redis_server.url, "quota": ["100"], "quota_period": 10**9}
+    served = using(serve(wire.url, **options), "secret-a")
+    wire.script(Say(tokens=84))
+
+    def stored():
+        return [amount for name, amount in store_of(served).count({}).items() if name.endswith(":alice")]
+
+    assert served.post(thinkrate=SINGLE).status_code == 200
+    eventually(lambda: stored() == [100])
+    redis_server.client.flushall()
+    while not stored():
+        assert served.post(thinkrate=SINGLE).status_code == 429
+    assert (stored(), caplog.text.count("lost the quotas' counts")) == ([100], 1)
+
+
+def test_a_key_reads_its_own_spend_in_the_metrics_and_an_admin_the_sum(serve, wire):
+    served = serve(wire.url, **KEYS, prompt_price=0, completion_price=10**6)
+    for secret in ("secret-a", "secret-b", "secret-b"):
+        using(served, secret).post(thinkrate=SINGLE)
+    for secret, requests in (("secret-a", 1), ("secret-b", 2), ("secret-r", 3)):
+        http = using(served, secret).http
+        assert (
+            f'thinkrate_cost_total{{model="test-model",tier="test-model"}} {20.0 * requests}'
+            in http.get("/metrics").text
+        )
+        assert metric(http, "thinkrate_tier_tokens_total", kind="completion") == 20 * requests
+        assert metric(http, "thinkrate_requests_total") == requests
+
+
+def test_calls_after_the_reply_are_the_operator_s_spend_and_not_a_key_s(serve_cascade, wire):
+    served, runs = using(serve_cascade(**KEYS, quota=["1000000"], shadow=1), "secret-a"), []
+    served.router.observers.append(runs.append)
+    entry_of(served, served.post().json()["id"])
+    (operations := served.app.state.operations).audited(runs[0], 500, 0.25)
+    assert len(wire.bodies) > 1
+    assert 1000000 - operations.quotas.accounts["alice"].left == 16 + 20
+    assert metric(served.http, "thinkrate_key_tokens_total") == 16 + 20
+    assert metric(served.http, "thinkrate_audit_cost_total") >= 0.25
 
 
 def test_requests_sent_at_once_cannot_all_pass_on_the_last_of_a_quota(serve, wire):
