@@ -22,7 +22,7 @@ from typing import Any
 from thinkrate.estimators.answers import ABSTAINED, extract, read_label
 from thinkrate.estimators.answers.samples import SampleReader
 from thinkrate.estimators.answers.spans import answer_tokens
-from thinkrate.router.gate import expectation
+from thinkrate.estimators.comparable import expectation
 from thinkrate.router.grouping import group_answers
 from thinkrate.router.query import Query
 
@@ -70,7 +70,9 @@ def in_form(sample: Row, form: str) -> tuple[str, list[Row]]:
 def read_row(row: Row, form: str) -> SampleReader:
     query = Query.parse({"model": "any"} | row["request"] | FORMS[form])
     cascade = len({sample["model"] for sample in row["samples"]}) > 1
-    samples = SampleReader(query.shape, expected=expectation(query), cascade=cascade)
+    samples = SampleReader(
+        query.shape, expected=expectation(query.shape, query.options.comparable), cascade=cascade
+    )
     for sample in row["samples"]:
         samples.add(*in_form(sample, form))
     return samples

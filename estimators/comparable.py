@@ -5,7 +5,7 @@ Four logistic models, fitted by training/comparable.py, each answer one question
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -13,6 +13,8 @@ from itertools import chain, islice, pairwise, repeat
 
 import msgspec
 
+from thinkrate.estimators.answers.free_text import Expectation
+from thinkrate.estimators.answers.shape import Shape
 from thinkrate.estimators.answers.vocabulary import NO, THANKS, is_unspaced, mentions, tokens
 from thinkrate.estimators.errors import InputError
 
@@ -71,6 +73,23 @@ class Weights:
 
 class _Header(msgspec.Struct):
     format: int
+
+
+def expectation(
+    shape: Shape, declared: bool | None, chance: Callable[[], float] | None = None
+) -> Expectation:
+    """Whether the request itself says that a reply in words amounts to one short answer.
+
+    `declared` is its `comparable` option, and `chance` gives `comparable` where that may be known already.
+    A task's history does not count here: that a number can be read in each summary makes it no answer.
+    """
+    if shape.kind == "agent" or declared is False:
+        return "none"
+    if declared or shape.vote_on:
+        return "declared"
+    if shape.stated or shape.kind != "text":
+        return "likely" if shape.stated else "none"
+    return "likely" if (chance() if chance else comparable(shape.turns)) >= THRESHOLD else "none"
 
 
 def comparable(turns: Sequence[tuple[str, str]]) -> float:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-RECORD_FORMAT = 2
+RECORD_FORMAT = 3
 
 End = Literal["finished", "cut", "cancelled", "failed"]
 Turns = Sequence[tuple[str, str]]
@@ -122,3 +122,15 @@ class Record(Struct, omit_defaults=True):
     task: str | None = None
     format: int | None = None
     """The `RECORD_FORMAT` that wrote it. Traces from elsewhere have none, and read as format 1."""
+
+    @property
+    def turns(self) -> Turns:
+        if self.messages is None:
+            return [] if self.prompt is None else [("user", self.prompt)]
+        return [(str(message.get("role")), _text(message.get("content"))) for message in self.messages]
+
+
+def _text(content: object) -> str:
+    if isinstance(content, list):
+        return "\n".join(_text(part.get("text")) for part in content if isinstance(part, dict))
+    return content if isinstance(content, str) else ""

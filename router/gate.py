@@ -3,7 +3,6 @@
 from enum import Enum
 from random import Random
 
-from thinkrate.estimators.answers.free_text import Expectation
 from thinkrate.estimators.comparable import THRESHOLD
 from thinkrate.router.query import Query
 from thinkrate.router.settings import RoutingSettings
@@ -51,20 +50,6 @@ def from_request(query: Query, settings: RoutingSettings) -> Verdict:
     if "prose" in settings.vote_on or (chance := query.comparable_chance) >= THRESHOLD:
         return Verdict.COMPARABLE
     return Verdict.UNCERTAIN if chance >= HOPELESS else Verdict.UNLIKELY
-
-
-def expectation(query: Query) -> Expectation:
-    """Whether the request itself says that a reply in words amounts to one short answer.
-
-    A task's history does not count here: that a number can be read in each summary makes it no answer.
-    """
-    shape, declared = query.shape, query.options.comparable
-    if shape.kind == "agent" or declared is False:
-        return "none"
-    if declared or shape.vote_on:
-        return "declared"
-    is_likely = shape.stated or (shape.kind == "text" and query.comparable_chance >= THRESHOLD)
-    return "likely" if is_likely else "none"
 
 
 def with_history(prior: Verdict, query: Query, history: History, random: Random) -> Verdict:

@@ -13,6 +13,7 @@ from thinkrate.estimators.answers.structured import AnswerFields
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.answers.validity import is_invalid
 from thinkrate.estimators.answers.vocabulary import ABSTAINED
+from thinkrate.estimators.records import Sample
 
 ToolCalls = list[dict[str, Any]]
 
@@ -121,6 +122,17 @@ class SampleReader:
             ):
                 return True
         return False
+
+
+def read_recorded(
+    shape: Shape, samples: Iterable[Sample], expected: Expectation
+) -> list[tuple[Sample, Reading]]:
+    """Each of one question's samples that ended and said something, with its reading."""
+    said = [sample for sample in samples if sample.end == "finished" and (sample.text or sample.tool_calls)]
+    together = SampleReader(shape, expected=expected, cascade=any(sample.tier for sample in said))
+    for sample in said:
+        together.add(sample.text or "", sample.tool_calls or [])
+    return list(zip(said, together.readings, strict=True))
 
 
 def read_together(shape: Shape, replies: Iterable[tuple[str, ToolCalls]]) -> list[str | None]:

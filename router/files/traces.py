@@ -7,6 +7,10 @@ from typing import Any
 
 import msgspec
 
+from thinkrate.estimators.answers import shape_of
+from thinkrate.estimators.answers.samples import read_recorded
+from thinkrate.estimators.comparable import expectation
+from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.difficulty.signals import signals
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import RECORD_FORMAT, Record
@@ -37,6 +41,8 @@ def read_traces(
         if key in places:
             raise InputError(f"{place}: the id {trace.id!r} is also at {places[key]}. Ids must differ.")
         places[key] = place
+        if trace.tiers and trace.format == 2:
+            _from_format_2(trace)
         for sample in trace.samples:
             if sample.text is not None and sample.signals is None:
                 sample.signals = signals(sample.text, None)
@@ -45,6 +51,22 @@ def read_traces(
     if not traces:
         raise InputError("No trace files were given. Make some with `thinkrate record`.")
     return traces
+
+
+def _from_format_2(trace: Trace) -> None:
+    """It does not say which replies are invalid or have free text, which a cascade must know.
+
+    Its answers stay. One that today's reading differs from may have left something out, so is free text.
+    """
+    if any(sample.answer and sample.answer.startswith(HASHED) for sample in trace.samples):
+        return
+    body = trace.request or {}
+    options = given if isinstance(given := body.get("thinkrate"), dict) else {}
+    shape = shape_of(body, trace.turns, options.get("vote_on"))
+    expected = expectation(shape, options.get("comparable"))
+    for sample, reading in read_recorded(shape, trace.samples, expected):
+        sample.invalid = reading.invalid
+        sample.free_text = reading.free_text or reading.answer != sample.answer
 
 
 def _placed(sources: Iterable[Path | str | Record | Mapping[str, Any]]) -> Iterator[tuple[str, Trace]]:

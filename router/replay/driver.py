@@ -124,7 +124,7 @@ def play(episode: Episode, permutation: Permutation) -> Playback:
         clock, index = heappop(ends)
         call, (sample, group) = calls[index], received[index]
         call.tokens = sample.tokens if call.limit is None else min(sample.tokens, call.limit)
-        call.prompt_tokens = sample.prompt_tokens or 0
+        call.prompt_tokens, call.cached_tokens = sample.prompt_tokens or 0, sample.cached_tokens
         end = sample.end if call.tokens == sample.tokens else "cut"
         if end == "finished":
             call.signals, call.text, call.abstains = (
@@ -132,6 +132,7 @@ def play(episode: Episode, permutation: Permutation) -> Playback:
                 sample.text or "",
                 sample.answer == ABSTAINED,
             )
+            call.invalid, call.free_text = sample.invalid, sample.free_text
             if sample.misspelt and group not in seen:
                 held.setdefault(group, []).append(call)
             else:

@@ -12,7 +12,7 @@ from thinkrate.estimators.answers import ABSTAINED, labels_of
 from thinkrate.estimators.answers.equality import canonical
 from thinkrate.estimators.answers.samples import SampleReader
 from thinkrate.estimators.answers.spans import answer_tokens
-from thinkrate.router.gate import expectation
+from thinkrate.estimators.comparable import expectation
 from thinkrate.router.query import Query
 
 TEXT, COUNT, FLAG = {"type": "string"}, {"type": "integer"}, {"type": "boolean"}
@@ -50,7 +50,7 @@ def parts(reply):
 
 
 def read(asked, *replies, cascade=True):
-    samples = SampleReader(asked.shape, expected=expectation(asked), cascade=cascade)
+    samples = SampleReader(asked.shape, expected=expectation(asked.shape, None), cascade=cascade)
     for reply in replies:
         samples.add(*parts(reply))
     return samples.readings

@@ -26,12 +26,13 @@ def said(text, id="", finish="stop", logprobs=()):
     return reply
 
 
-def heard(asked, replies, tiers=()):
+def heard(asked, replies, tiers=(), later=False):
     """The reader, and a finished call for each reply. `tiers` gives each one's place in a cascade."""
     asked.tiers = TIERS if tiers else ()
     episode = Episode.begin(Single(), QueryContext(tiers=asked.tiers or TIERS[:1]), Limits())
     calls = [episode.start(Spec(tier=tier)) for tier in tiers or [-1] * len(replies)]
     episode.ledger.admit()
+    calls[-1].start += later
 
     async def hear(reader):
         for call, reply in zip(calls, replies, strict=True):
@@ -74,3 +75,24 @@ def test_the_answers_logprob_is_a_signal_where_its_tokens_are_known(token, signa
     reply = said('{"label":"fraud"}', logprobs=[(token and text, value) for text, value in tokens])
     heard(query(**under(shaped(label=KINDS))), [reply])
     assert reply.signals == signals
+
+
+LONG, UNIQUE = f"{LETTER * 3}\nAnswer: 7", "chatcmpl-9f2c41d07be34a58"
+
+
+@pytest.mark.parametrize(
+    ("texts", "name", "request_", "tiers", "later", "copied"),
+    [
+        ([LONG, LONG], "", {}, (), False, True),
+        ([LONG, f"So. {LONG}"], UNIQUE, {}, (), True, False),
+        ([LONG, LONG], "", {"temperature": 0}, (), True, False),
+        ([LONG, LONG], UNIQUE, {}, [0, 1], True, False),
+        (["spam", "spam"], UNIQUE, {}, (), True, True),
+        (["spam", "spam"], UNIQUE, {}, (), False, False),
+        (["spam", "spam"], "chatcmpl-417", {}, (), True, False),
+        (["spam", "spam"], "", {}, (), True, False),
+    ],
+)
+def test_a_caches_copy_is_known_by_its_id_or_its_long_text(texts, name, request_, tiers, later, copied):
+    _, calls = heard(query(**request_), [said(text, name) for text in texts], tiers, later=later)
+    assert [call.copied for call in calls] == [False, copied]

@@ -134,3 +134,27 @@ def test_the_manuals_cascade_runs(engine, tmp_path, monkeypatch, capsys):
     [code] = blocks("docs/python.md", 'python title="cascade.py"')
     exec(code.replace("http://127.0.0.1:8000", engine.url), {})
     assert capsys.readouterr().out.startswith("large 0.000")
+
+
+def test_a_recording_keeps_what_a_cascade_is_told_of_each_reply(engine, record, out):
+    async def chat(request):
+        body = await request.json()
+        label = "unsure" if body["model"] == "small" else "fraud"
+        tokens = ['{"label": "', label, '", "message": "We have stopped your card."}']
+        entries = [{"token": token, "logprob": -0.5} for token in tokens] if body.get("logprobs") else []
+        choice = {
+            "message": {"content": "".join(tokens)},
+            "finish_reason": "stop",
+            "logprobs": {"content": entries},
+        }
+        usage = {"prompt_tokens": 30, "completion_tokens": 3, "prompt_tokens_details": {"cached_tokens": 16}}
+        return web.json_response({"choices": [choice], "usage": usage})
+
+    engine.routes["/v1/chat/completions"] = chat
+    schema = {"properties": {"label": {"enum": ["ok", "fraud"]}}}
+    form = {"type": "json_schema", "json_schema": {"name": "r", "schema": schema}}
+    record(prompts=[{"id": "q1", "body": request(1, temperature=0, response_format=form)}])
+    [trace] = read_traces([out])
+    assert [(one.answer, one.invalid) for one in trace.samples] == [("unsure", True), ("fraud", False)]
+    for one in trace.samples:
+        assert (one.free_text, one.cached_tokens, one.signals["answer_logprob"]) == (True, 16, -0.5)

@@ -160,3 +160,10 @@ def test_a_misspelt_answer_votes_only_once_an_equal_one_is_written_properly():
         return sorted(episode.tally.votes.values())
 
     assert [votes(count) for count in (2, 3, 4)] == [[], [1], [1, 3]]
+
+
+def test_a_call_is_told_what_was_recorded_of_its_reply():
+    samples = [Sample(1, "7", invalid=True, cached_tokens=9), Sample(2, "7", free_text=True)]
+    [episode] = replay(Vote(samples=2, wait=True), [Permutation(samples, [0, 0], range(2))])
+    facts = [(call.invalid, call.free_text, call.cached_tokens) for call in episode.ledger.calls]
+    assert facts == [(True, False, 9), (False, True, 0)]

@@ -63,7 +63,7 @@ def test_a_folder_gives_its_plain_and_gzipped_files(read, tmp_path):
         ('{"id": "8", "samples": [{"answer": "1"}]}', r"`tokens` - at `samples\[0\]`"),
         ('{"id": "8", "samples": [{"tokens": -1}]}', r"samples\[0\].tokens` must be from 0"),
         ('{"id": "8", "samples": [{"tokens": 1}], "arms": {"beam": [{"tokens": -1}]}}', "must be from 0"),
-        ('{"format": 3}', "trace format 3 is newer"),
+        ('{"format": 4}', "trace format 4 is newer"),
     ],
 )
 def test_a_broken_line_is_named(read, line, message):
@@ -96,6 +96,34 @@ def test_the_sample_of_journal_format_2_opens(tmp_path):
     (tmp_path / "out.jsonl.partial").write_bytes((FORMATS / "journal-2.jsonl").read_bytes())
     with open_journal(tmp_path / "out.jsonl") as journal:
         assert journal.sample(SampleSlot("q1", None, 0, "small")).prompt_tokens == 30
+
+
+def test_a_cascades_trace_of_format_2_is_told_what_its_answers_hide():
+    schema = {"type": "object", "properties": {"kind": {"enum": ["memo", "note"]}}}
+    request = {"response_format": {"type": "json_schema", "json_schema": {"schema": schema}}}
+    replies = [{"kind": "memo"}, {"kind": "memo", "confidential": True}, {"kind": "poem"}]
+    samples = [
+        {"tokens": 5, "tier": "small", "text": json.dumps(one), "answer": f'{{"kind":"{one["kind"]}"}}'}
+        for one in replies
+    ]
+    stored = {"id": "q", "prompt": "Sort it.", "samples": samples, "request": request, "format": 2}
+    [trace] = read_traces([stored | {"tiers": [{"name": "small", "model": "small"}]}])
+    assert [(one.invalid, one.free_text) for one in trace.samples] == [
+        (False, False),
+        (False, True),
+        (True, False),
+    ]
+    assert [one.answer for one in trace.samples] == [one["answer"] for one in samples]
+
+
+def test_the_samples_of_trace_and_journal_format_3_open(tmp_path):
+    [trace] = read_traces([FORMATS / "trace-3.jsonl"])
+    small, large = trace.samples
+    assert (small.invalid, small.signals["answer_logprob"]) == (True, -0.5)
+    assert (large.invalid, large.free_text, large.cached_tokens) == (False, True, 16)
+    (tmp_path / "out.jsonl.partial").write_bytes((FORMATS / "journal-3.jsonl").read_bytes())
+    with open_journal(tmp_path / "out.jsonl") as journal:
+        assert journal.sample(SampleSlot("q1", None, 0, "large")).cached_tokens == 16
 
 
 def test_the_sample_of_evaluation_format_1_opens(tmp_path):

@@ -8,16 +8,20 @@ from thinkrate.estimators.answers.agreement import Agreement
 from thinkrate.estimators.answers.extraction import Reading
 from thinkrate.estimators.answers.samples import SampleReader
 from thinkrate.estimators.answers.spans import answer_tokens
+from thinkrate.estimators.comparable import expectation
 from thinkrate.estimators.difficulty.signals import ANSWER_LOGPROB, answer_logprob
 from thinkrate.policies.calls import Call
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.reply import Reply
-from thinkrate.router.gate import expectation
 from thinkrate.router.grouping import Comparer, Groups
 from thinkrate.router.query import Query
 
 BLOCKS = ("filter", "refusal", "safety", "guardrail", "block", "prohibit", "sensitive", "recitation", "spii")
 """Parts of the `finish_reason` by which providers and gateways say that they cut a reply off."""
+COPY_CHARS = 200
+"""Under 1% of recorded samples repeat another of this length by chance, against 30% at 80 characters."""
+UNIQUE_ID_CHARS = 16
+"""A shorter id may recur by chance: Ollama's is "chatcmpl-" and a number under 1,000."""
 UNCOMPARED = "Two answers could not be compared in time, and were counted as different."
 
 
@@ -27,7 +31,9 @@ class AnswerReader:
         self.revised = False
         """Whether it has changed earlier calls' answers. The driver counts again, and clears this."""
         self._shape, self._has_tiers = query.shape, bool(query.tiers)
-        self._samples = SampleReader(query.shape, expected=expectation(query), cascade=self._has_tiers)
+        expected = expectation(query.shape, query.options.comparable, lambda: query.comparable_chance)
+        self._samples = SampleReader(query.shape, expected=expected, cascade=self._has_tiers)
+        self._is_sampled = query.greedy is None
         self._read: list[tuple[Call, Reply]] = []
         self._turn = asyncio.Lock()
         self._counted: tuple[list[Call], Agreement] | None = None
@@ -43,6 +49,7 @@ class AnswerReader:
                 return
             text = reply.split()[1] if isinstance(reply, Continued) else reply.text()
             self._samples.add(text, reply.tool_calls, lone=len(call.owner.ledger.calls) == 1)
+            call.copied = any(self._is_copy(call, reply, *earlier) for earlier in self._read)
             self._read.append((call, reply))
             for index, reading in enumerate(self._samples.readings):
                 its_call, its_reply = self._read[index]
@@ -104,6 +111,18 @@ class AnswerReader:
         if self.groups.timed_out and UNCOMPARED not in self._warnings:
             self._warnings.append(UNCOMPARED)
 
+    def _is_copy(self, call: Call, reply: Reply, earlier: Call, original: Reply) -> bool:
+        """Samples that start together may share one request, and so its id. Tiers may well agree."""
+        if reply.text() != original.text():
+            return False
+        if not (call.spec.plain and earlier.spec.plain) or _tier(call) != _tier(earlier):
+            return False
+        if (said := _said(reply)) != _said(original):
+            return False
+        name = str(reply.head.get("id") or "")
+        has_its_id = len(name) >= UNIQUE_ID_CHARS and name == original.head.get("id")
+        return (has_its_id and call.start != earlier.start) or (self._is_sampled and len(said) >= COPY_CHARS)
+
     def _weigh_answer(self, index: int) -> None:
         call, reply = self._read[index]
         if not reply.token_logprobs or len(reply.token_texts) != len(reply.token_logprobs):
@@ -134,6 +153,11 @@ class AnswerReader:
         if self._counted is None or self._counted[0] != list(readings):
             self._counted = list(readings), Agreement([reading.fields for reading in readings.values()])
         return self._counted[1]
+
+
+def _said(reply: Reply) -> str:
+    calls = (call.get("function") or {} for call in reply.tool_calls)
+    return reply.full_text.strip() + "".join(f"{call.get('name')}{call.get('arguments')}" for call in calls)
 
 
 def _tier(call: Call) -> int:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
 
-JOURNAL_FORMAT = 2
+JOURNAL_FORMAT = 3
 
 
 class SampleSource(Struct, frozen=True):

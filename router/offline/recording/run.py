@@ -100,6 +100,8 @@ def _sample(run: Run, slot: SampleSlot) -> Sample:
     return replace(
         sample,
         answer=answer,
+        invalid=bool(call and call.invalid),
+        free_text=bool(call and call.free_text),
         end=sample.end if answer is None else "finished",
         tokens=run.ledger.spent,
         wait=run.ledger.clock,

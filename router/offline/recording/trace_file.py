@@ -103,7 +103,7 @@ class RecordingFile:
                 samples.append(self.journal.sample(slot))
             self._written[trace.id, source] = len(samples)
         plain = [sample for source, samples in runs.items() if source.arm is None for sample in samples]
-        read_answers(own.query.shape, plain)
+        read_answers(own.query.shape, plain, own.query.options.comparable)
         self.unanswered += sum(sample.end == "finished" and sample.answer is None for sample in plain)
         return replace(
             trace,
