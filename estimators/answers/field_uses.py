@@ -13,7 +13,7 @@ from thinkrate.estimators.answers.fields import holds_closed, listed_values, rol
 from thinkrate.estimators.answers.shape import Shape
 from thinkrate.estimators.answers.vocabulary import LETTER, is_unspaced
 
-Use = Literal["answer", "prose", "working"]
+FieldUse = Literal["answer", "prose", "working"]
 
 READ_CHARS = 400
 MAX_ITEMS = 20
@@ -30,7 +30,7 @@ _PROGRAM = re.compile(
 )
 
 
-def field_use(name: str, value: Any, schema: dict[str, Any], result: str | None, shape: Shape) -> Use:
+def field_use(name: str, value: Any, schema: dict[str, Any], result: str | None, shape: Shape) -> FieldUse:
     """In JSON or a forced call. `result` names the field beside it that is called the answer, if one is."""
     role = role_of(name)
     if isinstance(value, bool):
@@ -56,7 +56,7 @@ def field_use(name: str, value: Any, schema: dict[str, Any], result: str | None,
 
 def argument_use(
     name: str, arguments: dict[str, Any], schema: dict[str, Any], root: Any, shape: Shape
-) -> Use:
+) -> FieldUse:
     """In a call that the model was free to make, where even a `reason` or a `confidence` may act."""
     value = arguments[name]
     if name == "confidence" and not words.THOUGHT_FIELDS.isdisjoint(arguments):
@@ -72,7 +72,7 @@ def is_long(value: Any) -> bool:
     return isinstance(value, str) and _plain_words(value) >= LONG_WORDS and not _is_code(value)
 
 
-def _explanation_use(name: str, value: Any, result: str | None, shape: Shape) -> Use:
+def _explanation_use(name: str, value: Any, result: str | None, shape: Shape) -> FieldUse:
     if isinstance(value, dict):
         return "answer" if result is None else "working"
     parts, texts = words_of(name), _texts(value)

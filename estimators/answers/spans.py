@@ -18,7 +18,7 @@ MAX_CHARS = 50_000
 MAX_PLACES = 20
 """Of a text's answer that are weighed, at each end."""
 
-Span = tuple[int, int]
+TextSpan = tuple[int, int]
 
 # Models leave quotation marks unescaped, so only one that punctuation follows ends a string.
 _JSON_PIECE = re.compile(
@@ -59,20 +59,20 @@ def _paths(fields: Any) -> set[str]:
     return {path for path, _ in leaves(fields)}
 
 
-def _in_json(whole: str, start: int, paths: set[str]) -> list[Span]:
+def _in_json(whole: str, start: int, paths: set[str]) -> list[TextSpan]:
     """The values at these paths, in the last object or array that has any."""
     if whole[start:].lstrip().startswith('"') or not _OPENS.search(whole, start):
         return _values(whole, start, paths)[0]
-    found: list[Span] = []
+    found: list[TextSpan] = []
     while opening := _OPENS.search(whole, start):
         spans, start = _values(whole, opening.start(), paths)
         found = spans or found
     return found
 
 
-def _values(whole: str, start: int, paths: set[str]) -> tuple[list[Span], int]:
+def _values(whole: str, start: int, paths: set[str]) -> tuple[list[TextSpan], int]:
     """The values at these paths in the JSON that begins here, and where it ends."""
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     outer: list[str] = []
     path = ""
     for piece in _JSON_PIECE.finditer(whole, start):
@@ -90,10 +90,10 @@ def _values(whole: str, start: int, paths: set[str]) -> tuple[list[Span], int]:
     return spans, len(whole)
 
 
-def _in_calls(whole: str, floor: int, calls: list[dict[str, Any]], fields: Any) -> list[Span]:
+def _in_calls(whole: str, floor: int, calls: list[dict[str, Any]], fields: Any) -> list[TextSpan]:
     """Each call's compared arguments; and its name, unless the request forced it."""
     is_free, end = are_calls(fields), len(whole)
-    spans: list[Span] = []
+    spans: list[TextSpan] = []
     for call, kept in zip(reversed(calls), reversed(fields) if is_free else [fields], strict=False):
         name, arguments = call["function"]["name"], call["function"].get("arguments") or ""
         if paths := _paths(kept["arguments"] if is_free else kept) - {""}:
@@ -116,7 +116,7 @@ def _arguments_at(whole: str, floor: int, end: int, arguments: str) -> int:
     return max((opening.start() for opening in openings), default=-1)
 
 
-def _in_text(whole: str, start: int, answer: str, shape: Shape) -> list[Span]:
+def _in_text(whole: str, start: int, answer: str, shape: Shape) -> list[TextSpan]:
     """Several lines that must all agree are one JSON answer, and several options are one list."""
     lines, options = parsed(answer) if answer.startswith('{"') else None, shape.question.options
     if isinstance(lines, dict):
@@ -133,7 +133,7 @@ def _in_text(whole: str, start: int, answer: str, shape: Shape) -> list[Span]:
     return spans
 
 
-def _places(whole: str, start: int, value: str) -> list[Span]:
+def _places(whole: str, start: int, value: str) -> list[TextSpan]:
     """Where the value stands as whole words. A longer one than a letter may differ in case."""
     text = whole[start:]
     if len(value) > 1 and len(text.lower()) == len(text):

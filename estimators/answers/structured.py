@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from thinkrate.estimators.answers import vocabulary as words
-from thinkrate.estimators.answers.field_uses import Use, argument_use, field_use, is_long
+from thinkrate.estimators.answers.field_uses import FieldUse, argument_use, field_use, is_long
 from thinkrate.estimators.answers.fields import properties, resolved, role_of, words_of
 from thinkrate.estimators.answers.json_values import MAX_JSON_DEPTH, Invalid, leaves, written
 from thinkrate.estimators.answers.shape import Shape
@@ -23,7 +23,7 @@ class AnswerFields:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._uses: dict[str, Use] = {}
+        self._uses: dict[str, FieldUse] = {}
         self.changes = 0
         """How often a field's use has changed, so that earlier replies must be read again."""
         self.free_text = False
@@ -104,7 +104,7 @@ class AnswerFields:
                 kept[name] = self._kept(_plain(name, member), own, place, depth + 1)
         return kept
 
-    def _is_compared(self, path: str, value: Any, use: Use) -> bool:
+    def _is_compared(self, path: str, value: Any, use: FieldUse) -> bool:
         """An empty value shows nothing of what its field is for."""
         if value is None or value in ("", []):
             return self._uses.get(path, use) == "answer"
