@@ -193,3 +193,77 @@ def test_a_broken_file_is_named(imported, tmp_path, name, text, message):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=message):
         imported(tmp_path / name)
+
+
+def written_log(path, change=lambda epoch: None, **config):
+    header, epochs = inspect_log()
+    header["eval"]["run_id"] = path.name
+    header["plan"]["config"] |= config
+    for epoch in epochs[:2]:
+        change(epoch)
+    path.write_text(json.dumps(header | {"samples": epochs[:2]}))
+    return path
+
+
+def test_inspects_runs_with_thinking_on_and_off_stay_apart(imported, tmp_path):
+    switches = [{"chat_template_kwargs": {"enable_thinking": on}} for on in (True, False)]
+    _, traces = imported(
+        [written_log(tmp_path / f"{at}.json", extra_body=s) for at, s in enumerate(switches)]
+    )
+    assert [(trace.request, len(trace.samples)) for trace in traces] == [
+        ({"temperature": 0.7} | switch, 2) for switch in switches
+    ]
+
+
+@pytest.mark.parametrize("first", ["write", "read"])
+def test_what_inspect_took_from_its_cache_counts_once(imported, tmp_path, first):
+    def log(name, use):
+        return written_log(
+            tmp_path / name, lambda epoch: epoch.update(events=[{"event": "model", "cache": use}])
+        )
+
+    report, [trace] = imported([log("again.json", "read"), log("first.json", first)])
+    assert ([sample.answer for sample in trace.samples], sum(report.skipped.values())) == (["42", "41"], 2)
+
+
+@pytest.mark.parametrize("plain", [4, 11])
+def test_a_prompts_cached_tokens_count_once_in_inspects_older_logs_and_its_newer(imported, tmp_path, plain):
+    counts = {"input_tokens": plain, "output_tokens": 20, "total_tokens": 31}
+    _, [trace] = imported(written_log(tmp_path / "a.json", lambda one: one["output"]["usage"].update(counts)))
+    assert trace.samples[0].prompt_tokens == 11
+
+
+@pytest.mark.parametrize(
+    ("config", "answer"),
+    [
+        ({"doc_to_choice": ["A", "B"]}, "B"),
+        ({"doc_to_choice": {"0": "no", "1": "yes"}}, "yes"),
+        ({"doc_to_choice": "choices"}, "blue"),
+        ({"doc_to_choice": "{{ options.text }}"}, "dog"),
+        ({"doc_to_choice": "{{[choices[1], options['text'][0]]}}"}, "cat"),
+        ({"doc_to_choice": "def pick(doc): ..."}, None),
+        ({"doc_to_choice": "{{ choices | reverse }}"}, None),
+        ({}, "1"),
+        (None, "blue"),
+    ],
+)
+def test_the_harnesss_target_is_an_index_where_its_task_has_choices(imported, tmp_path, config, answer):
+    if config is not None:
+        (tmp_path / f"results_{RUN}.json").write_text(json.dumps({"configs": {"pick": config}}))
+    doc = {"choices": ["red", "blue"], "options": {"text": ["cat", "dog"]}}
+    row = harness_row("Which?", {}, ["red"], target="1", doc=doc, filtered_resps=["red"])
+    assert imported(write_lines(tmp_path / f"samples_pick_{RUN}.jsonl", [row]))[1][0].answer == answer
+
+
+def test_a_bad_row_is_refused_with_its_place(imported, batch, tmp_path):
+    good, row = batch_line("a", "small", ("42", "stop")), harness_row("Which?", {}, ["red"])
+    bad = {
+        "line 2.*count of tokens": [good, batch_line("b", "small", ("42", "stop"), tokens=-5)],
+        "line 2.*has no `body`": [good, good | {"response": {"status_code": 200}}],
+        "line 3.*has no `resps`": [row, row, {key: row[key] for key in row.keys() - {"resps"}}],
+    }
+    for message, rows in bad.items():
+        with pytest.raises(InputError, match=message):
+            imported(write_lines(tmp_path / "bad.jsonl", rows), prompts=batch[1])
+    with pytest.raises(InputError, match=r"sample 1.*count of tokens"):
+        imported(written_log(tmp_path / "a.json", lambda one: one["output"]["usage"].update(input_tokens=-1)))

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
+from thinkrate.router.execution.replies.usage import checked_usage
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reading, reply_of, sharing
 from thinkrate.router.offline.prompts.reading import Prompt, digest, read_prompts
 from thinkrate.router.offline.recording.requests import UNSENT
 
@@ -29,24 +30,25 @@ class BatchInputs:
                     self._check_alike(first, prompt)
                 self._prompts[prompt.id] = prompt
 
-    def samples(self, path: Path, rows: Iterable[Any]) -> Iterator[Imported | Skipped]:
-        for row in rows:
-            if (prompt := self._prompts.get(row["custom_id"])) is None:
-                raise InputError(
-                    f"{path}: no prompt has the id {row['custom_id']!r}. "
-                    "Name the batch's input with --prompts.",
-                    "prompts",
-                )
-            response = row.get("response") or {}
-            if row.get("error") or response.get("status_code") != 200:
-                yield Skipped("failed")
-            else:
-                yield from self._choices(prompt, response["body"], digest(row))
+    def samples(self, path: Path, rows: Iterable[tuple[int, Any]]) -> Iterator[Imported | Skipped]:
+        for line, row in rows:
+            with reading(place := f"{path}, line {line}"):
+                yield from self._row(place, row)
+
+    def _row(self, place: str, row: Any) -> Iterable[Imported | Skipped]:
+        if (prompt := self._prompts.get(row["custom_id"])) is None:
+            fault = f"no prompt has the id {row['custom_id']!r}. Name the batch's input with --prompts."
+            raise InputError(f"{place}: {fault}", "prompts")
+        response = row.get("response") or {}
+        if row.get("error") or response.get("status_code") != 200:
+            return [Skipped("failed")]
+        return self._choices(prompt, response["body"], digest(row))
 
     def _choices(self, prompt: Prompt, completion: dict[str, Any], origin: str) -> Iterator[Imported]:
         body = {key: value for key, value in prompt.body.items() if key not in UNSENT}
         body["model"] = completion["model"]
-        replies, usage = list(map(reply_of, completion["choices"])), completion.get("usage") or {}
+        replies = list(map(reply_of, completion["choices"]))
+        usage = checked_usage(completion.get("usage") or {})
         total = usage.get("completion_tokens")
         hidden = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
         for index, sample in enumerate(sharing(replies, total, hidden)):

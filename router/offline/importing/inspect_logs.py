@@ -8,13 +8,24 @@ from typing import Any
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.usage import count_of
 from thinkrate.router.files.text import MAX_LINE_CHARS
-from thinkrate.router.offline.importing.samples import Imported, Skipped, reply_of, sharing
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reading, reply_of, sharing
 from thinkrate.router.offline.prompts.cells import FileRow, as_json
 from thinkrate.router.offline.prompts.conversations import chat_tools
 from thinkrate.router.offline.prompts.labels import first_of, label_of
+from thinkrate.router.offline.recording.requests import UNSENT
 
-_FIELDS = ("temperature", "top_p", "top_k", "max_tokens", "reasoning_effort")
+_FIELDS = (
+    "temperature",
+    "top_p",
+    "top_k",
+    "max_tokens",
+    "reasoning_effort",
+    "verbosity",
+    "presence_penalty",
+    "frequency_penalty",
+)
 _FINISHES = {"max_tokens": "length", "model_length": "length"}
 _VERDICTS: dict[Any, bool] = {"C": True, "I": False, "N": False, 1: True, 0: False}
 
@@ -38,48 +49,60 @@ def archive_samples(path: Path) -> Iterator[Imported | Skipped]:
             # A run that was stopped has no header.
             header = member("header.json" if "header.json" in names else "_journal/start.json")
             yield from inspect_samples(
-                header, (member(name) for name in names if name.startswith("samples/"))
+                path, header, (member(name) for name in names if name.startswith("samples/"))
             )
     except (zipfile.BadZipFile, ZstdError, EOFError) as error:
         raise InputError(f"{path} is not a whole Inspect log: {error}.") from None
 
 
-def inspect_samples(header: FileRow, samples: Iterable[FileRow]) -> Iterator[Imported | Skipped]:
+def inspect_samples(path: Path, header: FileRow, samples: Iterable[FileRow]) -> Iterator[Imported | Skipped]:
     run = header["eval"]
     config = (run.get("model_generate_config") or {}) | (header["plan"].get("config") or {})
-    for logged in samples:
-        messages, output = logged["messages"], logged["output"]
-        written = [index for index, message in enumerate(messages) if message.get("source") == "generate"]
-        if logged.get("error") or output.get("error") or not output.get("choices"):
-            yield Skipped("failed")
-            continue
-        if len(written) != 1:
-            yield Skipped("took several turns")
-            continue
-        attachments = logged.get("attachments") or {}
-        call: FileRow = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
-        body = {"model": run["model"], "messages": [_message(m, attachments) for m in messages[: written[0]]]}
-        body |= _request(call.get("config") or config, call, attachments)
-        replies, usage = (
-            [_reply(choice, attachments) for choice in output["choices"]],
-            output.get("usage") or {},
+    for number, logged in enumerate(samples, 1):
+        with reading(f"{path}, sample {number}"):
+            yield from _epoch(logged, run, config)
+
+
+def _epoch(logged: FileRow, run: FileRow, config: FileRow) -> Iterator[Imported | Skipped]:
+    messages, output = logged["messages"], logged["output"]
+    written = [index for index, message in enumerate(messages) if message.get("source") == "generate"]
+    if logged.get("error") or output.get("error") or not output.get("choices"):
+        yield Skipped("failed")
+        return
+    if len(written) != 1:
+        yield Skipped("took several turns")
+        return
+    attachments = logged.get("attachments") or {}
+    call: FileRow = next((event for event in logged.get("events") or () if event["event"] == "model"), {})
+    body = _request(call.get("config") or config, call, attachments)
+    body |= {"model": run["model"], "messages": [_message(m, attachments) for m in messages[: written[0]]]}
+    counts = (output.get("usage") or {}).items()
+    usage = {name: count_of(count) for name, count in counts if "tokens" in name and count is not None}
+    replies = [_reply(choice, attachments) for choice in output["choices"]]
+    drawn = sharing(replies, usage.get("output_tokens"), usage.get("reasoning_tokens"))
+    verdict = _verdict(logged.get("scores") or {})  # Only the first choice is scored.
+    drawn[0].correct = verdict and drawn[0].end == "finished"
+    origin = logged.get("uuid") or f"{run['run_id']} {run['task']} {logged['id']} {logged['epoch']}"
+    for index, sample in enumerate(drawn):
+        sample.prompt_tokens, sample.seconds = _prompt_tokens(usage), output.get("time")
+        yield Imported(
+            id=str(logged["id"]),
+            dataset=run["task"].rpartition("/")[2],
+            body=body,
+            answer=label_of(first_of(logged["target"]) or "") or None,
+            sample=sample,
+            counted=bool(usage.get("output_tokens")) and len(drawn) == 1,
+            origin=f"{origin} {index}",
+            cached=call.get("cache") == "read",
         )
-        drawn = sharing(replies, usage.get("output_tokens"), usage.get("reasoning_tokens"))
-        verdict = _verdict(logged.get("scores") or {})  # Only the first choice is scored.
-        drawn[0].correct = verdict and drawn[0].end == "finished"
-        origin = logged.get("uuid") or f"{run['run_id']} {run['task']} {logged['id']} {logged['epoch']}"
-        for index, sample in enumerate(drawn):
-            sample.prompt_tokens = sum(count or 0 for name, count in usage.items() if "input" in name)
-            sample.seconds = output.get("time")
-            yield Imported(
-                id=str(logged["id"]),
-                dataset=run["task"].rpartition("/")[2],
-                body=body,
-                answer=label_of(first_of(logged["target"]) or "") or None,
-                sample=sample,
-                counted=bool(usage.get("output_tokens")) and len(drawn) == 1,
-                origin=f"{origin} {index}",
-            )
+
+
+def _prompt_tokens(usage: dict[str, int]) -> int:
+    """`input_tokens` leaves out the cached ones, except in older logs, which their total shows."""
+    plain = usage.get("input_tokens", 0)
+    cached = usage.get("input_tokens_cache_read", 0) + usage.get("input_tokens_cache_write", 0)
+    included = cached <= plain and usage.get("total_tokens") == plain + usage.get("output_tokens", 0)
+    return plain if included else plain + cached
 
 
 def _reply(choice: FileRow, attachments: FileRow) -> Reply:
@@ -89,6 +112,11 @@ def _reply(choice: FileRow, attachments: FileRow) -> Reply:
 
 def _request(config: FileRow, call: FileRow, attachments: FileRow) -> FileRow:
     fields = {name: config[name] for name in _FIELDS if config.get(name) is not None}
+    if effort := config.get("effort"):
+        fields.setdefault("reasoning_effort", effort)
+    if budget := config.get("reasoning_tokens"):
+        fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
+    fields |= {name: value for name, value in (config.get("extra_body") or {}).items() if name not in UNSENT}
     if schema := config.get("response_schema"):
         described = {"name": schema["name"], "schema": schema["json_schema"]}
         fields["response_format"] = {"type": "json_schema", "json_schema": described}

@@ -12,13 +12,12 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import RECORD_FORMAT, Tier
-from thinkrate.router.engines.client import EngineError
 from thinkrate.router.files.text import json_values, replacing
 from thinkrate.router.files.traces import Trace
 from thinkrate.router.offline.importing.batches import BatchInputs
 from thinkrate.router.offline.importing.harness import harness_samples
 from thinkrate.router.offline.importing.inspect_logs import archive_samples, inspect_samples
-from thinkrate.router.offline.importing.samples import Imported, Skipped
+from thinkrate.router.offline.importing.samples import Imported, Skipped, reading
 from thinkrate.router.offline.prompts.outputs import tool_that_wrote
 from thinkrate.router.offline.prompts.reading import digest
 from thinkrate.router.offline.recording.answers import read_answers
@@ -52,6 +51,9 @@ def import_samples(
             skipped[one.why] += 1
         else:
             found.setdefault(one.origin, one)
+    if copies := _copies(found):
+        skipped["are a cache's copies of others"] = len(copies)
+        found = {origin: one for origin, one in found.items() if origin not in copies}
     models = sorted({one.body["model"] for one in found.values()})
     if model is not None and not tiers and len(models) > 1:
         raise InputError(
@@ -83,30 +85,42 @@ def import_samples(
     return report
 
 
+def _copies(found: dict[str, Imported]) -> set[str]:
+    """Of the samples that came from a tool's cache, those whose reply is there already."""
+
+    def reply(one: Imported) -> str:
+        return digest([one.body, one.sample.text, one.sample.tokens, one.sample.seconds])
+
+    if not (cached := [one for one in found.values() if one.cached]):
+        return set()
+    seen, copies = {reply(one) for one in found.values() if not one.cached}, set()
+    for one in cached:
+        if reply(one) in seen:
+            copies.add(one.origin)
+        seen.add(reply(one))
+    return copies
+
+
 def _read_all(sources: Iterable[Path], inputs: BatchInputs) -> Iterator[Imported | Skipped]:
     """A folder may hold other files, such as the harness's results."""
     for source in sources:
         in_folder = sorted(path for path in source.rglob("[!.]*") if path.name.lower().endswith(SUFFIXES))
         for path in in_folder if source.is_dir() else [source]:
-            try:
+            with reading(str(path)):
                 yield from _read(path, inputs, required=path is source)
-            except InputError:
-                raise
-            except (AttributeError, LookupError, TypeError, ValueError, SyntaxError, EngineError) as error:
-                raise InputError(f"{path} is not as its tool writes it: {error!r}.") from None
 
 
 def _read(path: Path, inputs: BatchInputs, *, required: bool) -> Iterable[Imported | Skipped]:
     if path.suffix.lower() == ".eval":
         return archive_samples(path)
-    values = (value for _, value in json_values(path))
-    first = next(values, None)
-    rows = itertools.chain([first], values)
+    values = json_values(path)
+    line, first = next(values, (1, None))
+    rows = itertools.chain([(line, first)], values)
     match tool_that_wrote(first):
         case "lm-evaluation-harness":
             return harness_samples(path, rows)
         case "Inspect" if first is not None:
-            return inspect_samples(first, first.get("samples") or ())
+            return inspect_samples(path, first, first.get("samples") or ())
         case "OpenAI's Batch API":
             return inputs.samples(path, rows)
     if required:

@@ -1,11 +1,14 @@
 """What every tool's file is read into."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from msgspec import Struct
 
+from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Sample
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.offline.recording.answers import sample_of
 
@@ -23,12 +26,26 @@ class Imported(Struct, frozen=True, kw_only=True):
     """Whether its tokens are the engine's own count."""
     origin: str
     """The same wherever one sample is listed twice."""
+    cached: bool = False
+    """Whether the tool took it from its own cache of replies, and so it may be another sample's copy."""
 
 
 class Skipped(Struct, frozen=True):
     """A sample that cannot be used."""
 
     why: str
+
+
+@contextmanager
+def reading(place: str) -> Iterator[None]:
+    """Refuse what is malformed, and say where it is."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (AttributeError, LookupError, TypeError, ValueError, SyntaxError, EngineError) as error:
+        cause = f"it has no `{error.args[0]}`" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"{place} is not as its tool writes it: {cause}.") from None
 
 
 def reply_of(choice: dict[str, Any]) -> Reply:
