@@ -1,6 +1,7 @@
 # Shared by the scripts beside it, which set $root to the checkout first.
 
 torch=torch==2.13.0
+claude_code=2.1.358
 tools=$root/.venv-tools
 export UV_SYSTEM_CERTS=true
 
@@ -59,6 +60,17 @@ environment() {
     [ -x "$root/$1/bin/python" ] || "$python" -m venv --clear --without-pip "$root/$1"
     "$tools/bin/uv" pip install --quiet --python "$root/$1" --no-deps -r "$root/requirements/$2.txt" -e "$root"
     printf '%s\n' "$wanted" >"$stamp"
+}
+
+# Claude Code, which a test runs against the router. Its program for this platform needs no Node.js to run.
+need_claude_code() {
+    stamp=$tools/claude-code/.installed-$claude_code
+    [ -e "$stamp" ] && return
+    say "Installing Claude Code $claude_code into .venv-tools"
+    need_program npm
+    npm install --silent --no-audit --no-fund --no-update-notifier --ignore-scripts --no-save \
+        --prefix "$tools/claude-code" "@anthropic-ai/claude-code-linux-x64@$claude_code"
+    touch "$stamp"
 }
 
 # need_torch FOLDER BACKEND. The default Linux build brings gigabytes of CUDA libraries, so it comes last:

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from copy import copy
 from typing import Any, Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from thinkrate.router.core import Router
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.execution.relay import SendChunk
+from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.sampler import ONLY_REASONING
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
@@ -19,6 +20,7 @@ from thinkrate.router.run import Run
 CheckStatus = Literal["yes", "no", "unknown", "fault"]
 """`no` is something that the engine lacks, and `fault` something that is set up wrongly."""
 Found = tuple[CheckStatus, str]
+Trials = Mapping[str, Callable[[], Awaitable[Found]]]
 
 STORY = "Invent a strange name for a ship, then tell a long story about it."
 SUM = "What is 2 + 3? Reply with the number alone."
@@ -29,6 +31,7 @@ SCHEMA = {
     "required": ["even"],
     "additionalProperties": False,
 }
+JSON_FORMAT = {"type": "json_schema", "json_schema": {"name": "parity", "strict": True, "schema": SCHEMA}}
 SAMPLES = 4
 SHORT, THOUGHT, ENDLESS = 24, 512, 4096
 """Token limits: of most trials, of one that must reach its answer, and of the one that is cancelled."""
@@ -41,6 +44,27 @@ class CheckResult(NamedTuple):
     detail: str
 
 
+async def results_of(essential: Trials, others: Trials) -> AsyncIterator[CheckResult]:
+    """A refusal of one of the `others` is something that it lacks, and no fault."""
+    for topic, trial in {**essential, **others}.items():
+        try:
+            verdict, detail = await trial()
+        except EngineError as error:
+            lacking = error.refused and topic not in essential
+            verdict, detail = ("no", f"Refused: {error}") if lacking else ("fault", str(error))
+        yield CheckResult(topic, verdict, detail)
+        if verdict == "fault" and topic in essential:
+            return
+
+
+def kept_to_schema(reply: Reply) -> Found:
+    if reply.end != "finished":
+        return "unknown", "The reply did not end within the trial's limit."
+    if reply.answer in ('{"even":true}', '{"even":false}'):
+        return "yes", "The reply kept to the schema."
+    return "no", "It accepted a schema and ignored it."
+
+
 class EngineCheck:
     def __init__(self, router: Router, engine: Engine, model: str | None) -> None:
         """Examine one of a router's engines, on a model or else the first that it lists."""
@@ -49,7 +73,7 @@ class EngineCheck:
         self.router = copy(router)
         self.router.fleet = Fleet([engine])
 
-    async def findings(self) -> AsyncIterator[CheckResult]:
+    def findings(self) -> AsyncIterator[CheckResult]:
         essential = {"Connection": self.connection, "Chat": self.chat}
         others = {
             "Token limit": self.limit,
@@ -65,15 +89,7 @@ class EngineCheck:
             "Load metrics": self.load,
             "Cancelling": self.cancelling,
         }
-        for topic, trial in (essential | others).items():
-            try:
-                verdict, detail = await trial()
-            except EngineError as error:
-                lacking = error.refused and topic not in essential
-                verdict, detail = ("no", f"Refused: {error}") if lacking else ("fault", str(error))
-            yield CheckResult(topic, verdict, detail)
-            if verdict == "fault" and topic in essential:
-                return
+        return results_of(essential, others)
 
     async def connection(self) -> Found:
         engine = self.engine
@@ -167,14 +183,10 @@ class EngineCheck:
         return "yes", "It accepts them."
 
     async def schemas(self) -> Found:
-        form = {"type": "json_schema", "json_schema": {"name": "parity", "strict": True, "schema": SCHEMA}}
-        limit = min(THOUGHT, self._room())
-        reply = (await self._ask("Is 4 even?", response_format=form, max_tokens=limit)).chosen[0]
-        if reply.end != "finished":
-            return "unknown", "The reply did not end within the trial's limit."
-        if reply.answer in ('{"even":true}', '{"even":false}'):
-            return "yes", "The reply kept to the schema."
-        return "no", "It accepted a schema and ignored it."
+        run = await self._ask(
+            "Is 4 even?", response_format=JSON_FORMAT, max_tokens=min(THOUGHT, self._room())
+        )
+        return kept_to_schema(run.chosen[0])
 
     async def continuation(self) -> Found:
         if (render := self.engine.provider_for(self.model).render) is None:

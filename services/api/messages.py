@@ -4,6 +4,7 @@ import msgspec
 from fastapi import APIRouter, Request, Response
 
 from thinkrate.router.engines.client import Json
+from thinkrate.router.execution.requests.history import MARK
 from thinkrate.router.execution.requests.messages_api import tool_input
 from thinkrate.router.receipt import receipt_of, usage_of
 from thinkrate.router.run import Run
@@ -132,7 +133,7 @@ class MessagesFormat:
 
     def _write_signed(self, blocks: list[Json]) -> None:
         for block in blocks:
-            text = block.get("thinking") or ""
+            text = str(block.get("thinking") or "")
             if not block.get("signature"):
                 self._close()
                 self._start({"type": "redacted_thinking", "data": block["data"]})
@@ -185,11 +186,15 @@ def _head(run: Run) -> Json:
 
 
 def _calls(run: Run, message: Json) -> dict[str, Json]:
-    """By id. One that is missing or repeated is made up, since each result must find its call."""
+    """By id. One that is missing or repeated is made up: Claude Code passes over a call that it has seen."""
     calls: dict[str, Json] = {}
-    for place, call in enumerate(message.get("tool_calls") or ()):
-        id = call.get("id")
-        calls[id if id and id not in calls else f"toolu_{run.id[-24:]}_{place}"] = call
+    given = message.get("tool_calls") or ()
+    taken = {turn.get("tool_call_id") for turn in run.query.body["messages"]} if given else set()
+    for place, call in enumerate(given):
+        id = call.get("id") or ""
+        if not id or id in calls or id in taken:
+            id = f"toolu_{run.id[-24:]}_{place}{''.join(MARK.findall(id))}"
+        calls[id] = call
     return calls
 
 

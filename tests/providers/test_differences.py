@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import random
+import re
 import threading
 
 import pytest
@@ -11,6 +13,7 @@ from tests.providers.claude import Claude
 from tests.providers.clients import Messages
 from tests.support.hosted import delta, error, listing, reply, running_api, tool_call
 from tests.support.wire import MODEL
+from thinkrate.router.execution.requests.system_turns import folded, has_later_system_turn
 from thinkrate.services.api import exchange
 
 SINGLE = {"strategy": "single"}
@@ -145,6 +148,7 @@ def test_thinking_is_turned_off_by_each_providers_own_switch(serve, off):
         "vllm": {"chat_template_kwargs": {"enable_thinking": False}},
     }
     with running_api() as api:
+        switches["together"] = {"reasoning": {"enabled": False}} if "thinking" in off else off
         served = serve(*(f"{api.url}/v1#kind={kind}&models={kind}" for kind in switches))
         for kind, switch in switches.items():
             served.post(model=kind, thinkrate=SINGLE, **off)
@@ -210,3 +214,17 @@ def test_what_one_keys_request_needed_changed_is_not_changed_for_another(serve):
             served.http.headers["x-api-key"] = key
             assert served.post("/v1/messages", temperature=0.5, metadata={"user_id": key}, **ASK).is_success
     assert api.bodies[-1]["temperature"] == 0.5
+
+
+def test_folding_keeps_every_word_in_order_and_what_was_sent_before_the_last_reply():
+    chance = random.Random(0)
+    for _ in range(300):
+        roles = chance.choices(["system", "developer", "user", "assistant", "tool"], k=chance.randint(1, 9))
+        turns = [
+            {"role": role, "content": chance.choice([f"<{at}>", [{"type": "text", "text": f"<{at}>"}]])}
+            for at, role in enumerate(roles)
+        ]
+        found = folded(turns)
+        assert not has_later_system_turn(found)
+        assert re.findall(r"<(\d)>", json.dumps(found)) == [str(at) for at in range(len(turns))]
+        assert folded([*turns, {"role": "assistant", "content": "So."}, *turns])[: len(found)] == found

@@ -82,8 +82,8 @@ def callers_body(query: Query, provider: Provider, concessions: Concessions = NO
         asked, others = body.pop("logprobs"), body.pop("top_logprobs", None)
         body |= {"logprobs": others or 1} if asked else {}
     body = with_thinking(body, provider, effort_thinks=not was_translated(query.body))
-    for field in ("thinking", "reasoning_effort"):  # Each may have been made from the other.
-        if field not in query.body and any(field in tier.drop for tier in own_tiers(query)):
+    for tier in own_tiers(query):  # What it drops may have been made again from another field.
+        for field in set(tier.drop) - query.body.keys():
             body.pop(field, None)
     return body
 
@@ -92,7 +92,7 @@ def _conversation(query: Query, provider: Provider, concessions: Concessions) ->
     """A copy of the body, with the turns as this model takes them."""
     translated = was_translated(query.body)
     body = restored(query.body, provider) if translated else query.body
-    if meant_for_another(query) and not provider.cache_marks and (translated or not provider.guessed):
+    if (translated or (query.tiers and not provider.guessed)) and not provider.cache_marks:
         body = unmarked(body)
     if concessions.short_ids:
         provider = replace(provider, call_ids=SHORT_ID)

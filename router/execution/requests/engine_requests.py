@@ -212,7 +212,7 @@ class EngineRequests:
             path = MESSAGES
         elif not raw and (conceded.responses or responses_api.needs_responses(provider, body)):
             provider, path = replace(provider, signed_fields=("reasoning_details",)), RESPONSES
-        dropped = any("logprobs" in tier.drop for tier in own_tiers(self.query))
+        dropped = self.query.tiers and any("logprobs" in tier.drop for tier in own_tiers(self.query))
         # What is sent to the Responses API reasons, and so has none.
         if conceded.no_logprobs or dropped or path == RESPONSES:
             provider = replace(provider, logprobs=False, logprobs_by_model=False)

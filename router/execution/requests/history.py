@@ -56,6 +56,8 @@ def earlier_turns(body: Json, provider: Provider, *, mixed: bool) -> list[Json]:
 
     `mixed` is whether a turn with no mark may be another model's.
     """
+    if not any(message["role"] == "assistant" for message in body["messages"]):
+        return list(body["messages"])
     turns, ids = [], CallIds(provider.call_ids)
     for message in body["messages"]:
         if message["role"] == "assistant":

@@ -22,11 +22,13 @@ FINISH = {"max_output_tokens": "length", "content_filter": "content_filter"}
 
 
 def needs_responses(provider: Provider, body: Json) -> bool:
+    if provider.responses_only is None:  # It has no such API.
+        return False
     thinks_with_tools = body.get("tools") and body.get("reasoning_effort") != "none"
     patterns = (provider.responses_only, provider.responses_for_tools if thinks_with_tools else None)
     if any(pattern and re.match(pattern, body["model"]) for pattern in patterns):
         return True
-    contents = (message.get("content") for message in body["messages"]) if provider.responses_only else ()
+    contents = (message.get("content") for message in body["messages"])
     return any(_file_url(part) for content in contents if isinstance(content, list) for part in content)
 
 
