@@ -166,7 +166,8 @@ def unwrapped(key: str) -> tuple[str, ...]:
     if isinstance(value, dict) and len(value) == 1:
         (value,) = value.values()
         inner.append(written(value) or key)
-    return (*inner, canonical(value)) if isinstance(value, str) and value.strip() else tuple(inner)
+    is_bare = isinstance(value, str) and value and value == value.strip()  # A program's spaces matter.
+    return (*inner, canonical(value)) if is_bare else tuple(inner)
 
 
 def is_words(key: str) -> bool:

@@ -165,3 +165,7 @@ async def test_one_key_cannot_hold_every_worker_even_by_hanging_up(monkeypatch):
 )
 def test_units_dates_and_labels_are_grouped_in_any_language(comparer, answers, groups):
     assert grouped(comparer, answers) == groups
+
+
+def test_a_string_with_spaces_around_it_is_not_its_bare_value():
+    assert group_answers([["7", '"7"', "'  7  '"]]) == [[0, 0, 1]]
