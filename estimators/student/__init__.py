@@ -1,0 +1,1 @@
+"""A small model that learns a task's labels from the reference's answers."""
