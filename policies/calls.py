@@ -76,6 +76,8 @@ class Spec(Struct, frozen=True, kw_only=True):
     """In replay, the arm whose recorded run it stands for."""
     tier: int = REFERENCE
     """Its place among the query's tiers."""
+    patience: float | None = None
+    """The seconds after which it has failed, unless the client has been sent some of it by then."""
 
     @property
     def plain(self) -> bool:
@@ -120,12 +122,15 @@ class Call(Struct, eq=False):
     """Shared by the calls whose answers are equal."""
     abstains: bool = False
     """Whether its answer is that the model does not know."""
-    labels: tuple[str, ...] = ()
-    """The classes that its answer belongs to, such as each enum field's value or each tool's name."""
     invalid: bool = False
     """Whether it breaks the request's schema, or calls a tool that was not offered."""
     free_text: bool = False
     """Whether the caller also uses text of it that its answer leaves out."""
+    seconds: float = 0.0
+    fault: str | None = None
+    """Why it failed, in words that quote no user's text."""
+    relayed: bool = False
+    """Whether the client has been sent some of it."""
     copied: bool = False
     """Whether it is a cache's copy of an earlier sample, and so no further evidence."""
     signals: dict[str, float] | None = None
@@ -148,3 +153,14 @@ class Call(Struct, eq=False):
     def whole(self) -> bool:
         """Whether the model ended it."""
         return self.state == "finished" and self.stop is None
+
+
+class Trail(Struct):
+    """What a request did with each slot of its cascade. Its audit makes only the missing calls."""
+
+    calls: dict[int, Call] = {}
+    passed: dict[int, bool] = {}
+    """Whether each cheap reply passed the check."""
+    served: int | None = None
+    trusted: bool = False
+    """Whether a cheap slot was served on the strength of its route's evidence."""

@@ -13,7 +13,7 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from msgspec import Struct
 
 from thinkrate.estimators.records import End, Note, Tier
-from thinkrate.policies.calls import SAMPLE, Call, Spec
+from thinkrate.policies.calls import SAMPLE, Call, Spec, Trail
 from thinkrate.policies.capabilities import Capabilities
 from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.ledger import Ledger, Limits
@@ -58,8 +58,8 @@ class Outcome(Struct):
     """More fields for the receipt."""
     confidence: Confidence | None = None
     """Where the strategy knows better than the policy's reading of the vote."""
-    audit: bool = False
-    """Whether the calls were chosen before any answer was seen, in order to check the usual route."""
+    trail: Trail | None = None
+    """In a cascade."""
     spend: Spend | None = None
     """Where the task's mean spend is held to a target."""
 
@@ -104,7 +104,6 @@ class Episode:
             "context",
             "ledger",
             "notes",
-            "optional",
             "outcome",
             "recounts",
             "running",
@@ -125,8 +124,6 @@ class Episode:
         """Its other calls, in the order they ended."""
         self.started = 0
         self.tally = Tally()
-        self.optional: Sequence[Call] = ()
-        """Calls that only gather evidence. A live driver cancels them if they keep the reply waiting long."""
         self.recounts = 0
         """How often the answers of settled calls have been read again."""
         self.outcome: Outcome | None = None
@@ -256,6 +253,7 @@ class Episode:
         for call in self.settled:
             if call.source is not None:
                 call.answer, call.group = call.source.answer, call.source.group
+                call.invalid, call.free_text = call.source.invalid, call.source.free_text
             self._count(call)
         for child in self._children.values():
             child.recount()
@@ -321,12 +319,14 @@ class Episode:
             return
         handle.open, handle.source = False, outcome.call
         handle.tokens = sum(call.tokens for call in self.settled)
+        handle.prompt_tokens = sum(call.prompt_tokens for call in self.settled)
         if chosen is None:
             handle.state = end or ("dropped" if self.refused else "failed")
         else:
             handle.state = chosen.state if chosen.stop is None else "cut"
             handle.answer, handle.group, handle.score = chosen.answer, chosen.group, chosen.score
             handle.signals, handle.text, handle.abstains = chosen.signals, chosen.text, chosen.abstains
+            handle.invalid, handle.free_text, handle.copied = chosen.invalid, chosen.free_text, chosen.copied
         del handle.owner._children[handle]
         handle.owner._collect(handle)
 

@@ -127,7 +127,8 @@ class Ledger:
         if end == "cancelled":
             call.tokens = self._reached(call)
         self.spent += call.tokens
-        if end == "failed" and not isinstance(call.spec.task, Score):
+        # A cheap tier's failure must not keep the reference from being asked.
+        if end == "failed" and not isinstance(call.spec.task, Score) and call.spec.patience is None:
             self.failures += 1
         # An engine may run on after a cancellation, so that call's grant never comes back.
         if call.limit is not None and end != "cancelled":

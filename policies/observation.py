@@ -38,7 +38,7 @@ class Observation(Struct, frozen=True, kw_only=True):
     expected: bool = True
     """Whether the request itself suggested that, whatever its task's history said."""
     audit: bool = False
-    """As in its `Outcome`; or that the calls were made after the reply, at the operator's cost."""
+    """Whether the calls were made after the reply, at the operator's cost."""
     spend: Spend | None = None
     """As in its `Outcome`."""
 

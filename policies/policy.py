@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 
+import msgspec
 import numpy as np
 from msgspec import Struct, field
 
 from thinkrate.estimators.difficulty.confidence import UNTRAINED, Calibrator, Votes, relative_length
 from thinkrate.estimators.difficulty.predictor import Predictor
 from thinkrate.estimators.difficulty.signals import LOGPROB_SIGNALS, TEXT_SIGNALS
+from thinkrate.estimators.tiers.predictor import TierPredictor
 from thinkrate.policies.auto.fallback import Fallback, Measured
 from thinkrate.policies.auto.first_answer import FirstAnswer
 from thinkrate.policies.auto.outcome import Depth, counted_difficulty
@@ -28,6 +30,10 @@ ONE_SAMPLE = CostWeights(0.25)
 """A price at which a second sample is bought only if the first gave no answer."""
 
 
+def fitted_name(caller: str, model: str, task: str, lineup: str) -> str:
+    return msgspec.json.encode([caller, model, task, lineup]).decode()
+
+
 class Policy(Struct, frozen=True, kw_only=True):
     version: str
     efforts: dict[str, CostWeights]
@@ -45,7 +51,9 @@ class Policy(Struct, frozen=True, kw_only=True):
     """The chance that it is right, on the models and the traffic of the training labels."""
     card: Card
     cascades: dict[str, Trust] = {}
-    """What recordings of a cascade showed, by task."""
+    """What recordings of a cascade showed, by task. A task's own traffic is weighed beside it."""
+    fitted: dict[str, TierPredictor] = {}
+    """The tasks' predictors as they had been fitted online when this version was made, by `fitted_name`."""
 
     @property
     def signals(self) -> frozenset[str]:
@@ -74,6 +82,7 @@ class Policy(Struct, frozen=True, kw_only=True):
 
     def confidence(self, context: QueryContext, calls: Sequence[Call], chosen: Call) -> Confidence:
         """Of the answer of `chosen`, given all the finished samples."""
+        calls = [call for call in calls if not call.copied]
         votes = Votes.of([call.group for call in calls], chosen.group)
         length = relative_length([call.tokens for call in calls], context.typical)
         labels = self.labels if self.card.covers(context.tiers[-1].model) else None

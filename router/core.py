@@ -5,9 +5,8 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
 
+from thinkrate.estimators.errors import InputError
 from thinkrate.policies.bandit.recorded import RunRecorded
-from thinkrate.policies.cascade.reference import Reference
-from thinkrate.policies.cascade.strategies import Follow
 from thinkrate.policies.catalog import install_plugins
 from thinkrate.policies.episode import Episode, Strategy
 from thinkrate.policies.ledger import Limits
@@ -15,6 +14,10 @@ from thinkrate.policies.policy import Policy
 from thinkrate.policies.strategies.reasoning import Reasoning
 from thinkrate.policies.strategies.single import Single
 from thinkrate.policies.strategies.vote import Vote
+from thinkrate.router.audits.cascade import CascadeAudits
+from thinkrate.router.audits.queue import AuditQueue
+from thinkrate.router.bill.list_prices import PriceList, with_list_prices
+from thinkrate.router.conversations import affinity_of
 from thinkrate.router.engines.client import Engine, EngineError, Json
 from thinkrate.router.engines.fleet import Fleet, open_fleet
 from thinkrate.router.engines.settings import EngineSettings
@@ -32,7 +35,7 @@ from thinkrate.router.plan import Plan
 from thinkrate.router.planner import Planner
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
-from thinkrate.router.settings import RoutingSettings
+from thinkrate.router.settings import NO_JUDGE, RoutingSettings
 from thinkrate.router.tiers import check_listed
 
 PlanHook = Callable[[Query, Plan], Plan]
@@ -53,6 +56,8 @@ class Router:
         self.fleet, self.settings, self.comparer, self.scorers = fleet, settings, comparer, scorers
         self.planner = Planner(policy, settings, scorers.info)
         self.tasks = self.planner.tasks
+        self.audits = AuditQueue(fleet)
+        self.cascade_audits = CascadeAudits(self.planner, fleet, comparer, self.audits)
         self.running: set[Run] = set()
         self.admit: Callable[[Query], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
         """Held while a query runs. It may make the query wait, or refuse it."""
@@ -109,6 +114,7 @@ class Router:
                 run.end(time.monotonic() - began)
                 if not run.plan.shadow:
                     self.planner.learn(query, run.plan, run.driver.episode, run.id)
+                self.cascade_audits.observe(run)
                 for observe in self.observers:
                     observe(run)
         if not run.chosen:
@@ -118,7 +124,7 @@ class Router:
     def _prepare(
         self, query: Query, created: float, watch: Callable[[Run], SendChunk] | None, signals: frozenset[str]
     ) -> Run:
-        engine = self.fleet.pick(query.reference)
+        engine = self.fleet.pick(query.reference, affinity=affinity_of(query, self.fleet))
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
         warnings: list[str] = []
@@ -126,6 +132,7 @@ class Router:
         plan = self.planner.plan(query, engine.provider_for(query.reference), barred)
         for hook in (self.choose_policy, self.choose_mode, self.set_price, self.choose_arm):
             plan = hook(query, plan)
+        plan = self.planner.settle(query, plan)
         strategy = self.planner.strategy(query, plan)
         limits = self.planner.limits(query, engine.window(query.reference))
         episode = Episode.begin(strategy, plan.context, limits, noted=True)
@@ -141,12 +148,18 @@ class Router:
         reference = query.for_tier(query.tiers[-1]) if query.tiers else query
         reader = AnswerReader(query, self.comparer, warnings)
         sampler = Sampler(reference, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
-        samplers = Samplers(query, sampler) if query.tiers or query.extra_temperature is not None else None
+        tiered = query.tiers or query.extra_temperature is not None
+        samplers = Samplers(query, sampler, probing=_probes(plan)) if tiered else None
         return LiveDriver(episode, sampler, linger=plan.audit, sampler_for=samplers)
 
     def _call_options(self, run: Run, strategy: Strategy, signals: frozenset[str]) -> CallOptions:
         query, plan, limits, relay = run.query, run.plan, run.ledger.limits, run.driver.sampler.relay
-        alone = isinstance(plan.strategy or strategy, Single | Reference)
+        # A cascade waits for each of its calls to end, as for a lone sample.
+        alone = (
+            plan.route.controller.vote is None
+            if plan.route
+            else isinstance(plan.strategy or strategy, Single)
+        )
         typical = plan.context.typical or self.tasks.typical(query.model)
         first, rest = chunk_sizes(query, plan, relay, typical, alone=alone, budget=bool(limits.budget))
         return CallOptions(
@@ -162,12 +175,23 @@ class Router:
 
 def _relay(query: Query, plan: Plan, strategy: Strategy, send: SendChunk) -> Relay | None:
     """Thinking that goes back to a provider with a tool's result must be the winner's own."""
-    whole = isinstance(plan.strategy or strategy, Single | Reasoning | Reference)
+    whole = isinstance(plan.strategy or strategy, Single | Reasoning)
+    if plan.route is not None:
+        controller = plan.route.controller
+        # A route's first call is to a cheap tier, whose thinking would often be for another answer.
+        if controller.arm is not None and not controller.streams:
+            return None
+        whole = controller.streams
     thinking = plan.name in ("auto", "vote", "race", "first_finish") and (query.request.n or 1) == 1
-    # A route's first call is to a cheap tier, whose thinking would often be for another answer.
-    if whole or (thinking and not query.request.tools and not isinstance(strategy, Follow)):
-        return Relay(send, whole=whole, request=query.request)
+    if whole or (thinking and not query.request.tools):
+        return Relay(send, whole=whole, query=query)
     return None
+
+
+def _probes(plan: Plan) -> bool:
+    """Whether the predictor will read the cheap tiers' logprobs."""
+    controller = plan.route and plan.route.controller
+    return bool(plan.comparable and controller and controller.choice and not controller.choice.arm.is_lone)
 
 
 def _cancels_together(plan: Plan, strategy: Strategy) -> bool:
@@ -185,7 +209,7 @@ def _keeps_answer_room(query: Query, plan: Plan, limits: Limits, *, alone: bool)
 
 @asynccontextmanager
 async def open_router(
-    engines: EngineSettings, routing: RoutingSettings | None = None
+    engines: EngineSettings, routing: RoutingSettings | None = None, *, in_dollars: bool = True
 ) -> AsyncIterator[Router]:
     routing = routing or RoutingSettings()
     policy = load_policy(routing.policy)
@@ -195,5 +219,23 @@ async def open_router(
         check_listed(
             routing.cascades, {*(model["id"] for model in fleet.models()), *filter(fleet.may_serve, named)}
         )
+        _check_judge(routing, fleet)
         with closing(Comparer()) as comparer:
-            yield Router(fleet, policy, comparer, scorers, routing)
+            router = Router(fleet, policy, comparer, scorers, routing)
+            prices = PriceList(fleet, in_dollars=in_dollars)
+            router.planner.cascades.tiers = with_list_prices(routing.cascades, fleet, prices)
+            router.planner.cascades.priced = prices.of_model
+            try:
+                yield router
+            finally:
+                await router.audits.stop()
+                await router.cascade_audits.reviewer.stop()
+
+
+def _check_judge(routing: RoutingSettings, fleet: Fleet) -> None:
+    """The judge is sent users' prompts, so it must be a model that the operator's own upstreams serve."""
+    judge = routing.judge
+    if judge is None or judge.lower() == NO_JUDGE or fleet.may_serve(judge):
+        return
+    if not all(judge in (tier.name for tier in tiers) for tiers in routing.cascades.values()):
+        raise InputError(f"--judge is {judge!r}, which is no tier, and which no upstream lists.", "judge")

@@ -8,6 +8,7 @@ from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.policies.episode import QueryContext, Strategy
 from thinkrate.policies.policy import Policy
 from thinkrate.policies.strategies.single import Single
+from thinkrate.router.route import Route
 from thinkrate.router.settings import Effort
 from thinkrate.router.tasks.task import Task
 
@@ -40,6 +41,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     """Why it takes one sample, where that is settled in advance."""
     audit: bool = False
+    """Whether a vote is to be deepened after the reply."""
+    audit_chance: float | None = None
+    """The probability of that, or of a shadow run."""
+    route: Route | None = None
+    """For a cascade, once no hook may change the plan."""
     unrouted: bool = False
     """Whether the client must get just what it would with no router, even where that is an error."""
     in_shadow: bool = False
@@ -52,6 +58,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Signals to gather, beyond those that the policy reads."""
     pressure: float = 0.0
     """How far the engines' load has raised the price: from 0, not at all, to 1, one sample for all."""
+    frozen: bool = False
+    """Whether a cascade keeps to the policy's own predictors, as on trial or after a rollback."""
     control: bool = False
     """Whether it belongs to a rollout's single-sample control group."""
     draw: Draw | None = None

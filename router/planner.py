@@ -1,6 +1,5 @@
 """From a query to its plan and its strategy, with no I/O: the same for serving and for replay."""
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
@@ -11,8 +10,6 @@ from thinkrate.estimators.records import Tier
 from thinkrate.policies.bandit.recorded import RunRecorded, favoured
 from thinkrate.policies.calls import Call
 from thinkrate.policies.capabilities import ScorerInfo
-from thinkrate.policies.cascade.reference import Reference
-from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.catalog import lacking, strategy_from
 from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.episode import Episode, Outcome, QueryContext, Strategy
@@ -24,23 +21,24 @@ from thinkrate.policies.strategies.several import Several
 from thinkrate.policies.strategies.single import Single
 from thinkrate.policies.strategies.until_good import UntilGood
 from thinkrate.router import gate
+from thinkrate.router.cascades import CascadePlanner, check_options
 from thinkrate.router.engines.providers import Provider
 from thinkrate.router.execution.capabilities import capabilities_for
 from thinkrate.router.gate import Verdict
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Caller, Query
 from thinkrate.router.settings import RoutingSettings
-from thinkrate.router.tasks.registry import Tasks
+from thinkrate.router.tasks.registry import TaskKey, Tasks
 from thinkrate.router.tasks.task import Served, Task
 
-RULED = ("effort", "vote_on", "match", "min_confidence", "comparable")
+RULED = ("effort", "vote_on", "match", "min_confidence", "comparable", "check")
 """The request options that a task's rules may supply."""
 RESAMPLING = frozenset(("vote", "race", "first_finish", "last_finish", "weighted_vote", "best_of_n"))
 """Strategies that do nothing but choose among plain samples."""
 
 
 class Planner:
-    """A request goes through `resolve`, `plan` and `strategy`, and once it has ended through `learn`."""
+    """A request goes through `resolve`, `plan`, `settle` and `strategy`, and at its end through `learn`."""
 
     def __init__(
         self,
@@ -50,23 +48,32 @@ class Planner:
         random: Random | None = None,
     ) -> None:
         self.policy, self.settings, self.tasks = policy, settings, Tasks()
+        self.cascades = CascadePlanner(settings)
         self.prices: tuple[float | None, float | None] = (None, None)
         """Of a million prompt and completion tokens, for the models that are not cascades."""
         self.hash_key: Callable[[Caller], bytes] = lambda _: b""
         self._scorers, self.random = scorers or {}, random or Random()
+
+    def tier_of(self, model: str) -> Tier:
+        """A model that is not a cascade, with its prices."""
+        return self.cascades.priced(model, *self.prices)
 
     def resolve(self, query: Query) -> Query:
         """The query with its cascade, its task, and the operator's rules for that task."""
         rules = self.settings.rules
         query.task, query.fingerprint = self.tasks.recognise(query, self.policy.cascades, rules)
         query.hash_key = self.hash_key(query.caller)
-        query.tiers = self.settings.cascades.get(query.model, ())
+        query.tiers = query.tiers or self.cascades.tiers.get(query.model, ())
+        if query.tiers and query.options.task is not None:
+            query.template = self.tasks.template(query, self._known_templates(query).__contains__)
         if (own := rules.get(query.task)) is None:
             return query
         options = query.options
         ruled = {name: getattr(own, name) for name in RULED if getattr(options, name) is None}
         if options.effort is not None:
             ruled.pop("match", None)
+        if not query.tiers:
+            ruled.pop("check", None)
         return replace(
             query,
             options=replace(options, **ruled),
@@ -83,6 +90,7 @@ class Planner:
             if count > settings.max_samples:
                 message = f"`{field}` is {count}, and this router allows at most {settings.max_samples}."
                 raise InputError(message, field)
+        check_options(query, self._scorers)
         prior = gate.from_request(query, settings)
         verdict = gate.with_history(prior, query, task.state.history, self.random)
         plan = Plan(
@@ -98,10 +106,17 @@ class Planner:
         )
         return self._automatic(query, plan, verdict) if options.strategy == "auto" else _named(query, plan)
 
+    def settle(self, query: Query, plan: Plan) -> Plan:
+        """The plan with its way through a cascade, if it has one to take."""
+        if len(query.tiers) < 2 or plan.unrouted or not isinstance(plan.strategy, Single | None):
+            return plan
+        wanted = query.options.min_confidence
+        votes = plan.reference_votes > 1 or (plan.comparable and (plan.effort == "high" or wanted))
+        vote = plan.policy.vote(plan.weights, plan.samples, plan.match, wanted) if votes else None
+        return replace(plan, route=self.cascades.route(query, plan, None if plan.context.greedy else vote))
+
     def strategy(self, query: Query, plan: Plan) -> Strategy:
-        strategy = plan.strategy or self._chosen(query, plan)
-        if query.tiers and isinstance(strategy, Single) and not plan.unrouted:
-            strategy = Reference()  # It passes over a tier that fails.
+        strategy = plan.route.controller if plan.route else plan.strategy or self._chosen(query, plan)
         if (choices := query.request.n or 1) > 1:
             return Several(choices=choices, of=None if isinstance(strategy, Single) else strategy)
         return strategy
@@ -118,15 +133,10 @@ class Planner:
 
     def learn(self, query: Query, plan: Plan, episode: Episode, request_id: str = "") -> None:
         outcome = episode.outcome or Outcome(None, "abandoned")
-        observation = observe(
-            query,
-            plan,
-            episode.ledger.calls,
-            outcome.call,
-            request_id,
-            audit=outcome.audit,
-            spend=outcome.spend,
-        )
+        calls = episode.ledger.calls
+        observation = observe(query, plan, calls, outcome.call, request_id, audit=False, spend=outcome.spend)
+        if plan.route is not None and outcome.trail is not None:
+            self.cascades.visited(plan, plan.route, outcome.trail)
         # A request that no engine took may name any text as its model, which must not be stored.
         if any(call.tokens for call in observation.calls):
             voted = plan.adaptive or (plan.tentative and len(observation.calls) > 1)
@@ -134,22 +144,21 @@ class Planner:
         if lengths := [call.tokens for call in observation.calls if call.end == "finished" and call.tokens]:
             self.tasks.measure(query.model, sum(lengths) / len(lengths))
 
-    def trust(self, query: Query, plan: Plan) -> Trust:
-        """The task's evidence: what the policy's training found, if anything, and all the traffic since."""
-        state, trained = plan.task.state, plan.policy.cascades.get(query.task)
-        origin = "" if trained is None else plan.policy.version
-        if origin not in state.trust:
-            state.adopt(origin, Trust() if trained is None else copy.deepcopy(trained))
-        return state.trust[origin]
+    def _known_templates(self, query: Query) -> set[str]:
+        """Those that a named task's evidence has, so that they are known at once after a restart."""
+        task = self.tasks.find(TaskKey(query.caller.name, query.model, query.task))
+        trusts = (task and task.state.trust, self.policy.cascades.get(query.task))
+        return {template for trust in trusts if trust for template in trust.templates}
 
     def _match(self, query: Query) -> int | None:
         """A request that names its effort is not held to the operator's vote."""
         options = query.options
         match = options.match or (None if options.effort else self.settings.match)
-        return None if match is None or query.tiers else int(match.removeprefix("vote:"))
+        return None if match is None else int(match.removeprefix("vote:"))
 
     def _context(self, query: Query, task: Task, provider: Provider, barred: frozenset[int]) -> QueryContext:
-        stats, (prompt, completion) = task.state.stats, self.prices
+        stats, tiers = task.state.stats, query.tiers or (self.tier_of(query.model),)
+        prompt, completion = tiers[-1].prompt_price, tiers[-1].completion_price
         # One's own engine has the prompt cached for each further sample, whatever its price.
         ratio = (
             prompt / completion if provider.prompt_price and prompt and completion else provider.prompt_price
@@ -163,7 +172,7 @@ class Planner:
             cancel_saves=provider.cancel_saves,
             messages=query.body["messages"],
             capabilities=capabilities_for(provider, self._scorers, query),
-            tiers=query.tiers or (Tier(query.model, query.model, {}, *self.prices),),
+            tiers=tiers,
             barred=barred,
             prompt_tokens=query.prompt_tokens,
             greedy=query.greedy is not None,
@@ -180,7 +189,7 @@ class Planner:
         if query.options.samples == 1:
             return plan.one_sample("samples: 1")
         if query.tiers:
-            return plan
+            return plan if len(query.tiers) > 1 else plan.one_sample("one sample")
         if verdict is Verdict.COMPARABLE:
             return replace(plan, adaptive=True)
         if verdict in gate.SCORABLE and self.settings.auto_scorer is not None:
@@ -196,17 +205,6 @@ class Planner:
             return UntilGood(plan.scorer, plan.weights.price, plan.samples)
         wanted = query.options.min_confidence
         vote = plan.policy.vote(plan.weights, plan.samples, plan.match, wanted)
-        if query.tiers:
-            return self.trust(query, plan).strategy(
-                plan.context,
-                plan.effort,
-                self.random,
-                comparable=plan.comparable,
-                vote=vote,
-                explore=not (plan.pressure or query.options.budget or query.options.deadline),
-                min_confidence=wanted,
-                limits=replace(self.limits(query, None), samples=plan.samples),
-            )
         if plan.adaptive and plan.policy.arms and not (plan.draw or plan.match or wanted):
             budget = self.limits(query, None).budget
             if recorded := favoured(plan.policy.arms, plan.context, plan.weights, plan.samples, budget):

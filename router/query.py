@@ -17,10 +17,11 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.client import Json
-from thinkrate.router.settings import Effort, FieldNames, Match, Probability
+from thinkrate.router.settings import Effort, FieldNames, Match, Probability, ScorerName
 
 Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
 TaskName = Annotated[str, Meta(pattern=r"^\w[\w .:/@+-]{0,63}\Z")]
+Session = Annotated[str, Meta(min_length=1, max_length=512)]
 RepetitionPenalty = Annotated[float, Meta(ge=-2, le=2)]
 
 UNSAFE_FIELDS = frozenset(
@@ -86,6 +87,10 @@ class RequestOptions(Struct):
     """Give the accuracy of this vote, such as vote:8, for as few tokens as can be."""
     min_confidence: Probability | None = None
     """Keep buying, within the budget, until the answer is this sure."""
+    check: ScorerName | None = None
+    """A scorer that a cheap tier's reply must pass, or else the next tier is asked."""
+    session: Session | None = None
+    """Names the conversation, in place of recognising it by its opening."""
 
 
 class ContentPart(Struct):
@@ -164,8 +169,10 @@ class Query(Struct, dict=True):
     """For the samples after the first, where it asks for greedy decoding and its task has such a rule."""
 
     @classmethod
-    def parse(cls, body: Any, caller: Caller = LOCAL, task: str | None = None) -> "Query":
-        """`task` is the name that a header gave."""
+    def parse(
+        cls, body: Any, caller: Caller = LOCAL, task: str | None = None, session: str | None = None
+    ) -> "Query":
+        """`task` and `session` are the names that headers gave."""
         try:
             # Engines take 100.0 for 100, and "0.7" for 0.7, so their clients may send them.
             request = msgspec.convert(body, Request, strict=False)
@@ -174,10 +181,9 @@ class Query(Struct, dict=True):
         refuse_unsafe(body)
         options = request.thinkrate or RequestOptions()
         if task and options.task is None:
-            try:
-                options.task = msgspec.convert(task, TaskName)
-            except msgspec.ValidationError as error:
-                raise InputError.invalid(error, "X-Thinkrate-Task header") from None
+            options.task = _header("X-Thinkrate-Task", task, TaskName)
+        if session and options.session is None:
+            options.session = _header("X-Thinkrate-Session", session, Session)
         given = body.get("thinkrate") or {}
         request.model, named = split_name(request.model)
         for key in named.keys() - given.keys():
@@ -222,9 +228,11 @@ class Query(Struct, dict=True):
 
     @property
     def stored_question(self) -> int:
-        """The same under the caller's key, so that a reader of the store cannot test guesses at a prompt."""
-        keyed = hashlib.blake2b(self.question.to_bytes(6), digest_size=6, key=self.hash_key)
-        return int.from_bytes(keyed.digest())
+        return self.keyed(self.question)
+
+    def keyed(self, digest: int) -> int:
+        """A hash under the caller's key, so that a reader of the store cannot test guesses at a prompt."""
+        return int.from_bytes(hashlib.blake2b(digest.to_bytes(6), digest_size=6, key=self.hash_key).digest())
 
     @cached_property
     def features(self) -> tuple[float, ...]:
@@ -276,6 +284,13 @@ class Query(Struct, dict=True):
     def wants_json(self) -> bool:
         form = self.request.response_format
         return form is not None and form.type in ("json_object", "json_schema")
+
+
+def _header(name: str, value: str, kind: Any) -> str:
+    try:
+        return str(msgspec.convert(value, kind))
+    except msgspec.ValidationError as error:
+        raise InputError.invalid(error, f"{name} header") from None
 
 
 def _strings(value: Any) -> Iterator[str]:

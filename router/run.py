@@ -24,6 +24,7 @@ class Run:
         self.id, self.query, self.plan, self.driver, self.created = request_id, query, plan, driver, created
         self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
         self.seconds = 0.0
+        self.audit_chance = plan.audit_chance
         self._halted = False
         self._final_bill: Bill | None = None
 
@@ -37,7 +38,12 @@ class Run:
         self._final_bill = self.bill
         if outcome.call is None:
             self.driver.close()
-        elif self.plan.name in VOTING and len(self.finished) > 1 and not outcome.others:
+        elif (
+            self.plan.name in VOTING
+            and self.plan.route is None
+            and len(self.finished) > 1
+            and not outcome.others
+        ):
             outcome.call = self.driver.sampler.reader.elect(self.finished, outcome.call)
 
     @property
@@ -87,7 +93,11 @@ class Run:
         call = self.outcome.call
         if call is None or call.group is None:
             return None
-        return self.outcome.confidence or self.plan.policy.confidence(self.plan.context, self.finished, call)
+        # Nothing has checked a cheap reply that comes with no confidence of its own.
+        if self.outcome.confidence or (self.tier and self.tier != self.query.tiers[-1].name):
+            return self.outcome.confidence
+        votes = [each for each in self.finished if each.spec.tier == call.spec.tier]
+        return self.plan.policy.confidence(self.plan.context, votes, call)
 
     @cached_property
     def field_confidence(self) -> dict[str, float] | None:
@@ -150,8 +160,11 @@ class Run:
         return sum(charge.completion for call, charge in charges if call.state == "cancelled")
 
     def failure(self) -> EngineError:
-        errors = [reply.error for reply in self.replies.values() if reply.error is not None]
-        if errors:
+        failed = [(call, reply.error) for call, reply in self.replies.items() if reply.error is not None]
+        tiers = self.plan.context.tiers
+        # The reference's error is the one that the client would have had, and knows whether to retry.
+        own = [error for call, error in failed if tiers[call.spec.tier] is tiers[-1] and not call.spec.aside]
+        if errors := own or [error for _, error in failed]:
             return max(errors, key=lambda error: error.refused)
         if self.ledger.closed is Stop.QUOTA:
             return EngineError("The key's quota ran out before there was a reply.", 429)

@@ -22,6 +22,8 @@ Match = Annotated[str, Meta(pattern=MATCH)]
 FieldNames = Annotated[
     list[Annotated[str, Meta(min_length=1, max_length=256)]], Meta(min_length=1, max_length=256)
 ]
+ScorerName = Annotated[str, Meta(min_length=1, max_length=128)]
+NO_JUDGE = "off"
 Probability = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -36,6 +38,9 @@ class TaskRules(Struct, frozen=True, rename="kebab", forbid_unknown_fields=True)
     temperature: Annotated[float, Meta(gt=0, le=2)] | None = None
     """For the samples after the first, where the client asks for greedy decoding."""
     batch: bool = False
+    check: ScorerName | None = None
+    tier: str | None = None
+    """The tier of its cascade to which it is pinned."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +59,10 @@ class RoutingSettings:
     """Rules for tasks by name: [task.NAME] tables in the TOML file, or else JSON."""
     shadow: float | None = None
     """Give every client the reference's reply, and on this share find out what routing would have done."""
+    judge: str | None = None
+    """The model that compares free text in a cascade's audits, or `off`. The default is the reference."""
+    fallback: Literal["trusted", "any", "none"] = "trusted"
+    """Which of a cascade's tiers may answer when its reference fails."""
     vote_on: list[Literal["tools", "json", "prose"]] = field(default_factory=list)
     """Kinds of query on which `auto` may buy more than one sample, beside those with a comparable answer."""
     max_samples: int = 64
@@ -75,7 +84,14 @@ class RoutingSettings:
         require(self, ("shadow",), least=0, most=1)
         if self.match is not None and not re.fullmatch(MATCH, self.match):
             raise InputError(f"--match is {self.match!r}, and must be like vote:8.", "match")
-        _ = self.cascades, self.rules  # Bad tables are refused at once.
+        names = {tier.name for tiers in self.cascades.values() for tier in tiers}
+        for task, rules in self.rules.items():
+            if rules.tier is not None and rules.tier not in names:
+                listed = ", ".join(sorted(names)) or "none"
+                fault = (
+                    f"The task {task!r} is pinned to the tier {rules.tier!r}, and the tiers are: {listed}."
+                )
+                raise InputError(fault, "task")
 
     @cached_property
     def cascades(self) -> Mapping[str, tuple[Tier, ...]]:

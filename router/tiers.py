@@ -109,8 +109,6 @@ def _check(name: str, tiers: Sequence[Tier]) -> None:
     for tier in tiers:
         if names.count(tier.name) > 1:
             raise refuse(f"has two tiers called {tier.name!r}. Give each its own `name`")
-        if not tier.priced and any(other.priced for other in tiers):
-            raise refuse(f"has no price for the tier {tier.name!r}. Give prices to all its tiers, or to none")
         for field in sorted(CLIENT_FIELDS.intersection(tier.drop)):
             raise refuse(f"drops `{field}` in the tier {tier.name!r}, and a tier cannot drop that field")
         for field in sorted(CLIENT_FIELDS.intersection(tier.fields)):

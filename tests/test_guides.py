@@ -168,4 +168,5 @@ def test_shadow(user_of):
     assert sum(receipt["samples"] for receipt in user.send(MODEL, CRATES[-30:])) < 30 * 6
     user.stop()
     report = user.run("thinkrate report")
-    assert "150 requests in shadow mode" in report and "30 requests routed" in report and not user.sections
+    assert "150 requests in shadow mode" in report and "30 requests routed" in report
+    assert len(user.sections) == 1  # How costs are counted, which has no step.

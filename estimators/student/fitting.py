@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
-from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController
 
 from thinkrate.estimators.student.classifier import Classifier, Indices, Targets, nearest
 from thinkrate.estimators.student.examples import StudentExample

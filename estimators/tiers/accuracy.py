@@ -13,7 +13,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from thinkrate.estimators.stats.frontier import Floats
-from thinkrate.estimators.tiers.patterns import ABSTAINS, UNREAD
+from thinkrate.estimators.tiers.rows import ABSTAINS, BAD, FAILED, UNREAD
 
 SPREAD = 2.3
 """The standard deviation of difficulty, in log odds."""
@@ -30,12 +30,12 @@ THREE_WAY = 0.04
 """Of the questions that split the tiers, the share that must split them three ways."""
 UNANSWERED = 0.03
 """The largest share of questions that a cheap tier may answer where the reference does not."""
-PRESUMED, DOUBTED = 0.9, 0.03
+PRESUMED, DOUBTED = 0.97, 0.01
 """Without the model, the chances of the reference's answer and of one that differs from it."""
 
 _NODES = np.linspace(-4, 4, 41)  # With few nodes, the likelihood has false peaks.
 _WEIGHTS = np.exp(-(_NODES**2) / 2)
-_SILENT = {UNREAD: -1, ABSTAINS: -2}
+_SILENT = {UNREAD: -1, BAD: -1, FAILED: -1, ABSTAINS: -2}
 _NUDGE = 0.01
 
 
@@ -52,13 +52,17 @@ class Chances(Struct, frozen=True):
     """False where every difference from the reference counts as a mistake."""
 
 
-def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
-    """A pattern has one reply from each tier, the reference's last."""
+def chances_of(patterns: Sequence[str], counts: Floats, collisions: float = 0.0) -> Chances:
+    """A pattern has one reply from each tier, the reference's last.
+
+    `collisions` is the chance that two wrong answers are the same only because there are few to give.
+    """
+    coincidence = COINCIDENCE + (1 - COINCIDENCE) * collisions
     groups = np.array([[_SILENT.get(each, ord(each) - ord("a")) for each in p] for p in patterns])
-    model = free = _Model(groups, counts, np.zeros(groups.shape[1] - 1, bool))
+    model = free = _Model(groups, counts, np.zeros(groups.shape[1] - 1, bool), coincidence)
     parameters = model.fit()
     if (above := parameters[:-2] > parameters[-2]).any():
-        model = _Model(groups, counts, above)
+        model = _Model(groups, counts, above, coincidence)
         parameters = model.fit()
     _, right, scores = model.at(parameters)
     nudged = [model.at(parameters + step)[1] for step in _NUDGE * np.eye(len(parameters))]
@@ -73,7 +77,7 @@ def chances_of(patterns: Sequence[str], counts: Floats) -> Chances:
         right[silent, -1], slopes[silent] = right[silent].max(axis=1), 0
     else:
         answered, agrees = groups >= 0, groups == groups[:, -1:]
-        split = (answered & ~agrees).any(axis=1)
+        split = ~agrees.all(axis=1)
         right[split] = (np.where(agrees, PRESUMED, DOUBTED) * answered)[split]
         right[split, -1], influence = PRESUMED, 0 * influence
     return Chances(right, slopes, influence, modelled)
@@ -101,9 +105,9 @@ def _identifiable(groups: NDArray[np.int64], counts: Floats) -> bool:
 
     It is not with only two tiers; nor where there are only two answers to give, so that all mistakes
     coincide; nor where the reference is outvoted far more often than the best cheap tier, as it is by two
-    copies of one model; nor where cheap tiers often answer what the reference does not.
+    copies of one model; nor where cheap tiers often give an answer and none can be read from the reference.
     """
-    if counts @ ((groups[:, -1] < 0) & (groups >= 0).any(axis=1)) > UNANSWERED * counts.sum():
+    if counts @ ((groups[:, -1] == _SILENT[UNREAD]) & (groups >= 0).any(axis=1)) > UNANSWERED * counts.sum():
         return False
     whole = (groups >= 0).all(axis=1)
     groups, counts = groups[whole], counts[whole]
@@ -118,7 +122,9 @@ def _identifiable(groups: NDArray[np.int64], counts: Floats) -> bool:
 class _Model:
     """Its parameters are the tiers' abilities, and then the log odds against two wrong answers coinciding."""
 
-    def __init__(self, groups: NDArray[np.int64], counts: Floats, level: NDArray[np.bool_]) -> None:
+    def __init__(
+        self, groups: NDArray[np.int64], counts: Floats, level: NDArray[np.bool_], coincidence: float
+    ) -> None:
         """The tiers marked `level` are held at the reference's ability, which none is believed to exceed."""
         tiers = groups.shape[1]
         # To abstain shows that a question is hard, while a reply that cannot be read shows nothing.
@@ -129,7 +135,7 @@ class _Model:
         self.wrong = (groups >= 0)[:, None, :] - self.right
         self.wrong_before = self.wrong.cumsum(axis=2) - self.wrong
         self.same_before = np.tril(groups[:, :, None] == groups[:, None, :], -1).sum(axis=2)[:, None, :]
-        self.prior = np.array([*(ABILITY - STEP * ~level), ABILITY, np.log(1 / COINCIDENCE - 1)])
+        self.prior = np.array([*(ABILITY - STEP * ~level), ABILITY, np.log(1 / coincidence - 1)])
         contrasts = np.eye(tiers + 1)
         contrasts[: tiers - 1, tiers - 1] = -1
         doubts = np.array([*np.where(level, LEVEL_DOUBT, STEP_DOUBT), ABILITY_DOUBT, COINCIDENCE_DOUBT])

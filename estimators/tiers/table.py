@@ -1,103 +1,142 @@
-"""Questions on which every tier was run, as arrays, with each reply's chance of being right.
+"""Rows as arrays, with what each reply would cost and lose against the reference's."""
 
-A slot is one call of such a run. A tier that is sampled twice has two, and the last is the reference's.
-"""
-
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 
-from thinkrate.estimators.difficulty.prompts import SHAPE_FEATURES
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.estimators.tiers.accuracy import chances_of
-from thinkrate.estimators.tiers.patterns import SILENT, pattern_of
+from thinkrate.estimators.tiers.rows import (
+    BAD,
+    FAILED,
+    SILENT,
+    UNREAD,
+    Row,
+    needing_judge,
+    pattern_of,
+    usable,
+)
 
 MODEL_WEIGHT = 8
 """The labels of one pattern that count for as much as the estimate made without any."""
 
+MODEL_BIAS = 0.06
+"""What each changed answer is presumed to lose, beyond an estimate that is made from how the tiers agree."""
+
 Places = NDArray[np.intp]
-
-
-class TierRow(Struct, array_like=True, gc=False):
-    """One question. It holds no text."""
-
-    question: int
-    pattern: str
-    tokens: list[int]
-    prompt_tokens: list[int]
-    shape: list[float]
-    request: int = 0
-    verdicts: list[float | None] | None = None
-    """By slot, from 0 for wrong to 1 for right, where a label or feedback tells."""
-
-
-def shape_of(features: Sequence[float]) -> list[float]:
-    """The prompt features that a row keeps."""
-    return list(features[: len(SHAPE_FEATURES)]) or [0.0] * len(SHAPE_FEATURES)
+Flags = NDArray[np.bool_]
 
 
 class Table:
-    """The first axis of each array is the question, and the second is the slot."""
+    """The first axis of each array is the row, and the second is the slot."""
 
-    def __init__(self, rows: Sequence[TierRow], slots: Sequence[int], tiers: Sequence[Tier]) -> None:
-        known: dict[str, int] = {}
-        self.kinds: Places = np.array([known.setdefault(row.pattern, len(known)) for row in rows])
-        """Each question's place in `patterns`."""
-        self.patterns, self.slots = list(known), slots
-        self.shapes: Floats = np.array([row.shape for row in rows], float)
-        tokens = np.array([row.tokens for row in rows], float)
-        prompts = np.array([row.prompt_tokens for row in rows], float)
-        self.lengths: Floats = np.log1p(tokens)
-        prices = np.array([(tiers[tier].cost(1, 0), tiers[tier].cost(0, 1)) for tier in slots])
-        costs = prompts * prices[:, 0] + tokens * prices[:, 1] + 1e-12
-        self.costs: Floats = costs / costs[:, -1].mean()
+    def __init__(
+        self, rows: Sequence[Row], slots: Sequence[int], tiers: Sequence[Tier], *, judge: bool
+    ) -> None:
+        """`judge` says whether the judge's verdicts can be relied on."""
+        self.rows, self.slots, self.judge = rows, slots, judge
+        self.steps: Floats = np.array([row.steps for row in rows], float)
+        self.weights: Floats = self.steps * [row.weight for row in rows]
+        self.marks = np.array([list(row.pattern) for row in rows])
+        self.usable: Flags = np.array(
+            [[usable(*each, judge=judge) for each in zip(r.pattern, r.calls, strict=True)] for r in rows]
+        )
+        self._price([tiers[tier] for tier in slots])
+        self._estimate()
+        grades = np.array([[call.grade for call in row.calls] for row in rows], float)
+        self.graded: Flags = ~np.isnan(grades).all(axis=1)
+        self._surprises = np.zeros(grades.shape)
+        """How far each grade moves the estimates of the ungraded rows, in all."""
+        if self.graded.any():
+            self._correct(grades[self.graded])
+        self._compare(grades)
+
+    def mean(self, values: Floats | Flags) -> Floats:
+        """Over the task's requests, of which the rows are a weighted sample."""
+        found: Floats = self.weights @ values / self.weights.sum()
+        return found
+
+    def outcomes_of(self, chosen: Places) -> tuple[Floats, Floats]:
+        """What returning these slots loses, row by row, and what each row adds to the variance of the sum.
+
+        Where losses are estimates, a row adds variance through its pull on the estimates of the others.
+        """
+        rows, patterns = np.arange(len(chosen)), self._patterns
+        losses = self.losses[rows, chosen]
+        slopes = (self._slopes[patterns, -1] - self._slopes[patterns, chosen])[~self.graded]
+        pulls = (self._influence @ slopes.sum(axis=0))[patterns] / len(chosen)
+        pulls += self._surprises[:, -1] - self._surprises[rows, chosen]
+        return losses, pulls * (pulls + 2 * losses)
+
+    def _price(self, tiers: Sequence[Tier]) -> None:
+        counts = np.array(
+            [[(c.prompt_tokens, c.tokens, c.cached_tokens) for c in r.calls] for r in self.rows]
+        )
+        prices = np.array([(tier.cost(1, 0), tier.cost(0, 1), tier.cost(0, 0, 1)) for tier in tiers])
+        self.tokens, parts = counts[:, :, 1], counts * prices
+        unit = self.mean(parts[:, -1].sum(axis=1)) + 1e-12
+        self.costs: Floats = parts.sum(axis=2) / unit
         """As shares of the reference's mean."""
-        letters = np.array([list(pattern) for pattern in self.patterns])
-        equal = (letters[:, :, None] == letters[:, None, :]) & ~np.isin(letters, SILENT)[:, :, None]
-        self.disagreement: Floats = 1 - equal[:, *np.tril_indices(len(slots), -1)].mean(axis=1)[self.kinds]
-        """The share of pairs of replies that do not agree."""
-        self.differs = (letters != letters[:, -1:])[self.kinds]
-        """Whether the reply's answer is not the reference's."""
-        self.rated = np.array([row.verdicts is not None for row in rows])
-        self._estimate(slots, equal)
-        if self.rated.any():
-            verdicts = np.array([row.verdicts for row in rows if row.verdicts is not None], float)
-            self._correct(verdicts, equal[self.kinds[self.rated]])
+        self.cold_costs: Floats = parts[:, :, :2].sum(axis=2) / unit
+        """The same for a tier that has nothing cached."""
 
-    def _estimate(self, slots: Sequence[int], equal: NDArray[np.bool_]) -> None:
+    def _estimate(self) -> None:
         """A model repeats its own mistakes, so only each tier's first reply is evidence of what is right."""
+        slots = self.slots
+        patterns, self._patterns = np.unique([row.pattern for row in self.rows], return_inverse=True)
+        letters = np.array([list(pattern) for pattern in patterns])
+        self._equal = (letters[:, :, None] == letters[:, None, :]) & ~np.isin(letters, SILENT)[:, :, None]
         firsts = [slots.index(tier) for tier in dict.fromkeys(slots)]
         chances = chances_of(
-            [pattern_of(pattern[slot] for slot in firsts) for pattern in self.patterns],
-            np.bincount(self.kinds).astype(float),
+            [pattern_of(pattern[slot] for slot in firsts) for pattern in patterns.tolist()],
+            np.bincount(self._patterns, self.weights).astype(float),
+            self._collisions(),
         )
-        sources = (equal | np.eye(len(slots), dtype=bool))[:, :, firsts].astype(float)
+        sources = (self._equal | np.eye(len(slots), dtype=bool))[:, :, firsts].astype(float)
         sources /= np.maximum(sources.sum(axis=2, keepdims=True), 1)
-        self.right: Floats = (sources @ chances.right[:, :, None])[self.kinds, :, 0]
+        self.right: Floats = (sources @ chances.right[:, :, None])[self._patterns, :, 0]
+        """Each reply's chance of being right."""
         self.modelled = chances.modelled
         self._slopes, self._influence = sources @ chances.slopes, chances.influence
 
-    def _correct(self, verdicts: Floats, equal: NDArray[np.bool_]) -> None:
-        """A verdict on one answer bears on the others, and on the unrated questions of its pattern."""
-        before, known, sizes = self.right[self.rated], ~np.isnan(verdicts), equal.sum(axis=2)
+    def _collisions(self) -> float:
+        """The chance that two wrong answers are the same for want of others: 1/3 among four options."""
+        counts = Counter(row.calls[-1].labels for row in self.rows if row.calls[-1].labels)
+        same = sum(count * (count - 1) for count in counts.values()) / (counts.total() ** 2 + 1)
+        return min(same / (1 - same), 0.9)
+
+    def _correct(self, grades: Floats) -> None:
+        """A grade on one answer bears on the others, and on the ungraded rows of its pattern."""
+        patterns = self._patterns[self.graded]
+        before, known, sizes = self.right[self.graded], ~np.isnan(grades), self._equal[patterns].sum(axis=2)
         shares = known * (sizes > 0) / np.maximum(sizes, 1)
-        left, was_left = (1 - (shares * np.nan_to_num(each)).sum(axis=1) for each in (verdicts, before))
-        after = np.where(known, verdicts, before * (left.clip(0) / was_left.clip(1e-6))[:, None]).clip(0, 1)
-        members = np.eye(len(self.patterns))[self.kinds[self.rated]]
-        shifts = members.T @ (after - before) / (members.sum(axis=0)[:, None] + MODEL_WEIGHT)
-        self.right = (self.right + shifts[self.kinds]).clip(0, 1)
-        self.right[self.rated] = after
+        left, was_left = (1 - (shares * np.nan_to_num(each)).sum(axis=1) for each in (grades, before))
+        after = np.where(known, grades, before * (left.clip(0) / was_left.clip(1e-6))[:, None]).clip(0, 1)
+        members = np.eye(len(self._equal))[patterns]
+        sizes = members.sum(axis=0) + MODEL_WEIGHT
+        shifts = members.T @ (after - before) / sizes[:, None]
+        reach = np.bincount(self._patterns[~self.graded], minlength=len(sizes)) / sizes
+        self._surprises[self.graded] = (after - before - shifts[patterns]) * reach[patterns, None]
+        self.right = (self.right + shifts[self._patterns]).clip(0, 1)
+        self.right[self.graded] = after
 
-    def gaps(self, chosen: Places) -> Floats:
-        """What returning these slots gains over the reference, question by question.
-
-        Each question's pull on the estimates of the others is added to it, so that the variance of the result
-        is that of its mean.
-        """
-        gains = self.right[np.arange(len(chosen)), chosen] - self.right[:, -1]
-        slopes = (self._slopes[self.kinds, chosen] - self._slopes[self.kinds, -1])[~self.rated].sum(axis=0)
-        found: Floats = gains + (self._influence @ slopes)[self.kinds] / len(chosen)
-        return found
+    def _compare(self, grades: Floats) -> None:
+        """Where the answers are alike and there is free text, the judge decides. Unjudged, it is a loss."""
+        alike = (self.marks == self.marks[:, -1:]) & ~np.isin(self.marks, (BAD, FAILED))
+        free = np.zeros(alike.shape, bool)
+        for place, row in enumerate(self.rows):
+            free[place, needing_judge(row)] = True
+        verdicts = np.array([[call.judged for call in row.calls] for row in self.rows], float)
+        verdicts = np.where(self.judge & ~np.isnan(verdicts), verdicts, 1.0)
+        by_grade = grades[:, -1:] - grades
+        verdicts = np.where(np.isnan(by_grade) | (self.marks != UNREAD), verdicts, by_grade)
+        self.losses: Floats = np.where(free, verdicts, self.right[:, -1:] - self.right)
+        self.changed: Flags = np.where(free, verdicts > 0, ~alike)
+        """Whether the reply's answer is not the reference's, or was judged worse."""
+        self.losses += MODEL_BIAS * self.modelled * ~alike * (1 - self.graded.mean())
+        self.losses[:, -1], self.changed[:, -1] = 0, False
+        self.free_share = float(np.average(free.any(axis=1), weights=self.weights))
+        """Of the requests, those that it takes a judge to compare."""

@@ -48,7 +48,7 @@ class Draw(Struct, frozen=True, omit_defaults=True):
     """The request's own cap on samples."""
 
 
-class Standing(Struct, frozen=True):
+class ArmStanding(Struct, frozen=True):
     """An arm against `auto` at the asked price. Tokens are its own, in typical samples."""
 
     arm: str
@@ -61,8 +61,8 @@ class Standing(Struct, frozen=True):
 
 
 class BanditReport(Struct, frozen=True):
-    arms: list[Standing]
-    learned: Standing
+    arms: list[ArmStanding]
+    learned: ArmStanding
     """All the arms at their shares, against the frozen policy, which is `auto`."""
     exchange: float
     """The accuracy gained for each unit of agreement with a deep vote."""
@@ -134,7 +134,7 @@ class Bandit:
         memory, shares = self._memory(context), self._shares_in(context, weights)
         usual = mean_of(memory, setting(AUTO, weights), "tokens", 1)
         arms = [
-            Standing(
+            ArmStanding(
                 name,
                 shares.get(name, 0.0),
                 utility.mean + own.cost,
@@ -150,7 +150,7 @@ class Bandit:
             for name in ("accuracy", "tokens", "utility", "error")
         )
         counts = (memory.total(ANY, name) for name in ("requests", "audited", "feedback"))
-        return BanditReport(arms, Standing("learned", 1.0, *means), exchange(memory).mean, *counts)
+        return BanditReport(arms, ArmStanding("learned", 1.0, *means), exchange(memory).mean, *counts)
 
     def _memory(self, context: str) -> DecayedSums:
         return self._memories.get(context) or self._memories.get(context_parts(context)[0], _NOTHING)

@@ -1,131 +1,205 @@
-"""The audited questions of one task on one set of slots, and the watch on the routes fitted to them."""
+"""What one task has shown of one line-up of tiers. It belongs to no policy version and no replica."""
 
-from collections.abc import Sequence
-from math import exp, log
-from random import Random
+from collections.abc import Collection, Sequence
+from itertools import islice
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
-from thinkrate.estimators.records import Tier
-from thinkrate.estimators.tiers.table import Table, TierRow
-from thinkrate.policies.cascade.fit import KEPT, Fit, RouteChoice, fit
-from thinkrate.policies.cascade.standards import STANDARDS
+from thinkrate.estimators.tiers.rows import Row
+from thinkrate.policies.cascade.health import MAX_KINDS, TierHealth
+from thinkrate.policies.cascade.lineup import Lineup
+from thinkrate.policies.cascade.review import FIRST_REVIEW, Review
+from thinkrate.policies.cascade.standing import Standing
+from thinkrate.policies.guard.controls import Controls
+from thinkrate.policies.guard.watch import EVERY_KIND, FeedbackWatch, Watch
 
-MAX_ROWS = 1500
-FIRST_FIT = 40
-GROWTH, LEAST_GROWTH = 0.12, 20
-"""The share and the number of rows that must be new or newly rated before the routes are fitted again."""
-
-ALLOWANCE = 0.22
-"""While tiers are tried, the mean request costs at most this share more than the reference alone."""
-STAKE = 0.2
-"""What is spent on trying them later, as a share of what a cheaper route may yet save."""
-YOUTH, DECAY = 240, 3.0
-"""The requests after which that spending falls, and the power with which it does."""
-RECORDED_YOUTH = 30
-"""Recorded questions count as requests, and this many count as one each."""
-AUDITS, MOST_AUDITS = 0.005, 0.5
-"""The shares of requests that are audited with no cause for doubt, and with much."""
-FREE = 0.01
-"""The share of the reference's cost below which no cheaper route is sought."""
-ALARM = 8.0
-"""The log likelihood ratio, of a route's having gone bad to its being as it was, that ends all trust."""
+MAX_ROWS = 3000
+GROWTH, LEAST_GROWTH = 0.1, 20
+"""The share and the number of rows that must be new or newly graded before the next review."""
+RARE_NEWS = 10
+"""The new rows that a missed rare answer counts for."""
+MOST_STEPS, NEARBY = 100, 500
+"""The most steps of a conversation that one row stands for, and how far on its next like step is sought."""
+DEPTHS, DEPTH_MEMORY = 200, 20_000
+FADING = 0.99
+KEPT_STANDINGS = 4
+"""Policy versions for which a standing is kept, so that a trial or a rollback finds its own."""
+LIVE = ""
+"""The origin of a standing that rests on no policy's recordings."""
+FROZEN = " frozen"
+"""Ends the origin of a standing that keeps to a version's own predictor."""
 
 
-class TierEvidence(Struct):
-    slots: list[int]
-    """The tier of each."""
-    began: int = 0
-    """The task's count of requests when this was opened."""
-    rows: list[TierRow] = []
+class Reviewed(Struct, frozen=True):
+    standing: Standing
+    changes: int
+    """The evidence's count of them, when the review began."""
+
+
+class TierEvidence(Struct, omit_defaults=True):
+    lineup: Lineup
+    rows: dict[int, Row] = {}
+    """By question, the oldest first."""
+    listed: frozenset[int] = frozenset()
+    """The labels in the task's schema."""
+    effort: str = "medium"
+    """Of its last request."""
+    audit_cost: float = 0.0
+    reference_cost: float = 0.0
+    """Those two are fading sums, over whole audits."""
+    requests: int = 0
+    answered: int = 0
+    """The requests that went straight to the reference."""
+    ages: dict[str, int] = {}
+    """By kind of input, its requests since there was last cause to start learning."""
+    depths: dict[int, int] = {}
+    """How many requests were the first step of a conversation, how many the second, and so on."""
     changes: int = 0
-    fit: Fit | None = None
-    doubts: dict[str, float] = {}
-    """By effort, Page's cumulative sum of the evidence that its route has gone bad."""
+    reviews: dict[str, Reviewed] = {}
+    """By origin: the version of the policy whose recordings they also read, or `LIVE`."""
+    withdrawals: int = 0
+    distrusted: frozenset[str] = frozenset()
+    """The kinds of input on which trust was withdrawn. No recording vouches for them again."""
+    watch: Watch = field(default_factory=Watch)
+    feedback: FeedbackWatch = field(default_factory=FeedbackWatch)
+    controls: Controls = field(default_factory=Controls)
+    health: TierHealth = field(default_factory=TierHealth)
 
-    @classmethod
-    def recorded(cls, slots: list[int], rows: list[TierRow], tiers: Sequence[Tier]) -> "TierEvidence":
-        """The more questions there are, the older it starts, so that less is spent on trying tiers."""
-        evidence = cls(slots, -(len(rows) ** 2) // RECORDED_YOUTH, rows, len(rows))
-        if len(rows) >= FIRST_FIT:
-            evidence.refit(tiers, sequential=False)
-        evidence.rows = Random(0).sample(rows, min(len(rows), MAX_ROWS))
-        return evidence
+    @property
+    def steps(self) -> float:
+        """The length of its mean conversation. No step is commoner than the first."""
+        return sum(self.depths.values()) / max(self.depths.values()) if self.depths else 1.0
 
-    def choice(self, effort: str) -> RouteChoice:
-        return RouteChoice() if self.fit is None else self.fit.choices[effort]
+    @property
+    def whole_cost(self) -> float:
+        """Of every slot and the judge, as a share of the reference's. Until an audit tells, it is a guess."""
+        if self.reference_cost:
+            return self.audit_cost / self.reference_cost
+        tiers = self.lineup.tiers
+        prices = [0.0 if tiers[tier].student else tiers[tier].cost(1, 1) for tier in self.lineup.slots]
+        return sum(prices) / prices[-1] if prices[-1] else len(prices)
 
-    def add(self, row: TierRow) -> None:
-        """A question counts once. Asked again, it is news only if the tiers now agree in another way."""
-        earlier = next((each for each in self.rows if each.question == row.question), None)
-        if earlier is not None and earlier.pattern == row.pattern:
-            earlier.request = row.request
+    def spend(self, cost: float, reference_cost: float) -> None:
+        self.audit_cost = FADING * self.audit_cost + cost
+        self.reference_cost = FADING * self.reference_cost + reference_cost
+
+    def count(self, kind: str, depth: int) -> None:
+        self.requests += 1
+        self.ages[kind] = self.ages.pop(kind, 0) + 1
+        if len(self.ages) > MAX_KINDS:
+            del self.ages[next(iter(self.ages))]
+        depth = min(depth, DEPTHS)
+        self.depths[depth] = self.depths.get(depth, 0) + 1
+        if self.depths[depth] > DEPTH_MEMORY:
+            self.depths = {depth: count // 2 for depth, count in self.depths.items() if count > 1}
+
+    def standing(self, origin: str, recorded: "TierEvidence | None") -> Standing | None:
+        """A recording's own standing serves only until it is reviewed here, with the task's own rows."""
+        if origin in self.reviews:
+            return self.reviews[origin].standing
+        if recorded is not None and not self.distrusted and len(self.rows) < FIRST_REVIEW:
+            return recorded.standing(LIVE, None)
+        return self.reviews[LIVE].standing if LIVE in self.reviews else None
+
+    def due(self, origin: str, recorded: "TierEvidence | None") -> bool:
+        if (last := self.reviews.get(origin)) is not None:
+            return self.changes - last.changes >= max(LEAST_GROWTH, GROWTH * last.standing.rows)
+        if recorded is None or EVERY_KIND in self.distrusted:
+            return len(self.rows) >= FIRST_REVIEW
+        kept = sum(row.kind not in self.distrusted for row in recorded.rows.values())
+        return len(self.rows) + kept >= FIRST_REVIEW
+
+    def review(self, origin: str, recorded: "TierEvidence | None", *, recording: bool = False) -> Review:
+        rows, answered = list(self.rows.values()), self.answered
+        if recorded is not None and EVERY_KIND not in self.distrusted:
+            rows[:0] = (row for row in recorded.rows.values() if row.kind not in self.distrusted)
+            answered += recorded.answered
+        return Review(
+            rows=rows[-MAX_ROWS:],
+            slots=self.lineup.slots,
+            tiers=self.lineup.tiers,
+            listed=self.listed,
+            answered=answered,
+            steps=max(self.steps, recorded.steps if recorded else 1.0),
+            controls=replace(self.controls),
+            before=self.standing(origin, recorded),
+            recording=recording,
+        )
+
+    def keep(self, origin: str, reviewed: Reviewed) -> None:
+        self.reviews.pop(origin, None)
+        self.reviews[origin] = reviewed
+        if len(self.reviews) > KEPT_STANDINGS:
+            del self.reviews[next(iter(self.reviews))]
+
+    def unsettle(self) -> None:
+        """Something beside the rows has changed, and calls for a review."""
+        self.changes += MAX_ROWS
+
+    def add(self, row: Row) -> None:
+        """A question counts once. Asked again, it is news only if the tiers now do otherwise."""
+        earlier = self.rows.get(row.question)
+        if earlier is not None and earlier.kind and _outcome(earlier) == _outcome(row):
+            self.rows[row.question] = replace(earlier, request=row.request)
             return
-        if earlier is not None:
-            self.rows.remove(earlier)
-        self.rows.append(row)
-        del self.rows[:-MAX_ROWS]
-        self.changes += 1
-        self._watch(row)
+        self.rows.pop(row.question, None)
+        self.rows[row.question] = row
+        self.changes += RARE_NEWS if self._misses_rare(row) else 1
+        if len(self.rows) > MAX_ROWS:
+            self._drop_oldest()
 
-    def rate(self, request: int, verdicts: Sequence[float | None]) -> None:
-        for row in reversed(self.rows):
-            if row.request == request and any(verdict is not None for verdict in verdicts):
-                known = row.verdicts or verdicts
-                row.verdicts = [old if new is None else new for old, new in zip(known, verdicts, strict=True)]
-                self.changes += known is verdicts
+    def grade(self, request: int, grades: Sequence[float | None]) -> None:
+        """`grades` are by slot. Those that are not known may follow from the row's pattern."""
+        row = next((row for row in reversed(self.rows.values()) if row.request == request), None)
+        if row is None:
+            return
+        known = {mark: grade for mark, grade in zip(row.pattern, grades, strict=True) if grade is not None}
+        rest = 0.0 if any(mark.isalpha() and grade == 1 for mark, grade in known.items()) else None
+        calls = [
+            replace(call, grade=known.get(mark, rest) if mark.isalpha() else grade)
+            for mark, call, grade in zip(row.pattern, row.calls, grades, strict=True)
+        ]
+        self.rows[row.question] = replace(row, calls=calls)
+        self.changes += 1
+
+    def withdraw(self, kind: str) -> None:
+        """Forget what was known of a kind of input, or of `EVERY_KIND`. It must earn trust anew."""
+        self.rows = {key: row for key, row in self.rows.items() if kind not in (EVERY_KIND, row.kind)}
+        self.distrusted |= {kind}
+        self.withdrawals += 1
+        self.ages = {own: age for own, age in self.ages.items() if kind not in (EVERY_KIND, own)}
+        self.watch, self.feedback = Watch(), self.feedback.restarted()
+        if kind == EVERY_KIND or len(self.rows) < FIRST_REVIEW:
+            self.reviews, self.answered = {}, 0
+        for origin, reviewed in self.reviews.items():
+            self.reviews[origin] = replace(reviewed, standing=reviewed.standing.without(kind))
+        self.unsettle()
+
+    def reset(self) -> None:
+        self.withdraw(EVERY_KIND)
+        self.controls, self.health, self.feedback = (
+            Controls(self.controls.judge),
+            TierHealth(),
+            FeedbackWatch(),
+        )
+
+    def _misses_rare(self, row: Row) -> bool:
+        """Where few answers are rare, each that a cheap tier gets wrong may change the guard's verdict."""
+        standings = (reviewed.standing for reviewed in self.reviews.values())
+        rare = any(
+            own.rare_share < 0.2 and not own.common.issuperset(row.calls[-1].labels) for own in standings
+        )
+        return rare and len(set(row.pattern)) > 1
+
+    def _drop_oldest(self) -> None:
+        """Long conversations need more steps than there are rows, so a like step of its own takes it in."""
+        oldest = self.rows.pop(next(iter(self.rows)))
+        for row in islice(self.rows.values(), NEARBY if oldest.conversation else 0):
+            if row.conversation == oldest.conversation and _outcome(row) == _outcome(oldest):
+                self.rows[row.question] = replace(row, steps=min(row.steps + oldest.steps, MOST_STEPS))
                 return
 
-    @property
-    def usual_tokens(self) -> float:
-        """What all the slots together wrote for the mean recent question."""
-        recent = self.rows[-FIRST_FIT:]
-        return sum(sum(row.tokens) for row in recent) / max(len(recent), 1)
 
-    @property
-    def stale(self) -> bool:
-        return len(self.rows) >= FIRST_FIT and self.changes >= max(LEAST_GROWTH, GROWTH * len(self.rows))
-
-    @property
-    def alarmed(self) -> bool:
-        return any(doubt >= ALARM for doubt in self.doubts.values())
-
-    def refit(self, tiers: Sequence[Tier], *, sequential: bool = True) -> None:
-        self.fit, self.changes = fit(Table(self.rows, self.slots, tiers), self.fit, sequential=sequential), 0
-        self.doubts = {effort: doubt for effort, doubt in self.doubts.items() if self.choice(effort).routes}
-
-    def audit_share(self, effort: str, requests: int, tiers: Sequence[Tier]) -> float:
-        """The share of requests on which to run every slot."""
-        choice = self.choice(effort)
-        cost = choice.estimate.cost.value
-        whole = self.whole_cost(tiers)
-        youth = YOUTH / max(requests - self.began, YOUTH)
-        # With nothing cheaper in sight and the reference's own answers, there is no more to learn.
-        cheapest = choice.hope > KEPT * cost or cost < FREE
-        settled = cheapest and choice.estimate.differs.high < STANDARDS[effort].margin
-        early = 0.0 if choice.routes and settled else (1 + ALLOWANCE - cost) * youth**DECAY
-        allowance = max(early, min(ALLOWANCE, STAKE * (cost - choice.hope) * youth), 0.0)
-        checks = min(AUDITS * exp(2 * self.doubts.get(effort, 0.0)), MOST_AUDITS)
-        return max(allowance / max(whole - cost, 1e-3), checks)
-
-    def whole_cost(self, tiers: Sequence[Tier]) -> float:
-        """Of every slot, as a share of the reference's. Until replies are seen, they are of one length."""
-        if self.fit is not None:
-            return sum(each.cost.value for each in self.fit.alone)
-        rows = self.rows or [TierRow(0, "", [1] * len(self.slots), [1] * len(self.slots), [])]
-        costs = [
-            sum(tiers[tier].cost(row.prompt_tokens[slot], row.tokens[slot]) for row in rows) + 1e-12
-            for slot, tier in enumerate(self.slots)
-        ]
-        return sum(costs) / costs[-1]
-
-    def _watch(self, row: TierRow) -> None:
-        for effort, choice in self.fit.choices.items() if self.fit else ():
-            if not choice.routes:
-                continue
-            cheapest = choice.routes[0]
-            usual = min(cheapest.estimate.differs.high, 0.9)
-            bad = usual + (1 - usual) * min(0.08 + usual, 0.3)
-            differs = row.pattern[cheapest.route.walk(row.shape, row.pattern, row.tokens)] != row.pattern[-1]
-            step = log(bad / usual) if differs else log((1 - bad) / (1 - usual))
-            self.doubts[effort] = max(0.0, self.doubts.get(effort, 0.0) + step)
+def _outcome(row: Row) -> tuple[str, str, Collection[float | None]]:
+    return row.kind, row.pattern, [call.judged for call in row.calls]

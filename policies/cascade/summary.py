@@ -3,89 +3,111 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
-from msgspec.structs import astuple
 
-from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cascade.arms import Choice
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.evidence import TierEvidence
-from thinkrate.policies.cascade.fit import EVEN, RouteEstimate
+from thinkrate.policies.cascade.evidence import LIVE, TierEvidence
+from thinkrate.policies.cascade.health import FAILURES
+from thinkrate.policies.cascade.lineup import Lineup
+from thinkrate.policies.cascade.standing import Standing
+from thinkrate.policies.cascade.trust import Trust
 
 IDLE = 0.01
 """A tier that a route calls on fewer than this share of questions earns nothing."""
-
-
-class TierSummary(Struct, frozen=True):
-    name: str
-    calls: float
-    """Its calls for the mean question, on the route in use."""
-    alone: RouteEstimate | None
-    """None before there is enough evidence."""
+WHOLE, NONE = Interval(1.0, 1.0, 1.0), Interval(0.0, 0.0, 0.0)
 
 
 class Summary(Struct, frozen=True, kw_only=True):
-    requests: int
+    requests: int = 0
     questions: int = 0
     """Distinct questions on which every tier was run."""
     rated: int = 0
     trusted: bool = False
     """Whether anything but the reference alone is in use."""
     route: str = "the reference"
-    estimate: RouteEstimate = EVEN
-    """Of the route, without its audits."""
+    kinds: Sequence[str] = ()
+    """Of input, that the route serves."""
+    cost: Interval = WHOLE
+    gap: Interval = NONE
+    changed: Interval = NONE
+    """Those three are the route's, as in `Choice`."""
     possible_cost: float | None = None
     """The share of the reference's cost that more evidence may yet allow."""
-    audit_share: float = 0.0
-    spend: Interval = EVEN.cost
-    """The route's cost with its audits, at their present share."""
+    obstacle: str | None = None
+    """What keeps a cheaper route from serving."""
     basis: str = "agreement with the reference"
-    tiers: Sequence[TierSummary] = ()
     idle: Sequence[str] = ()
     """The cheaper tiers that the route does without."""
-    resets: int = 0
-    """How often audits have ended all trust."""
+    failing: Sequence[str] = ()
+    """The tiers that are left out, on some kind of input, for giving no reply."""
     events: Sequence[Event] = ()
     """The oldest first."""
 
 
-def summarise(
-    evidence: TierEvidence, effort: str, tiers: Sequence[Tier], requests: int, resets: int
-) -> Summary:
-    fit, choice, slots = evidence.fit, evidence.choice(effort), evidence.slots
-    calls = [sum(each.share * each.calls[slot] for each in choice.routes) for slot in range(len(slots))]
-    calls[-1] += 1 - sum(each.share for each in choice.routes)
-    audits = min(1.0, evidence.audit_share(effort, requests, tiers))
-    whole, cost = evidence.whole_cost(tiers), choice.estimate.cost
-    own = [
-        TierSummary(
-            tiers[tier].name,
-            round(sum(share for slot, share in zip(slots, calls, strict=True) if slot == tier), 4),
-            None if fit is None else fit.alone[slots.index(tier)],
-        )
-        for tier in dict.fromkeys(slots)
-    ]
-    if fit is not None and fit.labelled:
-        basis = "labels"
-    else:
-        basis = "agreement among the tiers" if fit and fit.modelled else "agreement with the reference"
-    return Summary(
-        requests=requests,
+def summarise(trust: Trust, effort: str | None = None, origin: str | None = None) -> Summary:
+    """Of the line-up that was used last. By default, at its last effort and by its last review."""
+    if (evidence := trust.latest) is None:
+        return Summary(events=trust.events)
+    reviews = evidence.reviews
+    reviewed = (
+        next(reversed(reviews.values()), None) if origin is None else reviews.get(origin, reviews.get(LIVE))
+    )
+    known = Summary(
+        requests=evidence.requests,
         questions=len(evidence.rows),
-        rated=sum(row.verdicts is not None for row in evidence.rows),
-        trusted=bool(choice.routes),
-        route=", then ".join(_step(tier) for tier in own if tier.calls >= IDLE),
-        estimate=choice.estimate,
-        possible_cost=None if fit is None else round(min(choice.hope, choice.estimate.cost.value), 4),
-        audit_share=round(audits, 4),
-        spend=Interval(*(round((1 - audits) * each + audits * whole, 4) for each in astuple(cost))),
-        basis=basis,
-        tiers=own,
-        idle=[tier.name for tier in own[:-1] if fit and tier.calls < IDLE],
-        resets=resets,
+        failing=_failing(evidence),
+        events=trust.events,
+    )
+    return known if reviewed is None else _with_standing(known, evidence, reviewed.standing, effort)
+
+
+def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, effort: str | None) -> Summary:
+    options = standing.options[effort or evidence.effort]
+    choice = options.choice
+    calls = _calls(evidence.lineup, choice)
+    return Summary(
+        requests=known.requests,
+        questions=standing.rows,
+        rated=standing.graded,
+        trusted=choice is not None,
+        route=", then ".join(_step(name, share) for name, share in calls.items() if share >= IDLE),
+        kinds=sorted(choice.kinds) if choice else (),
+        cost=choice.cost if choice else WHOLE,
+        gap=choice.gap if choice else NONE,
+        changed=choice.changed if choice else NONE,
+        possible_cost=options.possible_cost,
+        obstacle=options.obstacle,
+        basis=_basis(standing),
+        idle=[name for name, share in list(calls.items())[:-1] if share < IDLE],
+        failing=known.failing,
+        events=known.events,
     )
 
 
-def _step(tier: TierSummary) -> str:
-    if tier.calls > 1.005:
-        return f"{tier.name} {tier.calls:.1f} times"
-    return tier.name if tier.calls > 0.995 else f"{tier.name} on {tier.calls:.0%}"
+def _failing(evidence: TierEvidence) -> list[str]:
+    tiers = {tier for own in evidence.health.failing.values() for tier in own if own[tier].count >= FAILURES}
+    return [evidence.lineup.tiers[tier].name for tier in sorted(tiers)]
+
+
+def _calls(lineup: Lineup, choice: Choice | None) -> dict[str, float]:
+    """By tier, its calls for the mean question."""
+    calls = dict.fromkeys((tier.name for tier in lineup.tiers), 0.0)
+    shares = choice.calls if choice else [0.0] * (len(lineup.slots) - 1) + [1.0]
+    for tier, share in zip(lineup.slots, shares, strict=True):
+        calls[lineup.tiers[tier].name] += share
+    return calls
+
+
+def _basis(standing: Standing) -> str:
+    if standing.judged:
+        return "a judge"
+    if standing.labelled:
+        return "labels"
+    return "agreement among the tiers" if standing.modelled else "agreement with the reference"
+
+
+def _step(name: str, calls: float) -> str:
+    if calls > 1.005:
+        return f"{name} {calls:.1f} times"
+    return name if calls > 0.995 else f"{name} on {calls:.0%}"

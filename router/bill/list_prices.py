@@ -31,10 +31,11 @@ REMEMBERED = 1024
 class PriceList:
     """Make it at start-up. Loading the list takes half a second, and is done only for hosted upstreams."""
 
-    def __init__(self, fleet: Fleet) -> None:
+    def __init__(self, fleet: Fleet, *, in_dollars: bool = True) -> None:
+        """An operator who counts in another currency gets no price from it."""
         self._fleet = fleet
         self._list: DataSnapshot | None = None
-        if any(engine.provider.hosted for engine in fleet.engines):
+        if in_dollars and any(engine.provider.hosted for engine in fleet.engines):
             from genai_prices.data_snapshot import get_snapshot
 
             self._list = get_snapshot()
@@ -54,10 +55,12 @@ class PriceList:
         return self.filled(Tier(model, model, {}, prompt_price, completion_price))
 
 
-def with_list_prices(cascades: Mapping[str, Sequence[Tier]], fleet: Fleet) -> dict[str, tuple[Tier, ...]]:
+def with_list_prices(
+    cascades: Mapping[str, Sequence[Tier]], fleet: Fleet, prices: PriceList | None = None
+) -> dict[str, tuple[Tier, ...]]:
     """Afterwards all of a cascade's models have prices, or none has, so that its costs have one unit."""
-    prices = PriceList(fleet) if cascades else None
-    return {name: _priced(name, tiers, prices, fleet) for name, tiers in cascades.items() if prices}
+    prices = prices or PriceList(fleet)
+    return {name: _priced(name, tiers, prices, fleet) for name, tiers in cascades.items()}
 
 
 def _priced(name: str, given: Sequence[Tier], prices: PriceList, fleet: Fleet) -> tuple[Tier, ...]:

@@ -83,11 +83,6 @@ class Engine:
         """All the calls that it is running, or that wait for it."""
         return self.in_flight + self.slots.waiting + self.load.others
 
-    @property
-    def throttled_for(self) -> float:
-        """Seconds until any of its models that are in use may be called, after 429s."""
-        return self.health.all_throttled_for()
-
     def listed(self, model: str) -> Json | None:
         return self.models.get(model) or self.models.get(self.provider.listed_as.format(model))
 

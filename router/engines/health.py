@@ -47,14 +47,6 @@ class Health:
     def throttled_for(self, model: str) -> float:
         return max(0.0, self._models.get(model, UNTRIED).throttled_until - time.monotonic())
 
-    def all_throttled_for(self) -> float:
-        """Seconds until any of the models that are in use may be called."""
-        now = time.monotonic()
-        if all(own.throttled_until <= now for own in self._models.values()):
-            return 0.0
-        used = [name for name, own in self._models.items() if own.throttled_until > now or own.keys_served()]
-        return min(map(self.throttled_for, used))
-
     def serves_another(self, model: str) -> bool:
         return any(name != model and own.keys_served() for name, own in self._models.items())
 

@@ -1,20 +1,20 @@
 """The live driver: a strategy run against engines, as `replay` runs it against recordings."""
 
 import asyncio
-import time
 from collections.abc import Callable, Sequence
 
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import NEVER, Episode
 from thinkrate.policies.ledger import Stop
+from thinkrate.router.engines.client import EngineError
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.logprobs import logprob_sum
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.sending.batches import alike
+from thinkrate.router.query import Query
 
-LEAST_GRACE, GRACE = 1.0, 0.5
-"""The seconds, and the share of the time so far, for which a reply waits for optional calls."""
+TOO_SLOW = 504
 
 
 class CallGate:
@@ -52,8 +52,7 @@ class LiveDriver:
         self.tasks: dict[Call, asyncio.Task[None]] = {}
         self._batches: dict[Call, list[Call]] = {}
         self._launched = 0
-        self._alarm, self._began = NEVER, time.monotonic()
-        self._grace: asyncio.TimerHandle | None = None
+        self._alarm = NEVER
         self._woken = asyncio.Event()
 
     async def run(self, seconds: float | None = None) -> None:
@@ -73,8 +72,8 @@ class LiveDriver:
             self.close()
             raise
         finally:
-            for handle in filter(None, (timer, self._grace)):
-                handle.cancel()
+            if timer is not None:
+                timer.cancel()
 
     def stop(self, reason: Stop) -> None:
         self.episode.stop(reason)
@@ -94,9 +93,6 @@ class LiveDriver:
         while ask is not None:
             ask = episode.advance(ask.model.predict([ask.row])[0])
         self._alarm = episode.alarm()
-        if episode.optional and self._grace is None:
-            seconds = max(LEAST_GRACE, GRACE * (time.monotonic() - self._began))
-            self._grace = asyncio.get_running_loop().call_later(seconds, self._cancel_optional)
         for call, task in list(self.tasks.items()):
             if task.done():
                 del self.tasks[call]
@@ -107,10 +103,14 @@ class LiveDriver:
                     task.cancel()
         self._launch(episode.ledger.calls[self._launched :])
 
-    def _cancel_optional(self) -> None:
-        for call in self.episode.optional:
-            self.episode.cancel(call)
-        self._woken.set()
+    def _give_up(self, call: Call) -> None:
+        """The call has outlasted its patience."""
+        if call.open and not call.relayed:
+            reply = self.sampler.replies.setdefault(call, Reply())
+            reply.end, reply.error = "failed", EngineError("It gave no reply in time.", TOO_SLOW)
+            self._settle(call, reply)
+            self.tasks.pop(call).cancel()
+            self._woken.set()
 
     def _launch(self, calls: list[Call]) -> None:
         self._launched += len(calls)
@@ -146,8 +146,11 @@ class LiveDriver:
                 self.gate.leave(call)
 
     async def _make(self, call: Call) -> None:
+        timer = None
         try:
             await self.gate.enter(call)
+            if call.spec.patience is not None:
+                timer = asyncio.get_running_loop().call_later(call.spec.patience, self._give_up, call)
             sampler = self.sampler_for(call)
             reply = await sampler.perform(call, self._progress)
             while call.open and sampler.can_retry(call, reply) and self.episode.ledger.restart(call):
@@ -155,6 +158,8 @@ class LiveDriver:
             if call.open:
                 self._settle(call, reply)
         finally:
+            if timer is not None:
+                timer.cancel()
             self.gate.leave(call)
             self._woken.set()
 
@@ -169,10 +174,13 @@ class LiveDriver:
             if call.logprob is not None and spec.parent is not None:
                 call.logprob += spec.parent.logprob or 0.0
         tiers, own = self.episode.context.tiers, spec.parent is None and not spec.aside
+        if len(tiers) > 1 and own and _is_empty(reply, self.sampler.query):
+            reply.end, reply.error = "failed", EngineError("The model's reply is empty.")
+        call.seconds, call.fault = reply.seconds, _fault(reply.error) if reply.error else None
         # A cheap tier, or what a strategy builds on a sample, may be refused where the request is not.
         if reply.error is not None and reply.error.refused and own and tiers[spec.tier] is tiers[-1]:
             self.episode.ledger.close(Stop.REFUSED)
-        elif reply.error is not None and len(tiers) > 1:
+        elif reply.error is not None and len(tiers) > 1 and not spec.aside:
             warning = (
                 f"The tier {tiers[spec.tier].name!r} failed ({reply.error.status}), and was passed over."
             )
@@ -197,3 +205,16 @@ class LiveDriver:
         if call.start + call.tokens > self._alarm and reply.finish_reason is None:
             self.episode.tick(self._alarm)
             self._woken.set()
+
+
+def _is_empty(reply: Reply, query: Query) -> bool:
+    """A model may rightly have nothing to add to a tool's result, or meet the caller's `stop` at once."""
+    if reply.finish_reason != "stop" or reply.end != "finished" or reply.text().strip():
+        return False
+    if reply.size > len(reply.text()) + len(reply.reasoning):  # It has a call, a refusal or audio.
+        return False
+    return query.turns[-1][0] == "user" and not query.request.stop
+
+
+def _fault(error: EngineError) -> str:
+    return "it is too slow" if error.status == TOO_SLOW else f"it fails with the status {error.status}"

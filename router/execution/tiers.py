@@ -4,8 +4,12 @@ import logging
 from collections.abc import Callable
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.calls import Call
+from thinkrate.router.conversations import affinity_of
+from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.query import Query
@@ -33,9 +37,14 @@ def barred_tiers(query: Query, fleet: Fleet, use: Use, warnings: list[str]) -> f
 class Samplers:
     """Gives each call the sampler of its tier, made when it is first needed."""
 
-    def __init__(self, query: Query, reference: Sampler, *, sampled: bool = False) -> None:
-        """`sampled` says that the reference has made its first sample already."""
-        self._query, self._reference = query, reference
+    def __init__(
+        self, query: Query, reference: Sampler, *, sampled: bool = False, probing: bool = False
+    ) -> None:
+        """`sampled` says that the reference has made its first sample already.
+
+        With `probing`, the cheap tiers are asked for logprobs.
+        """
+        self._query, self._reference, self._probing = query, reference, probing
         self._made = {(max(0, len(query.tiers) - 1), False): reference}
         self._firsts: dict[int, Call | None] = {max(0, len(query.tiers) - 1): None} if sampled else {}
 
@@ -46,9 +55,18 @@ class Samplers:
         if (tier, extra) not in self._made:
             own = query.for_tier(query.tiers[tier]) if query.tiers else query
             same = own.model == reference.query.model
-            engine = reference.engine if same else reference.fleet.pick(own.model) or reference.engine
-            self._made[tier, extra] = reference.sibling(own.for_extra_samples() if extra else own, engine)
+            engine = reference.engine if same else self._engine_for(own)
+            made = self._made[tier, extra] = reference.sibling(
+                own.for_extra_samples() if extra else own, engine
+            )
+            if self._probing and tier < len(query.tiers) - 1:
+                signals = made.call_options.signals | {"logprobs"}
+                made.call_options = replace(made.call_options, signals=signals)
         return self._made[tier, extra]
+
+    def _engine_for(self, query: Query) -> Engine:
+        fleet = self._reference.fleet
+        return fleet.pick(query.model, affinity=affinity_of(self._query, fleet)) or self._reference.engine
 
 
 def _fault(tier: Tier, fleet: Fleet) -> str | None:

@@ -10,11 +10,12 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.cascade.migration import OldTrust, upgraded
 from thinkrate.policies.cost_weights import LOW_CEILING
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.text import replacing
 
-POLICY_FORMAT = 2
+POLICY_FORMAT = 3
 POLICY_FILE = "policy.json"
 
 
@@ -65,10 +66,19 @@ def decode_policy(data: bytes, name: str) -> Policy:
         # The sum is of the compact form, so a file that was only indented still loads.
         if zlib.crc32(msgspec.json.format(stored.policy, indent=-1)) != stored.checksum:
             raise msgspec.ValidationError("it has changed since it was written")
-        policy = msgspec.json.decode(stored.policy, type=Policy)
+        policy = _policy(stored)
         return _from_format_1(policy) if stored.format == 1 else policy
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InputError(f"{name} is not a whole policy ({error}). Train it again.", "policy") from None
+
+
+def _policy(stored: _Stored) -> Policy:
+    if stored.format == POLICY_FORMAT:
+        return msgspec.json.decode(stored.policy, type=Policy)
+    fields = msgspec.json.decode(stored.policy, type=dict[str, msgspec.Raw])
+    olds = msgspec.json.decode(fields.pop("cascades", b"{}"), type=dict[str, OldTrust])
+    policy = msgspec.json.decode(msgspec.json.encode(fields), type=Policy)
+    return replace(policy, cascades={task: upgraded(old) for task, old in olds.items()})
 
 
 def _from_format_1(policy: Policy) -> Policy:

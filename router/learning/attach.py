@@ -27,7 +27,7 @@ async def sharing_tasks(router: Router, learning: Learning) -> AsyncIterator[Tas
         yield tasks
     finally:
         try:
-            await tasks.sync()
+            await tasks.sync(whole=True)
         except (StoreError, InputError) as error:
             log.warning("What the tasks last learned could not be stored: %s", error)
 
@@ -37,10 +37,11 @@ async def shadowing(router: Router, learning: Learning) -> AsyncIterator[None]:
     if router.settings.shadow is None:
         yield
         return
-    shadow = ShadowMode(router, router.settings.shadow, learning.log, learning.audit_observers)
+    shadow = ShadowMode(router, router.settings.shadow, learning.log)
     router.choose_mode = shadow.choose_mode
     router.observers.append(shadow.start)
+    router.audits.observers.append(shadow.ended)
     try:
         yield
     finally:
-        await shadow.stop()
+        await router.audits.stop()

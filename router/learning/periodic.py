@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from thinkrate.estimators.errors import InputError
-from thinkrate.router.learning.background import BackgroundTasks
+from thinkrate.router.background import BackgroundTasks
 from thinkrate.router.outcomes.store import StoreError
 
 log = logging.getLogger(__name__)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from prometheus_client import CollectorRegistry
 
@@ -18,7 +19,8 @@ from thinkrate.router.core import Router
 from thinkrate.router.learning.bandit.bandits import Bandits
 from thinkrate.router.learning.bandit.standings import TaskReport, task_reports
 from thinkrate.router.learning.bandit.updates import request_sums
-from thinkrate.router.learning.feedback.audits import Auditor
+from thinkrate.router.learning.feedback.allowance import AuditAllowance
+from thinkrate.router.learning.feedback.audits import VoteAudits
 from thinkrate.router.learning.feedback.handler import FeedbackHandler, Rating
 from thinkrate.router.learning.feedback.ratings import FirstRatings
 from thinkrate.router.learning.learner.loop import Learner
@@ -35,7 +37,7 @@ from thinkrate.router.learning.versions import evaluations, releases
 from thinkrate.router.learning.versions.releases import Releases
 from thinkrate.router.learning.versions.serving import ServedVersions
 from thinkrate.router.offline.evaluation.scorecard import Evaluation
-from thinkrate.router.outcomes.entries import RequestSummary, Shadow
+from thinkrate.router.outcomes.entries import Audit, Logged, RequestSummary, Shadow
 from thinkrate.router.outcomes.opening import open_store, private_folder
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import Store, StoreError
@@ -71,15 +73,10 @@ class Learning:
         self._writer = LogWriter(shared, partial(request_sums, self._bandits.find), meters.dropped)
         share = LOCAL_AUDITS * local if settings.audits is None else settings.audits
         self.audit_share, self.chooses_arms = share, settings.bandit
-        self._auditor = Auditor(
-            share,
-            settings.audit_tokens,
-            shared,
-            self._writer,
-            meters.audits,
-            meters.audit_tokens,
-        )
-        self.audit_observers = self._auditor.observers
+        self._allowance = AuditAllowance(settings.audit_tokens, shared)
+        self._auditor = VoteAudits(share, self._allowance, router.audits, meters.audits)
+        self._episodes: WeakKeyDictionary[Run, Logged] = WeakKeyDictionary()
+        """Of the requests that an audit may still be holding."""
         kept = settings.keep_days * 86400
         self._ratings = FirstRatings(shared)
         self.feedback_observers = self._ratings.observers
@@ -129,21 +126,25 @@ class Learning:
         """Every run is logged as it ends, but for one with `plan.shadow`, which waits for this call."""
         names = AnswerNames(self._keys.hashing(run.query.caller), run.id, text=self.keeps_text)
         episode = logged(run, names)
-        if finding is not None:
+        if finding is not None and finding.cost is None:
+            episode.cost += finding.spent
+        elif finding is not None and finding.cost is not None:
             answer = names.of(finding.answer, finding.group)
             episode.shadow = Shadow(
                 cost=finding.cost, spent=finding.spent, changed=finding.changed, answer=answer
             )
             episode.names = dict(names.by_hash)
         self._writer.add(episode)
+        if run.audit_chance is not None:
+            self._episodes[run] = episode
         if run.audited:
             self._auditor.start(run, episode, names)
 
     def log_passthrough(self, result: PassthroughResult) -> None:
         """Log a completion or an embedding, which no policy had a say in."""
         listed = any(model["id"] == result.model for model in self._router.fleet.models())
-        prices = self._router.planner.prices
-        self._writer.add(logged_passthrough(result, prices, listed=listed, text=self.keeps_text))
+        tier = self._router.planner.tier_of(self._router.fleet.known(result.model))
+        self._writer.add(logged_passthrough(result, tier, listed=listed, text=self.keeps_text))
 
     async def flush(self) -> None:
         """Log every request that has ended."""
@@ -156,6 +157,10 @@ class Learning:
         router.issue_id = partial(issue_id, self._keys)
         router.planner.hash_key = lambda caller: self._keys.hashing(caller).sign(b"questions", b"", 16)
         router.observers.append(self._log_after_reply)
+        router.audits.observers.append(self._log_audit)
+        router.audits.affordable = lambda: self._allowance.left > 0
+        if router.settings.cascades:
+            router.cascade_audits.reviewer.warm()
         self._meters.learned.set_function(lambda: self._serving.learned)
         self._meters.failing.set_function(lambda: len(periodic.failing))
         first = [
@@ -171,7 +176,7 @@ class Learning:
 
     async def stop(self) -> None:
         await self.periodic.stop()
-        await self._auditor.stop()
+        await self._router.audits.stop()
         try:
             await self.flush()
             await self._ratings.show()
@@ -187,6 +192,17 @@ class Learning:
     def _log_after_reply(self, run: Run) -> None:
         if not run.plan.shadow:
             asyncio.get_running_loop().call_soon(self.log, run)
+
+    def _log_audit(self, run: Run, audit: Audit) -> None:
+        """What a shadow run spent is logged with its request."""
+        if run.plan.shadow:
+            return
+        whole = audit.samples or (run.plan.route is not None and audit.cost is not None)
+        self._meters.audits.labels("finished" if whole else "broken off").inc()
+        self._meters.audit_tokens.inc(audit.tokens)
+        self._allowance.charge(audit.tokens)
+        # An audit that needed no call may end before its request has been logged.
+        asyncio.get_running_loop().call_soon(lambda: self._writer.add(audit, self._episodes.get(run)))
 
     def _summarise(self, claims: IdClaims, caller: str) -> RequestSummary | None:
         policies = [self.bandit.policy.version, *(version.name for version in self.releases.versions[::-1])]

@@ -1,76 +1,54 @@
 """Shadow mode: the client gets the reference's reply, and the router then finds out what it would have done.
 
-The reference's own samples are reused. The router's strategy is replayed on them, and any further sample that
-it asks for is made at low priority, until the replay asks for none.
+That is an audit, which reuses the reference's own samples. A cascade's calls every other tier, and follows
+its route over their replies. A vote is replayed, and given any further sample that it asks for.
 """
 
 import asyncio
-import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import Sample
-from thinkrate.policies.calls import REFERENCE, Call, Spec
-from thinkrate.policies.cascade.strategies import TierAudit
-from thinkrate.policies.episode import Episode, Flow, Outcome, finish
+from thinkrate.policies.calls import Call
+from thinkrate.policies.episode import Episode
+from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.vote import Vote
+from thinkrate.router.audits import plans
+from thinkrate.router.audits.calls import add_cost, driver_after
+from thinkrate.router.audits.cascade import AuditTurn, reference_trail
 from thinkrate.router.core import Router
-from thinkrate.router.execution.live import LiveDriver
-from thinkrate.router.execution.requests.chunk_sizes import MOST
-from thinkrate.router.execution.tiers import Samplers
-from thinkrate.router.learning.background import BackgroundTasks
+from thinkrate.router.operations.demand import trained_samples
+from thinkrate.router.outcomes.entries import Audit
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
 from thinkrate.router.replay.driver import Permutation, play, play_together
+from thinkrate.router.route import Route
 from thinkrate.router.run import Run
 from thinkrate.router.tasks.task import Served
 
-log = logging.getLogger(__name__)
-
-RUNNING = 64
-"""The most shadow runs that one process has at a time."""
-BUSY = 0.8
-"""How full the engines may be for a shadow run to start."""
-SECONDS = 3600
-"""After this long a shadow run is given up."""
 REASON = "shadow mode"
 
 
 class Finding(Struct, frozen=True):
     """What routing would have done: the log's `Shadow`, with its answer as it was read."""
 
-    cost: float
-    spent: float
+    cost: float | None
+    """None where the shadow run was broken off."""
     changed: bool | None
     answer: str | None
     group: int | None
-
-
-class Draws(Struct, frozen=True):
-    """One sample of each of these tiers, all at once."""
-
-    tiers: Sequence[int]
-
-    def run(self, episode: Episode) -> Flow:
-        yield from finish(*[episode.start(Spec(tier=tier)) for tier in self.tiers])
-        return Outcome(None, REASON)
+    spent: float = 0.0
 
 
 class ShadowMode:
-    def __init__(
-        self,
-        router: Router,
-        share: float,
-        report: Callable[[Run, Finding | None], None],
-        observers: Sequence[Callable[[Run, int], None]],
-    ) -> None:
-        """`observers` are shown every shadow run as it ends, with the completion tokens that it added."""
-        self._router, self._share, self._report, self._observers = router, share, report, observers
-        self._running = BackgroundTasks()
+    def __init__(self, router: Router, share: float, report: Callable[[Run, Finding | None], None]) -> None:
+        self._router, self._share, self._report = router, share, report
+        self._findings: dict[Run, Finding | None] = {}
         self._random = Random()
 
     def choose_mode(self, query: Query, plan: Plan) -> Plan:
@@ -83,95 +61,99 @@ class ShadowMode:
             vote = Vote(samples=votes, wait=True)
             reference = replace(plan, strategy=vote, name="vote", reason=REASON, adaptive=False)
         reference = replace(reference, unrouted=True, in_shadow=True)
-        if self._random.random() >= self._share or plan.scorer is not None:
+        if plan.scorer is not None or not self._router.audits.has_room:
             return reference
-        return replace(reference, shadow=True, routed=plan)
+        if self._random.random() >= self._share:
+            return replace(reference, audit_chance=self._share)
+        routed = self._router.planner.settle(query, plan)
+        return replace(reference, shadow=True, routed=routed, audit_chance=self._share)
 
     def start(self, run: Run) -> None:
         if not run.plan.shadow:
             return
-        whole = run.outcome.call is not None and run.outcome.call.state == "finished"
-        if not whole or len(self._running) >= RUNNING or self._router.fleet.use(run.query.reference) > BUSY:
+        if run.outcome.call is None or run.outcome.call.state != "finished":
             asyncio.get_running_loop().call_soon(self._report, run, None)
             return
-        self._running.start(self._run(run))
+        assert run.plan.routed is not None
+        if (route := run.plan.routed.route) is None:
+            work = partial(self._vote, run)
+        else:
+            work = partial(self._cascade, run, route, self._router.cascade_audits.order(run))
+        self._router.audits.start(run, work)
 
-    async def stop(self) -> None:
-        await self._running.stop()
+    def ended(self, run: Run, audit: Audit) -> None:
+        """Hear of every audit that ends, even one that never began."""
+        if run.plan.shadow:
+            finding = self._findings.pop(run, None) or Finding(None, None, None, None)
+            self._report(run, replace(finding, spent=audit.cost or 0.0))
 
-    async def _run(self, run: Run) -> None:
-        extra: list[Episode] = []
-        finding: Finding | None = None
-        try:
-            async with asyncio.timeout(SECONDS):
-                finding = await self._find(run, extra)
-        except TimeoutError:
-            log.warning("A shadow run was given up after %d seconds.", SECONDS)
-        finally:
-            self._report(run, finding)
-            for observe_spend in self._observers:
-                observe_spend(run, sum(episode.ledger.spent for episode in extra))
+    async def _cascade(self, run: Run, route: Route, order: AuditTurn, audit: Audit) -> None:
+        plan, own, served = run.plan.routed, run.outcome.call, reference_trail(run, route)
+        assert plan is not None and own is not None
+        self._router.planner.learn(run.query, plan, run.driver.episode, run.id)
+        self._router.planner.cascades.visited(plan, route, served, straight=True)
+        if not route.audited:
+            order.own.set()
+            self._findings[run] = Finding(run.cost, False, own.answer, own.group)
+            return
+        known, row = await self._router.cascade_audits.complete(run, route, served, 1.0, order, audit)
+        episode = Episode.begin(replace(route.controller, known=known), plan.context, Limits())
+        episode.advance()
+        trail = episode.outcome.trail if episode.outcome else None
+        if row is None or trail is None or trail.served is None:
+            return
+        costs, last = plans.slot_costs(route, row), len(route.lineup.slots) - 1
+        costs[last] = run.cost
+        if route.controller.vote is not route.vote:  # The effort or a confidence would have bought a vote.
+            costs[last] *= trained_samples(plan.policy, plan.effort)
+        cost = sum(costs[slot] for slot in trail.calls)
+        cost += plans.watching(plan, route) * (sum(costs.values()) - cost)
+        call = trail.calls[trail.served]
+        self._findings[run] = Finding(cost, plans.changed_in(row, trail.served), call.answer, call.group)
 
-    async def _find(self, run: Run, extra: list[Episode]) -> Finding | None:
+    async def _vote(self, run: Run, audit: Audit) -> None:
         query, plan, served = run.query, run.plan.routed, run.outcome.call
         assert plan is not None and served is not None
         if plan.strategy is not None and len(run.ledger.calls) == (query.request.n or 1):  # Its reply too.
             self._router.planner.learn(query, plan, run.driver.episode, run.id)
-            return Finding(run.cost, 0.0, False, served.answer, served.group)
-        strategy, count = self._router.planner.strategy(query, plan), len(plan.context.tiers)
+            self._findings[run] = Finding(run.cost, False, served.answer, served.group)
+            return
+        strategy, extra = self._router.planner.strategy(query, plan), list[Episode]()
         pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
-        audit = self._router.planner.trust(query, plan).audit(plan.context) if query.tiers else None
-        wanted = list(audit.slots[:-1]) if isinstance(audit, TierAudit) and plan.comparable else []
-        first = None
+        fixed = list(pool)
         while True:
-            if wanted:
-                made = await _draw(run, wanted, extra)
-                if len(made) < len(wanted):
-                    return None
-                pool += made
-            first = first or sorted(pool, key=lambda call: call.spec.tier % count)
             permutation = _permutation(pool, plan)
             episode = permutation.begin(strategy, plan.context, run.ledger.limits)
             play_together([play(episode, permutation)])
             if not (wanted := _missing(episode, permutation, run)):
                 break
-        self._learn(run, plan, episode, first)
-        call = episode.outcome.call if episode.outcome else None
-        if call is None or (place := permutation.received(episode.ledger.calls, call.index)) is None:
-            return None
-        own, spent = pool[place], sum(each.cost for each in extra)
-        unknown = own is not served and own.group is None and served.group is None
-        changed = None if unknown else own.group != served.group
-        return Finding(episode.cost, spent, changed, own.answer, own.group)
-
-    def _learn(self, run: Run, plan: Plan, episode: Episode, fixed: list[Call]) -> None:
-        """`fixed` are the calls that no answer had a say in: every tier's, or the whole reference vote."""
-        if not run.query.tiers:
-            self._router.planner.learn(run.query, plan, episode, run.id)
-        if len(fixed) > 1 or run.query.tiers:
-            seen = observe(run.query, plan, fixed, run.outcome.call, run.id, audit=len(fixed) > 1)
-            plan.task.learn(Served(seen, plan.adaptive))
+            if len(made := await _draw(run, wanted, extra, audit)) < wanted:
+                return
+            pool += made
+        self._router.planner.learn(query, plan, episode, run.id)
+        if len(fixed) > 1:  # No answer had a say in the reference vote's samples.
+            plan.task.learn(Served(observe(query, plan, fixed, served, run.id, audit=True), plan.adaptive))
+        if episode.outcome is not None and (call := episode.outcome.call) is not None:
+            own = pool[call.index]
+            unknown = own is not served and own.group is None and served.group is None
+            changed = None if unknown else own.group != served.group
+            self._findings[run] = Finding(episode.cost, changed, own.answer, own.group)
 
 
-async def _draw(run: Run, tiers: Sequence[int], extra: list[Episode]) -> list[Call]:
-    own, limits = run.driver.sampler, run.ledger.limits
-    sampler = own.sibling(own.query, own.engine)
-    sampler.replies, sampler.warnings, sampler.relay = {}, [], None
-    made = sum(len(episode.ledger.calls) for episode in (run.driver.episode, *extra))
-    sampler.call_options = replace(
-        own.call_options, chunk=MOST, first_chunk=0, first_seed=made, background=True
-    )
+async def _draw(run: Run, samples: int, extra: list[Episode], audit: Audit) -> list[Call]:
+    limits, ledgers = run.ledger.limits, [episode.ledger for episode in (run.driver.episode, *extra)]
     if limits.budget is not None:
-        spent = sum(episode.ledger.held for episode in (run.driver.episode, *extra))
-        limits = replace(limits, budget=max(0, limits.budget - spent))
-    episode = Episode.begin(Draws(tiers), run.plan.context, limits)
-    extra.append(episode)
-    await LiveDriver(episode, sampler, sampler_for=Samplers(run.query, sampler, sampled=True)).run()
+        limits = replace(limits, budget=max(0, limits.budget - sum(ledger.held for ledger in ledgers)))
+    extra.append(episode := Episode.begin(Vote(samples=samples, wait=True), run.plan.context, limits))
+    driver = driver_after(run, episode, sum(len(ledger.calls) for ledger in ledgers))
+    try:
+        await driver.run()
+    finally:
+        add_cost(audit, run, driver.sampler.meters.charges().values())
     return [call for call in episode.ledger.calls if call.state in ("finished", "cut")]
 
 
 def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:
-    count = len(plan.context.tiers)
     samples = [
         Sample(
             call.tokens,
@@ -182,18 +164,10 @@ def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:
         )
         for call in pool
     ]
-    *cheaper, order = (
-        [place for place, call in enumerate(pool) if call.spec.tier % count == tier] for tier in range(count)
-    )
-    return Permutation(samples, [call.group for call in pool], order, plan.context, cheaper=cheaper)
+    return Permutation(samples, [call.group for call in pool], range(len(pool)), plan.context)
 
 
-def _missing(episode: Episode, permutation: Permutation, run: Run) -> list[int]:
-    """The tier of each sample that the replay asked for and did not get."""
-    calls, most = episode.ledger.calls, run.ledger.limits.samples
-    if len(permutation.samples) >= most:
-        return []
-    if permutation.cheaper:
-        return [call.spec.tier for call in calls if permutation.received(calls, call.index) is None]
-    asked = episode.started if len(calls) == len(permutation.order) else 0
-    return [REFERENCE] * (min(asked, most) - len(calls))
+def _missing(episode: Episode, permutation: Permutation, run: Run) -> int:
+    """How many samples the replay asked for and did not get."""
+    made, most = len(episode.ledger.calls), run.ledger.limits.samples
+    return max(0, min(episode.started, most) - made) if made == len(permutation.order) else 0

@@ -8,8 +8,9 @@ from collections import deque
 import msgspec
 
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.cascade.news import Graded, Routed
 from thinkrate.policies.observation import Observation, ObservedCall, request_hash
-from thinkrate.router.outcomes.entries import Entry
+from thinkrate.router.outcomes.entries import Entry, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.tasks import stored
 from thinkrate.router.tasks.registry import MAX_TASKS, TaskKey, Tasks
@@ -18,6 +19,8 @@ from thinkrate.router.tasks.task import MAX_UNSHARED, Rated, Task
 SYNC_SECONDS = 1.0
 IDLE_READS = 4
 """Tasks with no traffic here that are read again in each turn, for what other replicas have added."""
+BYTES_A_SECOND = 100_000
+"""A task with much evidence is written less often, unless it has news of trust."""
 RELIST_SECONDS = 600
 """How often a busy task is listed again, so that the list drops the idle ones first."""
 
@@ -31,18 +34,19 @@ class TaskSync:
         self._idle: deque[TaskKey] = deque()
         self._turn = asyncio.Lock()
 
-    async def sync(self) -> None:
+    async def sync(self, *, whole: bool = False) -> None:
+        """With `whole`, even the tasks that could wait are written."""
         async with self._turn:
-            await self._sync()
+            await self._sync(whole)
 
-    async def _sync(self) -> None:
+    async def _sync(self, whole: bool) -> None:
         shared = self._shared
         listed = await shared.call(stored.listed, shared.store)
         for key in listed:
             if key not in self._listed:
                 await self._read(key)
         self._listed = set(listed)
-        changed = {key: task for key, task in self._tasks if task.unshared}
+        changed = {key: task for key, task in self._tasks if task.unshared and (whole or _is_due(task))}
         for key, task in changed.items():
             await self._write(key, task)
         self._idle = self._idle or deque(key for key, _ in self._tasks if key in self._listed)
@@ -57,7 +61,9 @@ class TaskSync:
         if episode is None or episode.chosen is None or reward is None or episode.record.task is None:
             return
         task = self._tasks.find(TaskKey(episode.key, episode.record.model or "", episode.record.task))
-        if task is not None:
+        if task is not None and episode.served is not None:
+            task.learn(_graded(entry, episode, episode.served, reward))
+        elif task is not None and not episode.record.tiers:
             observation, groups = _observation(entry)
             right = None if entry.right is None else groups.get(entry.right, len(groups))
             task.learn(Rated(observation, reward, right))
@@ -77,6 +83,7 @@ class TaskSync:
     async def _write(self, key: TaskKey, task: Task) -> None:
         events, task.unshared = task.unshared, deque(maxlen=MAX_UNSHARED)
         own, merged = msgspec.json.encode(task.state), None
+        task.urgent, task.written = False, time.monotonic()
         try:
             merged = await self._shared.call(stored.merge, self._shared.store, key, task.stored, own, events)
         finally:
@@ -93,8 +100,6 @@ class TaskSync:
         state = await self._shared.call(stored.decode, data)
         for event in task.unshared:
             state.apply(event)
-        for origin, trust in task.state.trust.items():
-            state.adopt(origin, trust)
         task.state, task.stored = state, data
 
     async def _enlist(self) -> None:
@@ -109,17 +114,31 @@ class TaskSync:
                 self._busy, self._relisted = set(), time.monotonic()
 
 
+def _is_due(task: Task) -> bool:
+    return task.urgent or time.monotonic() - task.written >= len(task.stored or b"") / BYTES_A_SECOND
+
+
+def _graded(entry: Entry, episode: Logged, served: Routed, reward: float) -> Graded:
+    """The right answer grades every sample, and a reward only the one that was returned."""
+    grades = {
+        served.slots[place]: reward if place == episode.chosen else float(sample.answer == entry.right)
+        for place, sample in enumerate(episode.record.samples)
+        if place in served.slots and (place == episode.chosen or (entry.right and sample.answer))
+    }
+    return Graded(
+        time=time.time(), request=request_hash(entry.id), reward=reward, grades=grades, served=served
+    )
+
+
 def _observation(entry: Entry) -> tuple[Observation, dict[str, int]]:
     """A logged request as its task saw it, and the group of each of its answers."""
     assert entry.episode is not None
     record, chosen = entry.episode.record, entry.episode.chosen
-    tiers = record.tiers or [Tier("", "")]
-    places = {tier.name: place for place, tier in enumerate(tiers)}
     samples = {index: sample for index, sample in enumerate(record.samples) if sample.role == "sample"}
     groups: dict[str, int] = {}
     calls = [
         ObservedCall(
-            places[sample.tier or ""],
+            0,
             None if sample.answer is None else groups.setdefault(sample.answer, len(groups)),
             sample.tokens,
             sample.prompt_tokens or 0,
@@ -133,9 +152,8 @@ def _observation(entry: Entry) -> tuple[Observation, dict[str, int]]:
     return Observation(
         calls=calls,
         chosen=place,
-        tiers=tiers,
+        tiers=[Tier("", "")],
         features=features,
         id=request_hash(entry.id),
         comparable=entry.episode.comparable,
-        audit=entry.episode.full,
     ), groups

@@ -19,8 +19,9 @@ def queries_for(questions: Sequence[Question], policy: Policy, settings: Routing
     """Each question as a client would ask it, in the task that a router would come to put it in."""
     planner = Planner(policy, settings)
     queries = list(map(_query, questions))
-    for query in queries:  # A template is a task only once several prompts have shown it.
-        planner.resolve(query)
+    for question, query in zip(questions, queries, strict=True):
+        query.tiers = tuple(question.context.tiers) if question.is_cascade else ()
+        planner.resolve(query)  # A template is a task only once several prompts have shown it.
     queries = [planner.resolve(query) for query in queries]
     for question, query in zip(questions, queries, strict=True):
         query.tiers = tuple(question.context.tiers) if question.is_cascade else ()

@@ -81,7 +81,7 @@ class Admission:
     async def _wait(self, tenant: Tenant, models: Models, deadline: float | None) -> None:
         settings, place = self._settings, (tenant, models)
         patience = min(settings.max_wait, math.inf if deadline is None else DEADLINE_SHARE * deadline)
-        throttled = min(engine.throttled_for for engine in self._fleet.serving(models[-1]))
+        throttled = self._fleet.throttled_for(models[-1])
         if throttled > patience:
             raise Refusal("upstream", "The engines have asked the router to slow down.", throttled)
         if self.queued >= settings.max_queue and not self._displace(tenant):
@@ -142,7 +142,7 @@ class Admission:
         most = self._settings.max_running
         if self.running >= most and crowd(self._running, tenant, 1) > most:
             return False
-        if all(engine.throttled_for for engine in self._fleet.serving(models[-1])):
+        if self._fleet.throttled_for(models[-1]):
             return False
         return self._has_room(tenant, models[-1])  # A cheaper tier that is full is passed over.
 

@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.estimators.records import Tier
 from thinkrate.policies.ledger import Stop
 from thinkrate.router.bill.bill import ReferenceMemory, cost_of
 from thinkrate.router.core import Router
@@ -99,7 +98,7 @@ class Operations:
             finally:
                 self.pricing.charge(tenant, admitted.charge.completion)
                 self.demand[known].passed(admitted.charge.completion)
-                tier = Tier(known, known, {}, *self.router.planner.prices)
+                tier = self.router.planner.tier_of(known)
                 for observe in self.pass_observers:
                     observe(
                         caller.name, TierUsage(tier, calls, admitted.charge, cost_of(tier, admitted.charge))

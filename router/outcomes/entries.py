@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample
 from thinkrate.policies.bandit.selection import Draw
+from thinkrate.policies.cascade.news import Routed
 
 OUTCOME_FORMAT = 3
 ANSWERED, ABANDONED, FAILED = 200, 499, 502
@@ -112,6 +113,8 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     shadow: Shadow | None = None
     audit_chance: float | None = None
     """The probability with which it was drawn for an audit, whether or not the draw fell on it."""
+    served: Routed | None = None
+    """In a cascade."""
     costs: list[CallCost] = []
     """Of each sample, in the same order."""
     reference_votes: int = 1

@@ -22,7 +22,7 @@ from thinkrate.router.files.traces import Trace
 from thinkrate.router.grouping import group_answers
 from thinkrate.router.query import CHARACTERS_A_TOKEN
 from thinkrate.router.replay.driver import Permutation
-from thinkrate.router.replay.identity import identify, kept, turns
+from thinkrate.router.replay.identity import identify, kept
 
 READ_BY_SHAPE = 2
 """The first record format whose answers were read by their request's shape."""
@@ -85,7 +85,7 @@ class Question(Struct, frozen=True):
     @property
     def has_text(self) -> bool:
         """False where the prompt is missing or, in traces from elsewhere, is only a placeholder."""
-        return bool(turns(self.record)) and bool(self.context.features or self.record.format)
+        return bool(self.record.turns) and bool(self.context.features or self.record.format)
 
     @property
     def agrees(self) -> list[bool]:
@@ -109,7 +109,7 @@ def questions_from(records: Iterable[Record]) -> list[Question]:
         for record in complete
     )
     identities = identify(complete, list(map(_dataset, complete)))
-    withheld = placeholders([turns(record) for record in complete])
+    withheld = placeholders([record.turns for record in complete])
     questions = [
         _question(record, groups, _context(record, blank), *identity)
         for record, groups, blank, identity in zip(complete, grouped, withheld, identities, strict=True)
@@ -218,7 +218,7 @@ def folds(questions: Sequence[Question], count: int) -> Iterator[tuple[list[Ques
 def _context(record: Record, withheld: bool) -> QueryContext:
     tiers = tuple(record.tiers or [Tier(record.model or UNNAMED, record.model or UNNAMED)])
     counted = [sample.prompt_tokens for sample in record.samples if sample.prompt_tokens]
-    estimate = sum(len(text) for _, text in turns(record)) // CHARACTERS_A_TOKEN
+    estimate = sum(len(text) for _, text in record.turns) // CHARACTERS_A_TOKEN
     asked = (record.sampling or {}) | (record.request or {})
     return QueryContext(
         () if withheld else _features(record),
@@ -231,7 +231,7 @@ def _context(record: Record, withheld: bool) -> QueryContext:
 
 def _label(record: Record) -> str | None:
     """In the form of the samples' answers, where the router's own reader gave those."""
-    label, conversation = record.answer, turns(record)
+    label, conversation = record.answer, record.turns
     if label is None or not conversation or (record.format or 1) < READ_BY_SHAPE or label.startswith(HASHED):
         return label
     body = record.request or {}
@@ -258,7 +258,7 @@ def _by_tier(record: Record) -> list[Sequence[int]]:
 
 
 def _features(record: Record) -> tuple[float, ...]:
-    if conversation := turns(record):
+    if conversation := record.turns:
         return prompt_features(conversation)
     return tuple(record.features or ()) if record.feature_version == FEATURE_VERSION else ()
 

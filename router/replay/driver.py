@@ -114,6 +114,8 @@ def play(episode: Episode, permutation: Permutation) -> Playback:
             call = calls[index]
             sample, _ = reply = _reply(permutation, calls, index)
             received.append(reply)
+            if call.group is not None and reply[1] is not None:  # An audit goes on from its request's calls.
+                seen[reply[1]] = call.group
             length = sample.tokens if call.spec.arm is None or sample.wait is None else sample.wait
             heappush(ends, (call.start + (length if call.limit is None else min(length, call.limit)), index))
         while not calls[ends[0][1]].open:

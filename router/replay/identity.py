@@ -15,13 +15,6 @@ INSTRUCTION_SHARE, INSTRUCTION_PROMPTS = 0.1, 3
 _SENTENCE_END = re.compile(r"(?<=[.?!:])\s+|(?<=[。？！：])|\n")
 
 
-def turns(record: Record) -> list[tuple[str, str]]:
-    """The conversation as (role, text) pairs."""
-    if record.messages is None:
-        return [] if record.prompt is None else [("user", record.prompt)]
-    return [(str(message.get("role")), _text(message.get("content"))) for message in record.messages]
-
-
 def identify(records: Sequence[Record], datasets: Sequence[str]) -> list[tuple[int, int]]:
     """Each record's key, which its twins in these records share, and its fingerprint, which any copy shares.
 
@@ -61,7 +54,7 @@ def share_seen(fingerprints: Iterable[int], seen: Collection[int]) -> float:
 
 
 def _sentences(record: Record) -> tuple[str, ...]:
-    parts = (part for role, text in turns(record) if role != "system" for part in _SENTENCE_END.split(text))
+    parts = (part for role, text in record.turns if role != "system" for part in _SENTENCE_END.split(text))
     return tuple(filter(None, (" ".join(part.split()) for part in parts)))
 
 
@@ -85,12 +78,6 @@ def _cores(prompts: Collection[tuple[str, ...]]) -> dict[tuple[str, ...], tuple[
 def _shared_start(texts: Collection[list[str]]) -> int:
     first, last = min(texts), max(texts)
     return next((place for place, word in enumerate(first) if word != last[place]), len(first))
-
-
-def _text(content: object) -> str:
-    if isinstance(content, list):
-        return "\n".join(_text(part.get("text")) for part in content if isinstance(part, dict))
-    return content if isinstance(content, str) else ""
 
 
 def _media(record: Record) -> int:

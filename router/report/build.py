@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.summary import Summary
+from thinkrate.policies.cascade.summary import Summary, summarise
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Unit
 from thinkrate.router.outcomes.store import Store
@@ -23,7 +23,7 @@ MAX_ROWS = 1000
 REST = "(other tasks)"
 
 
-class Row(Struct, frozen=True, kw_only=True):
+class ReportRow(Struct, frozen=True, kw_only=True):
     """Intervals are 95%, and shares run from 0 to 1. None stands for what the evidence cannot show."""
 
     key: str
@@ -65,7 +65,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """Whether it covers every request since then, as it always does."""
     uncosted: int
     """Requests that are left out: completions, embeddings, and those logged before costs were."""
-    rows: list[Row]
+    rows: list[ReportRow]
     """The dearest first."""
 
 
@@ -114,16 +114,16 @@ def _summary(store: Store, task: TaskKey, effort: str) -> Summary | None:
     """The task's present state, under the policy that serves. No figure of a period may rest on it."""
     if (data := stored.read(store, task)) is None:
         return None
-    trusts = stored.decode(data).trust
-    trust = trusts.get(releases.read(store).serving or "") or trusts.get("")
-    return None if trust is None else trust.explain(effort)
+    return summarise(stored.decode(data).trust, effort, releases.read(store).serving)
 
 
-def _row(place: TaskPlace, sums: TaskSums, summary: Summary | None, since: float, *, switched: bool) -> Row:
+def _row(
+    place: TaskPlace, sums: TaskSums, summary: Summary | None, since: float, *, switched: bool
+) -> ReportRow:
     assert place.unit is not None
     figures = figures_of(place, sums)
     events = [event for event in summary.events if event.time >= since] if summary else []
-    return Row(
+    return ReportRow(
         key=place.key,
         model=place.model,
         task=place.task,

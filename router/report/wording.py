@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.standards import STANDARDS
 from thinkrate.policies.cascade.summary import Summary
+from thinkrate.policies.guard.losses import MARGINS
 from thinkrate.router.outcomes.task_sums import TaskPlace, TaskSums
 from thinkrate.router.report.figures import Figures, forecast_runs
 
@@ -127,7 +127,7 @@ def _warnings(place: TaskPlace, sums: TaskSums, figures: Figures, events: Sequen
         found.append(
             f"Look into the {'incident' if incidents == 1 else f'{incidents:,} incidents'} in this period."
         )
-    margin = STANDARDS[effort_of(sums)].margin
+    margin = MARGINS[effort_of(sums)]
     # Against one sample, changing answers is what the extra samples are for.
     if place.kind != "sample" and figures.changed is not None and figures.changed.low > margin:
         verb = "would change" if place.mode == "shadow" else "changed"

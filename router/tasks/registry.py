@@ -1,7 +1,8 @@
 """The tasks in memory. Each API key has its own, so that no key's traffic changes another's."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from msgspec import Struct
 
@@ -11,9 +12,12 @@ from thinkrate.router.tasks.templates import Templates
 
 MAX_TASKS = 256
 """For one key. Past it, the task that was used longest ago is forgotten."""
+NAMED_FREQUENT = 24
+"""Distinct prompts that make a template within a named task. Fewer may be questions on one document."""
 MAX_MODELS = 1000
 LENGTH_MEMORY = 500
 OTHER = "other"
+_FINGERPRINT = re.compile(r"[0-9a-f]{12}")
 
 
 class TaskKey(Struct, frozen=True, array_like=True):
@@ -26,6 +30,7 @@ class Tasks:
     def __init__(self) -> None:
         self._tasks: defaultdict[str, dict[TaskKey, Task]] = defaultdict(dict)
         self._templates: defaultdict[str, Templates] = defaultdict(Templates)
+        self._within_named: defaultdict[str, Templates] = defaultdict(lambda: Templates(NAMED_FREQUENT))
         self._lengths: dict[str, tuple[int, float]] = {}
 
     def __iter__(self) -> Iterator[tuple[TaskKey, Task]]:
@@ -45,6 +50,13 @@ class Tasks:
 
         name, frequent = self._templates[caller].recognise(query, known, ruled)
         return name if frequent or known(name) else pool_of(query), name
+
+    def template(self, query: Query, known: Callable[[str], bool]) -> str:
+        """The fingerprint of a named task's template, if it is `known` or frequent."""
+        if is_fingerprint(query.task) or query.task == pool_of(query):
+            return ""
+        name, frequent = self._within_named[query.caller.name].recognise(query, known, ())
+        return name if frequent else ""
 
     def of(self, query: Query) -> Task:
         """A new task borrows the figures of its model's rare requests."""
@@ -75,6 +87,11 @@ class Tasks:
         if model in self._lengths or len(self._lengths) < MAX_MODELS:
             seen, mean = self._lengths.get(model, (0, 0.0))
             self._lengths[model] = seen + 1, mean + (length - mean) / min(seen + 1, LENGTH_MEMORY)
+
+
+def is_fingerprint(task: str) -> bool:
+    """Whether a task is one template."""
+    return _FINGERPRINT.fullmatch(task) is not None
 
 
 def pool_of(query: Query) -> str:

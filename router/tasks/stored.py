@@ -5,9 +5,12 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.cascade.migration import OldTrust, upgraded
+from thinkrate.policies.task_stats import TaskStats
 from thinkrate.router.outcomes.store import Store
+from thinkrate.router.tasks.history import History
 from thinkrate.router.tasks.registry import MAX_TASKS, TaskKey
-from thinkrate.router.tasks.task import TASK_FORMAT, Event, TaskState
+from thinkrate.router.tasks.task import TASK_FORMAT, TaskState, TaskUpdate
 
 INDEX = "tasks"
 KEPT_SECONDS = 90 * 86400
@@ -17,6 +20,12 @@ TRIES = 5
 
 class _Version(msgspec.Struct):
     format: int
+
+
+class _Format1(msgspec.Struct):
+    history: History
+    stats: TaskStats
+    trust: dict[str, OldTrust] = {}
 
 
 def listed(store: Store) -> list[TaskKey]:
@@ -50,11 +59,14 @@ def decode(data: bytes) -> TaskState:
             f"The stored tasks have format {found}, and this thinkrate reads up to {TASK_FORMAT}. "
             "Upgrade thinkrate."
         )
-    return msgspec.json.decode(data, type=TaskState)
+    if found == TASK_FORMAT:
+        return msgspec.json.decode(data, type=TaskState)
+    old = msgspec.json.decode(data, type=_Format1)
+    return TaskState(history=old.history, stats=old.stats, trust=upgraded(*old.trust.values()))
 
 
 def merge(
-    store: Store, key: TaskKey, base: bytes | None, own: bytes, events: Sequence[Event]
+    store: Store, key: TaskKey, base: bytes | None, own: bytes, events: Sequence[TaskUpdate]
 ) -> bytes | None:
     """Store a task that `events` have taken from `base` to `own`. Return what is then stored, if it could be.
 
@@ -62,17 +74,15 @@ def merge(
     """
     for _ in range(TRIES):
         found = store.get(_name(key))
-        merged = own if not found or found == base else _replayed(decode(found), decode(own), events)
+        merged = own if not found or found == base else _replayed(decode(found), events)
         if store.swap(_name(key), found, merged, KEPT_SECONDS):
             return merged
     return None
 
 
-def _replayed(theirs: TaskState, own: TaskState, events: Sequence[Event]) -> bytes:
+def _replayed(theirs: TaskState, events: Sequence[TaskUpdate]) -> bytes:
     for event in events:
         theirs.apply(event)
-    for origin, trust in own.trust.items():
-        theirs.adopt(origin, trust)
     return msgspec.json.encode(theirs)
 
 

@@ -1,18 +1,18 @@
 """All that is learned of one task, and the events that it has not yet shared with other replicas."""
 
+import asyncio
 from collections import deque
 
 from msgspec import Struct, field
 
+from thinkrate.policies.cascade.news import Audited, News
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.observation import Observation
 from thinkrate.policies.task_stats import TaskStats
 from thinkrate.router.tasks.history import History
 
-TASK_FORMAT = 1
-MAX_UNSHARED = 2000
-KEPT_TRUSTS = 3
-"""Policy versions whose trust one task keeps up, so that a trial or a rollback finds its own."""
+TASK_FORMAT = 2
+MAX_UNSHARED = 8000
 
 
 class Served(Struct, frozen=True):
@@ -27,46 +27,49 @@ class Rated(Struct, frozen=True):
     right_group: int | None
 
 
-Event = Served | Rated
+TaskUpdate = Served | Rated | News
 
 
 class TaskState(Struct):
     format: int = TASK_FORMAT
     history: History = field(default_factory=History)
     stats: TaskStats = field(default_factory=TaskStats)
-    trust: dict[str, Trust] = {}
-    """For a cascade, under a name for what it began from: a policy's version, or none."""
+    trust: Trust = field(default_factory=Trust)
 
-    def adopt(self, origin: str, trust: Trust) -> None:
-        """Keep up this trust from now on, unless there is one of its origin already."""
-        self.trust.setdefault(origin, trust)
-        if len(self.trust) > KEPT_TRUSTS:
-            del self.trust[next(iter(self.trust))]
-
-    def apply(self, event: Event) -> None:
-        observation = event.observation
-        learners = self.trust.values() if len(observation.tiers) > 1 else ()
-        if isinstance(event, Rated):
-            for learner in learners or [self.stats]:
-                learner.rate(observation, event.reward, event.right_group)
-            return
-        if learners or not observation.audit:  # One model's audit is of a request that was counted already.
-            self.history.observe(observation)
-        for trust in learners:
-            trust.observe(observation)
-        if event.voted:
-            self.stats.observe(observation)
+    def apply(self, event: TaskUpdate) -> None:
+        if isinstance(event, Served):
+            if not event.observation.audit:  # An audit is of a request that was counted already.
+                self.history.observe(event.observation)
+            if event.voted:
+                self.stats.observe(event.observation)
+        elif isinstance(event, Rated):
+            self.stats.rate(event.observation, event.reward, event.right_group)
+        else:
+            self.trust.apply(event)
 
 
 class Task:
-    __slots__ = ("state", "stored", "unshared")
+    __slots__ = ("last_audit", "places", "plant", "state", "stored", "unshared", "urgent", "written")
 
     def __init__(self, state: TaskState) -> None:
         self.state = state
         self.stored: bytes | None = None
         """What the store held of it, when this replica last looked."""
-        self.unshared: deque[Event] = deque(maxlen=MAX_UNSHARED)
+        self.written = 0.0
+        """When this replica last stored it, on the monotonic clock."""
+        self.unshared: deque[TaskUpdate] = deque(maxlen=MAX_UNSHARED)
+        self.urgent = False
+        """Whether other replicas should hear of those at once."""
+        self.places: dict[bool, float] = {}
+        """Where the draws for audits have got to: of cheap replies, and of the reference's."""
+        self.last_audit: asyncio.Event | None = None
+        """Set once the row of the latest audit has been added."""
+        self.plant: tuple[int, str] | None = None
+        """A recent question and the reference's reply, to test the judge with. It is never stored."""
 
-    def learn(self, event: Event) -> None:
+    def learn(self, event: TaskUpdate) -> None:
+        told = self.state.trust.told
         self.state.apply(event)
         self.unshared.append(event)
+        suspect = isinstance(event, Audited) and event.watched is not None and event.watched.changed
+        self.urgent |= suspect or told != self.state.trust.told or len(self.unshared) > MAX_UNSHARED // 4

@@ -36,7 +36,8 @@ class _Candidate(NamedTuple):
 class Templates:
     """One API key's templates that are not yet frequent, each with the prompts that it was seen with."""
 
-    def __init__(self) -> None:
+    def __init__(self, frequent: int = FREQUENT) -> None:
+        self._frequent = frequent
         self._prompts: dict[str, tuple[int, ...]] = {}
 
     def recognise(
@@ -51,9 +52,9 @@ class Templates:
         if general is not parts and (name := _ruled(general, query, ruled)):
             return name, True
         for name, prompt, examples in general.candidates(query):
-            if known(name) or self._count(name, prompt) >= FREQUENT:
+            if known(name) or self._count(name, prompt) >= self._frequent:
                 return name, True
-            if examples and self._count(name + examples, query.question) >= FREQUENT:
+            if examples and self._count(name + examples, query.question) >= self._frequent:
                 return name, True
         return general.setting, False
 
@@ -83,7 +84,7 @@ class Templates:
 
     def _count(self, name: str, prompt: int) -> int:
         seen = self._prompts.pop(name, ())
-        if prompt not in seen and len(seen) < FREQUENT:
+        if prompt not in seen and len(seen) < self._frequent:
             seen = (*seen, prompt)
         self._prompts[name] = seen
         if len(self._prompts) > MAX_CANDIDATES:

@@ -43,7 +43,8 @@ def caller_of(request: Request) -> Caller:
 
 
 def query_of(request: Request, chat: Json) -> Query:
-    return Query.parse(chat, caller_of(request), request.headers.get("x-thinkrate-task"))
+    task, session = map(request.headers.get, ("x-thinkrate-task", "x-thinkrate-session"))
+    return Query.parse(chat, caller_of(request), task, session)
 
 
 async def read_object(request: Request) -> Json:

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.table import Table
 
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.router.report.build import Report, Row
+from thinkrate.router.report.build import Report, ReportRow
 from thinkrate.router.report.wording import incident_text, is_vague
 
 SHOWN = 20
@@ -42,7 +42,7 @@ def show_report(report: Report) -> None:
         )
 
 
-def _table(row: Row) -> Table:
+def _table(row: ReportRow) -> Table:
     amount, would = partial(_amount, money=row.unit == "money"), row.mode == "shadow"
     table = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
     table.add_column(no_wrap=True)

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, astuple
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.engines.client import Json
 from thinkrate.router.outcomes.store import Filter, Store
-from thinkrate.router.report.build import REST, Row, build_report
+from thinkrate.router.report.build import REST, ReportRow, build_report
 from thinkrate.router.report.wording import incident_text, is_vague
 from thinkrate.services.dashboard.entries import shortened
 
@@ -23,11 +23,11 @@ EXAMPLES = 24
 def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool) -> Json:
     """With a `key`, only that key's traffic. Rows are summed only with those of their mode and unit."""
     report = build_report(store, SECONDS[period], key)
-    groups: dict[tuple[str, str], list[Row]] = defaultdict(list)
+    groups: dict[tuple[str, str], list[ReportRow]] = defaultdict(list)
     for row in report.rows:
         groups[row.mode, row.unit].append(row)
 
-    def shown(place: int, row: Row) -> Json:
+    def shown(place: int, row: ReportRow) -> Json:
         rest = row.task == REST
         example = _example(store, row) if text and place < EXAMPLES and not rest else None
         return asdict(row) | {
@@ -49,7 +49,7 @@ def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool)
     }
 
 
-def _incidents(rows: Sequence[Row]) -> list[Json]:
+def _incidents(rows: Sequence[ReportRow]) -> list[Json]:
     """The latest first. A task's rows all have its events, which are given once."""
     tasks = {(row.key, row.model, row.task): row for row in rows if row.incidents}
     found: list[Json] = [
@@ -66,7 +66,7 @@ def _incidents(rows: Sequence[Row]) -> list[Json]:
     return sorted(found, key=lambda incident: -incident["time"])
 
 
-def summed(rows: Sequence[Row]) -> Json:
+def summed(rows: Sequence[ReportRow]) -> Json:
     """Each share is a mean over the tasks that have it, and `..._tasks` counts those."""
     saved = [(row.saving, row.reference_cost.value) for row in rows if row.saving and row.reference_cost]
     changed = [(row.changed, float(row.requests - row.failed)) for row in rows if row.changed]
@@ -93,6 +93,6 @@ def _mean(weighted: Sequence[tuple[Interval, float]]) -> Interval | None:
     )
 
 
-def _example(store: Store, row: Row) -> str | None:
+def _example(store: Store, row: ReportRow) -> str | None:
     entries = store.recent(Filter(model=row.model, key=row.key, task=row.task), limit=1).entries
     return shortened(entries[0].episode.record.prompt) if entries and entries[0].episode else None

@@ -147,6 +147,6 @@ def _cost(total: Total, prices: Tier) -> float:
     """All that was paid for: replies, requests that got none, audits and shadow runs."""
     audits = prices.cost(0, total.audit_tokens) if prices.priced else 0
     if total.unit == "money":
-        return total.cost + total.unanswered_cost + total.shadow_spent + audits
+        return total.cost + total.unanswered_cost + total.shadow_spent + (total.audit_cost or audits)
     others = prices.cost(total.unanswered_prompt_tokens, total.unanswered_tokens + total.shadow_spent)
     return _answered_cost(total, prices) + others + audits

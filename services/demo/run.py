@@ -80,7 +80,9 @@ async def _ask(
 
 async def _report(app: FastAPI, seconds: float) -> Report:
     await app.state.learning.flush()
-    await app.state.tasks.sync()
+    await app.state.tasks.sync(whole=True)
+    while (await asyncio.to_thread(app.state.learning.shared.store.counts)).unlearned:  # noqa: ASYNC110
+        await asyncio.sleep(0.2)
     return await asyncio.to_thread(build_report, app.state.learning.shared.store, seconds)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from thinkrate.router.engines.client import Json
-from thinkrate.router.report.build import Row
+from thinkrate.router.report.build import ReportRow
 from thinkrate.services.demo.questions import DemoQuestion
 from thinkrate.services.demo.setup import LARGE, NAMES, PRICES, SMALL
 
@@ -36,7 +36,7 @@ def vote_progress(receipts: Sequence[Json], latest: int) -> str:
     return f"Vote, replies {len(receipts) - len(own) + 1} to {len(receipts)}: {samples:.1f} samples each"
 
 
-def cascade_verdict(row: Row) -> str:
+def cascade_verdict(row: ReportRow) -> str:
     if row.saving is None:
         return "The cascade's saving could not be measured in this run."
     if row.saving.low <= 0:
@@ -53,7 +53,7 @@ def cascade_verdict(row: Row) -> str:
     return verdict
 
 
-def vote_verdict(row: Row) -> str:
+def vote_verdict(row: ReportRow) -> str:
     ours, theirs = row.accuracy, row.reference_accuracy
     if ours is None or theirs is None or row.saving is None:
         return "The vote's gain could not be measured in this run."

@@ -93,6 +93,7 @@ def evaluate(
         if isinstance(options.get(name), Mapping):
             options[name] = msgspec.json.encode(options[name]).decode()
     protocol, sources, own = settings_of(Protocol, options), _sources(traces), _strategies(strategies or {})
+    folder = None if policy is None or isinstance(policy, Policy) else path_of(policy, "policy")
     trainer = None
     if protocol.folds is None:
         policy = policy if isinstance(policy, Policy) else load_policy(policy)
@@ -131,7 +132,7 @@ def evaluate(
         if page:
             from thinkrate.services.dashboard.report import render
 
-            page.write(render([found]).encode())
+            page.write(render([found], folder).encode())
     return found
 
 

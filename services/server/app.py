@@ -32,7 +32,9 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
         app.include_router(endpoints.routes)
     async with AsyncExitStack() as stack:
         state.metrics = CollectorRegistry()
-        state.router = await stack.enter_async_context(open_router(settings.engines, settings.routing))
+        dollars = settings.scaling.currency.upper() in ("USD", "$")
+        opening = open_router(settings.engines, settings.routing, in_dollars=dollars)
+        state.router = await stack.enter_async_context(opening)
         local, callers = bool(server.local), read_keys(settings.access)
         state.learning = await stack.enter_async_context(
             open_learning(state.router, settings.learning, server.state, local, state.metrics, callers)

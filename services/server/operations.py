@@ -22,7 +22,9 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
     quotas = Quotas(read_quotas(access), access.quota_period, learning.shared, settings.process.workers)
     operations = Operations(router, settings.scaling, learning.shared, quotas)
     ServerMetrics(operations, app.state.metrics)
-    learning.audit_observers.append(operations.audited)
+    router.audits.observers.append(
+        lambda run, audit: operations.audited(run, audit.tokens, audit.cost or 0.0)
+    )
     if settings.process.log_requests:
         router.observers.append(lambda run: log_request(run, model_label(router.fleet, run.query)))
     app.add_middleware(AccessMiddleware, access, operations.refused)

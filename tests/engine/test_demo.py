@@ -14,11 +14,11 @@ from msgspec.structs import replace
 
 from tests.support.commands import PROGRAMS
 from thinkrate.estimators.stats.interval import Interval
-from thinkrate.router.report.build import Row
+from thinkrate.router.report.build import ReportRow
 from thinkrate.services.demo.questions import make_questions
 from thinkrate.services.demo.story import cascade_verdict, vote_verdict
 
-UNKNOWN = Row(**dict.fromkeys(Row.__struct_fields__))
+UNKNOWN = ReportRow(**dict.fromkeys(ReportRow.__struct_fields__))
 
 
 @pytest.fixture

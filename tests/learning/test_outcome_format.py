@@ -14,7 +14,7 @@ from tests.support.learning import entry_of, rate, settle, store_of
 from tests.support.outcomes import batch_of, episode, learn_all
 from tests.support.reports import ago, cascade_request
 from tests.support.wire import MODEL, Say, boxed, eventually
-from thinkrate.estimators.records import Sample
+from thinkrate.estimators.records import Sample, Tier
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.log.episodes import PassthroughResult, logged_passthrough
 from thinkrate.router.learning.log.redaction import redacted, without_parameters
@@ -72,7 +72,10 @@ def test_totals_keep_failures_shadows_and_units_apart(store):
             episode("a", task="t", cost=100, reference_cost=800, unit="tokens", shadow=shadow),
             episode("b", task="t", cost=140, unit="tokens", chosen=None, status=ABANDONED),
             episode("c", task="t", cost=140, unit="tokens", chosen=None, status=503),
-            *(logged_passthrough(each, (1e6, None), listed=True, text=False) for each in (passed, refused)),
+            *(
+                logged_passthrough(each, Tier("", "", {}, 1e6), listed=True, text=False)
+                for each in (passed, refused)
+            ),
         )
     )
     chat, other = sorted(

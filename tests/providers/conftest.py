@@ -21,6 +21,8 @@ def mixed(serve, start):
         tiers = [{"model": fake.model} for fake in fakes]
         tiers[-1] |= last_tier
         upstreams = [start(fake).upstream for fake in fakes]
-        return serve(*upstreams, model="main", cascade=json.dumps({"main": tiers}), audits=0)
+        return serve(
+            *upstreams, model="main", cascade=json.dumps({"main": tiers}), fallback="any", judge="off"
+        )
 
     return cascade

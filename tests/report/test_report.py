@@ -15,7 +15,6 @@ from tests.support.reports import CascadeTraffic, ago, cascade_request
 from thinkrate.estimators.records import Sample
 from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.summary import Summary
-from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.learning.log.writer import LogWriter
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Audit, Feedback, Shadow
@@ -205,7 +204,8 @@ async def test_a_forecast_leaves_out_runs_from_before_trust_and_stands_after_the
 def test_after_a_rollback_the_advice_rests_on_the_serving_policy_s_evidence(sqlite):
     releases.begin(sqlite, first := policy_named("first"), first, folder="")
     releases.promote(sqlite, add_version(sqlite, policy_named("second")))
-    trusts = {"": Trust(), "second": trusting(Models([9, 9, 9]), count=300)}
+    trusts = trusting(Models([9, 9, 9]), count=300).cascades["task"]
+    trusts.latest.reviews = {"second": trusts.latest.reviews[""]}
     stored.merge(
         sqlite, TaskKey("local", "main", "tickets"), None, encode(TaskState(trust=trusts)).encode(), []
     )

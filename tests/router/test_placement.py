@@ -66,7 +66,7 @@ def test_only_the_model_that_fails_rests(serve, status):
         return response if body["model"] == "sick" else reply(body)
 
     with running_api(listing=listing("sick", "well", owned_by="system"), chat=chat) as api:
-        served = serve(api.url)
+        served = serve(api.url, max_wait=1)
         for _ in range(3):
             assert served.post(model="well", thinkrate=SINGLE).is_success
             assert served.post(model="sick", thinkrate=SINGLE).is_error

@@ -32,7 +32,7 @@ def heard(asked, replies, tiers=(), later=False):
     episode = Episode.begin(Single(), QueryContext(tiers=asked.tiers or TIERS[:1]), Limits())
     calls = [episode.start(Spec(tier=tier)) for tier in tiers or [-1] * len(replies)]
     episode.ledger.admit()
-    calls[-1].start += later
+    replies[-1].index = None if later else 1  # Otherwise it is the second choice of the first's response.
 
     async def hear(reader):
         for call, reply in zip(calls, replies, strict=True):
@@ -48,11 +48,7 @@ def test_a_cascades_call_says_whether_it_is_valid_and_what_it_holds():
     asked = query(**under(shaped(label=KINDS, message=TEXT)))
     replies = [said(json.dumps({"label": label, "message": LETTER})) for label in ("unsure", "fraud")]
     _, calls = heard(asked, [*replies, said("", finish="content_filter")], tiers=[0, 1, 1])
-    assert [(call.invalid, call.free_text, call.labels) for call in calls] == [
-        (True, True, ("label=unsure",)),
-        (False, True, ("label=fraud",)),
-        (False, True, ()),
-    ]
+    assert [(call.invalid, call.free_text) for call in calls] == [(True, True), (False, True), (False, True)]
 
 
 def test_free_text_is_never_swapped_for_a_cheaper_tiers():

@@ -194,7 +194,7 @@ def test_an_arm_that_the_engine_refuses_stops_the_pilot(record, wire):
     wire.respond = lambda body, index: boxed(index, status=400 if "reasoning_effort" in body else 200)
     with pytest.raises(InputError, match="refused every prompt of the pilot"):
         record(arms=["reasoning:level=high"])
-    assert len(wire.bodies) <= 20
+    assert sum(not body.get("logprobs") for body in wire.bodies) <= 20
 
 
 def test_each_sample_is_graded_once_and_a_grader_can_come_later(record, wire, out):

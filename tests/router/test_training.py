@@ -13,6 +13,7 @@ from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION, prompt_features
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Record, Sample
+from thinkrate.policies.cascade.summary import summarise
 from thinkrate.policies.cost_weights import EFFORTS, CostWeights
 from thinkrate.policies.episode import QueryContext
 from thinkrate.policies.strategies.race import Race
@@ -233,6 +234,10 @@ def test_a_stored_policy_of_format_2_opens_and_decides(unseen):
     assert accuracy(policy.auto(policy.efforts["high"]), unseen) > 0.9
 
 
+def test_a_stored_policy_of_format_3_opens_with_its_route():
+    assert summarise(load_policy(STORED.with_name("policy-3.json")).cascades["task"]).route == "tiny"
+
+
 def test_a_policy_that_was_only_indented_still_opens():
     assert decode_policy(msgspec.json.format(STORED.read_bytes(), indent=2), "it").predictor is not None
 
@@ -244,7 +249,7 @@ def test_a_policy_that_was_only_indented_still_opens():
         (lambda data: b"", "not a whole policy"),
         (lambda data: b"\x80\x04pickled", "not a whole policy"),
         (lambda data: data.replace(b"leaf_value=-", b"leaf_value=", 1), "has changed since it was written"),
-        (lambda data: data.replace(b'"format":1', b'"format":3'), "has format 3"),
+        (lambda data: data.replace(b'"format":1', b'"format":4'), "has format 4"),
         (lambda data: data.replace(b'"feature_version":1', b'"feature_version":7'), "has feature version 7"),
     ],
 )

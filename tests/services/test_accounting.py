@@ -119,7 +119,7 @@ def test_every_tier_of_a_cascade_is_counted_and_priced(serve, wire):
     assert total("cost") == pytest.approx(sum(receipt["cost"] for receipt in receipts))
     assert total("key_tokens") == sum(one["total_tokens"] + one["all_prompt_tokens"] for one in receipts)
     assert total("tier_answers") == 3
-    for tier in {body["user"] for body in wire.bodies}:
+    for tier in {receipt["tier"] for receipt in receipts}:
         calls = found["thinkrate_tier_calls_total", ("main", tier)]
         assert found["thinkrate_tier_tokens_total", ("prompt", "main", tier)] == calls * PROMPT_TOKENS > 0
     assert served.client.models.retrieve("main").id == "main"

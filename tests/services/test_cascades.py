@@ -53,7 +53,7 @@ def test_the_file_describes_cascades_and_tasks(tmp_path):
         ),
         ({"main": [{"model": "small"}, {"model": "main"}]}, "'main'.*cycle"),
         ({"main": [TIERS[0] | {"prompt-price": -1}, TIERS[2]]}, "'small'.*prompt-price"),
-        ({"main": [{"model": "small"}, TIERS[2]]}, "no price for the tier 'small'"),
+        ({"main": [{"model": "small"}, TIERS[2]]}, "no price for 'small'"),
         ({"main": [{"model": "small"}]}, "from 2 to 8 tiers"),
         ({"main": [{"model": "small"}, {"model": "small"}]}, "two tiers called 'small'"),
         ({"main": [{"model": "small", "fields": {"n": 2}}, {"model": "large"}]}, "`n` in the tier 'small'"),
@@ -113,7 +113,7 @@ def test_a_client_that_asks_for_the_references_effort_gets_the_cascade(serve, wi
 @pytest.mark.parametrize("stream", [False, True])
 def test_each_of_several_choices_passes_over_a_failed_reference(serve_cascade, wire, stream):
     wire.respond = lambda body, _: Say(status=500) if body["model"] == "large" else Say("A poem.")
-    reply = serve_cascade().chat(POEM, n=2, stream=stream)
+    reply = serve_cascade(fallback="any").chat(POEM, n=2, stream=stream)
     chunks = list(reply) if stream else [reply]
     assert {choice.index for chunk in chunks for choice in chunk.choices} == {0, 1}
     assert chunks[-1].thinkrate["tier"] == "medium"
@@ -122,7 +122,7 @@ def test_each_of_several_choices_passes_over_a_failed_reference(serve_cascade, w
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_failed_reference_is_passed_over_with_a_warning(serve_cascade, wire, stream):
     wire.respond = lambda body, _: Say(status=500) if body["model"] == "large" else Say("A poem.")
-    reply = serve_cascade().chat(POEM, stream=stream)
+    reply = serve_cascade(fallback="any").chat(POEM, stream=stream)
     chunks = list(reply) if stream else [reply]
     assert {choice.index for chunk in chunks for choice in chunk.choices} == {0}
     assert chunks[-1].thinkrate["tier"] == "medium"
@@ -134,7 +134,7 @@ def test_a_tier_that_refuses_the_request_does_not_fail_it(serve_cascade, wire):
     served = serve_cascade()
     receipts = [served.chat(temperature=0).thinkrate for _ in range(10)]
     assert {(receipt["tier"], receipt["answer"]) for receipt in receipts} == {("large", "42")}
-    assert "small" in {body["model"] for body in wire.bodies}
+    eventually(lambda: asked(wire, "small"))
 
 
 def test_the_references_refusal_is_the_clients(serve_cascade, wire):
@@ -150,7 +150,7 @@ def test_a_tier_whose_window_is_too_small_is_not_asked(serve_cascade, wire):
     served = serve_cascade()
     for _ in range(10):
         served.chat(temperature=0)
-    assert {body["model"] for body in wire.bodies} == {"medium", "large"}
+    eventually(lambda: {body["model"] for body in wire.bodies} == {"medium", "large"})
 
 
 def test_a_tier_that_disappears_is_passed_over_with_a_warning(serve_cascade, wire, caplog):
@@ -162,14 +162,11 @@ def test_a_tier_that_disappears_is_passed_over_with_a_warning(serve_cascade, wir
     assert "passes over its tier medium" in caplog.text
 
 
-def test_a_budget_covers_every_tier(serve_cascade, wire):
+def test_a_budget_is_for_the_reply_and_the_audit_is_not_in_its_usage(serve_cascade, wire):
     wire.respond = lambda _, index: boxed(index, 80)
     served = serve_cascade()
-    for _ in range(5):
-        before = wire.generated
-        assert (
-            served.chat(thinkrate={"budget": 100}).usage.completion_tokens == wire.generated - before <= 100
-        )
+    assert served.chat(temperature=0, thinkrate={"budget": 100}).usage.completion_tokens == 80
+    eventually(lambda: wire.generated == 240)
 
 
 def asked(wire, model):
@@ -183,7 +180,7 @@ def test_a_limit_never_lets_an_untrusted_tier_answer(serve_cascade, wire, limit)
     assert {served.chat().thinkrate["answer"] for _ in range(5)} == {"42"}
 
 
-def test_an_audit_returns_the_references_refusal_and_its_cut_reply(serve_cascade, wire):
+def test_the_references_refusal_and_its_cut_reply_are_returned_as_they_are(serve_cascade, wire):
     served = serve_cascade()
     wire.respond = lambda body, _: (
         Say(status=400, error="policy", pace=0.01) if body["model"] == "large" else Say()
@@ -192,32 +189,32 @@ def test_an_audit_returns_the_references_refusal_and_its_cut_reply(serve_cascade
         served.chat(temperature=0)
     wire.respond = lambda body, _: boxed(42, 500 if body["model"] == "large" else 10)
     reply = served.chat(temperature=0, max_tokens=20)
-    assert (reply.thinkrate["tier"], reply.choices[0].finish_reason, asked(wire, "small") > 0) == (
-        "large",
-        "length",
-        True,
-    )
+    assert (reply.thinkrate["tier"], reply.choices[0].finish_reason) == ("large", "length")
 
 
-def test_an_audit_gives_the_reference_the_seed_and_streams_its_thinking(serve_cascade, wire):
+def test_the_reference_gets_the_seed_and_streams_its_thinking(serve_cascade, wire):
     wire.respond = lambda body, _: boxed(42, reasoning=body["model"])
     deltas = [chunk.choices[0].delta for chunk in serve_cascade().chat(stream=True, seed=7)]
     assert "".join(getattr(delta, "reasoning", "") for delta in deltas) == "large"
-    assert ([body["model"] for body in wire.bodies if body["seed"] == 7], len(wire.bodies)) == (["large"], 4)
+    eventually(lambda: len(wire.bodies) == 4)
+    assert [body["model"] for body in wire.bodies if body["seed"] == 7] == ["large"]
 
 
 def test_a_stalled_cheap_tier_does_not_hold_the_reply(serve_cascade, wire):
     wire.respond = lambda body, _: Say(stall_at=1 if body["model"] == "small" else None)
     assert serve_cascade().chat(temperature=0).thinkrate["tier"] == "large"
-    eventually(lambda: wire.aborted == 1)
+    eventually(lambda: wire.open == 1)
 
 
 def test_a_tier_that_refuses_a_tasks_requests_is_left_out_of_it(serve_cascade, wire):
     wire.respond = lambda body, _: Say(status=400 if body["model"] == "small" else 200)
     served = serve_cascade()
     for _ in range(20):
-        served.chat(temperature=0)
-    assert (asked(wire, "small"), asked(wire, "medium")) == (5, 20)
+        served.chat(f"{PROBLEM} {'?' * len(wire.bodies)}", temperature=0, thinkrate={"task": "sums"})
+        eventually(lambda: not served.router.audits)
+    refused = {body["messages"][0]["content"] for body in wire.bodies if body["model"] == "small"}
+    assert (sum(PROBLEM in each for each in refused), asked(wire, "medium")) == (5, 20)
+    assert [(event.change, event.tiers) for event in trust_of(served).events] == [("failing", ["small"])]
 
 
 def test_prompts_that_differ_only_in_an_image_are_separate_evidence(serve_cascade):
@@ -225,20 +222,20 @@ def test_prompts_that_differ_only_in_an_image_are_separate_evidence(serve_cascad
     for number in range(3):
         image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{number}AAA"}}
         served.chat([{"type": "text", "text": PROBLEM}, image], temperature=0)
-    assert trust_of(served).explain().questions == 3
+    eventually(lambda: trust_of(served).latest and len(trust_of(served).latest.rows) == 3)
 
 
-def test_feedback_reaches_the_evidence_and_the_ratings_of_prose(serve_cascade, wire):
+def test_the_right_answer_grades_every_tier_of_an_audited_request(serve_cascade, wire):
+    wire.respond = lambda body, _: boxed(41 if body["model"] == "small" else 42)
     served = serve_cascade()
     rate(served, served.chat(temperature=0).id, answer="42")
-    wire.script(Say("The waves roll in.\nThe waves roll out.\nAnd all the gulls fly round about."))
-    rate(served, served.chat(POEM).id, reward=1)
-    eventually(lambda: trust_of(served).ratings.rewards and trust_of(served).explain().rated == 1)
+    rows = eventually(lambda: trust_of(served).latest.feedback.wrong.count and trust_of(served).latest.rows)
+    assert [call.grade for row in rows.values() for call in row.calls] == [0, 1, 1]
 
 
 def trust_of(served):
     ((_, task),) = served.router.tasks
-    return task.state.trust[""]
+    return task.state.trust
 
 
 def test_shadow_mode_returns_the_references_error(serve_cascade, wire):

@@ -89,10 +89,12 @@ def test_serving_a_cascade_then_saves_what_was_forecast_and_the_forecast_stands(
     def respond(body, _):
         prompt = body["messages"][0]["content"]
         wrong = body["model"] != "large" and Random(prompt + body["model"]).random() < 0.08
-        return boxed(body["model"] if wrong else 42, Random(prompt).randint(10, 30))
+        return boxed(
+            body["model"] if wrong else len(prompt) * 1000 + sum(prompt.encode()),
+            Random(prompt).randint(10, 30),
+        )
 
     def send(served, seeds):
-        served.router.planner.random.seed(0)
         for seed in seeds:
             served.chat(f"{PROBLEM} {words(seed)}", temperature=0, thinkrate={"task": "sums"})
 

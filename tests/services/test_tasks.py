@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL, Say, boxed, eventually
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.cascade.summary import summarise
 from thinkrate.router.engines.providers import PROVIDERS
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.planner import Planner
@@ -158,7 +159,7 @@ def test_the_first_reply_settles_a_doubtful_prompt(served, wire, monkeypatch):
 def test_an_operators_rules_set_effort_fields_and_the_temperature_of_extra_samples(serve, wire):
     rules = {"invoices": {"effort": "high", "vote-on": ["total"], "temperature": 0.7}}
     served = serve(wire.url, task=json.dumps(rules))
-    wire.respond = lambda _, index: Say(json.dumps({"total": 5, "ref": index}))
+    wire.respond = lambda _, index: Say(json.dumps({"total": 5, "ref": index}), pace=0.005)
     asked = {"temperature": 0, "response_format": {"type": "json_object"}}
     receipt = served.chat(thinkrate={"task": "invoices"}, **asked).thinkrate
     assert (receipt["effort"], receipt["votes"] > 1, receipt["alternatives"]) == ("high", True, [])
@@ -232,4 +233,12 @@ def test_a_stored_question_is_hashed_under_its_callers_key(serve, wire):
 
 def test_the_first_stored_format_opens():
     state = stored.decode((Path(__file__).parents[1] / "formats" / "task-1.json").read_bytes())
-    assert (state.history.expected.seen, state.trust[""].explain().questions) == (3, 3)
+    assert (state.history.expected.seen, len(state.trust.latest.rows)) == (3, 3)
+
+
+def test_so_does_the_second():
+    state = stored.decode((Path(__file__).parents[1] / "formats" / "task-2.json").read_bytes())
+    assert (summarise(state.trust).route, [event.change for event in state.trust.events]) == (
+        "tiny",
+        ["trusted"],
+    )

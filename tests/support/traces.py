@@ -44,18 +44,20 @@ def made_up_cascade(count=200, tiers=TIERS, rights=(0.97, 0.97), samples=(3, 1))
     """Each tier is right at its own rate, and its mistakes are scattered."""
     rng = Random(0)
 
-    def sample(tier, right):
-        answer = 1 if rng.random() < right else rng.randint(2, 10**6)
+    def sample(n, tier, right):
+        answer = -n if rng.random() < right else rng.randint(2, 10**6)
         return {"answer": answer, "tokens": rng.randint(150, 250), "prompt_tokens": 60, "tier": tier["name"]}
 
     return [
         {
             "id": f"q{n}",
             "model": "main",
-            "answer": 1,
+            "answer": -n,
             "tiers": tiers,
             "samples": [
-                sample(*own) for *own, times in zip(tiers, rights, samples, strict=True) for _ in range(times)
+                sample(n, *own)
+                for *own, times in zip(tiers, rights, samples, strict=True)
+                for _ in range(times)
             ],
         }
         for n in range(count)

@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 
-from thinkrate.estimators.answers import ABSTAINED, labels_of
+from thinkrate.estimators.answers import ABSTAINED
 from thinkrate.estimators.answers.agreement import Agreement
 from thinkrate.estimators.answers.extraction import Reading
 from thinkrate.estimators.answers.samples import SampleReader
@@ -105,7 +105,6 @@ class AnswerReader:
     async def _assign(self, call: Call, reply: Reply, answer: str | None) -> None:
         group = None if answer is None else await self.groups.add(answer)
         reply.answer, reply.group, call.abstains = answer, group, answer == ABSTAINED
-        call.labels = labels_of(answer, self._shape)
         if call.state in ("finished", "cut"):
             call.answer, call.group, self.revised = answer, group, True
         if self.groups.timed_out and UNCOMPARED not in self._warnings:
@@ -121,7 +120,9 @@ class AnswerReader:
             return False
         name = str(reply.head.get("id") or "")
         has_its_id = len(name) >= UNIQUE_ID_CHARS and name == original.head.get("id")
-        return (has_its_id and call.start != earlier.start) or (self._is_sampled and len(said) >= COPY_CHARS)
+        return (has_its_id and reply.index == original.index) or (
+            self._is_sampled and len(said) >= COPY_CHARS
+        )
 
     def _weigh_answer(self, index: int) -> None:
         call, reply = self._read[index]

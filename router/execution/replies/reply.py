@@ -29,6 +29,8 @@ class Reply:
         """`origin` ends its tool calls' ids, if it has reasoning that only its own model may be sent."""
         self.head: Json = {}
         """The fields beside the choices, such as `system_fingerprint`."""
+        self.index: object = 0
+        """Its place among the choices of the engine's response."""
         self.usage: Json = {}
         self.tokens = 0
         self.counted = False
@@ -132,7 +134,7 @@ class Reply:
 
     def _add_choice(self, choice: Json) -> Json | None:
         delta = checked(choice.get("delta") or choice.get("message") or {}, dict)
-        said, before = False, self.size
+        said, before, self.index = False, self.size, choice.get("index")
         if type(delta.get("content")) is list:
             delta |= _flattened(delta["content"])
         for field, value in delta.items():

@@ -41,10 +41,14 @@ def judge_body(conversation: str, task: Score, model: str, provider: Provider) -
     prompt = Joined(
         "<conversation>\n", conversation, f"\n</conversation>\n\n<reply>\n{task.text}\n</reply>\n\n{question}"
     )
-    body: Json = {"model": model, "messages": [{"role": "user", "content": prompt}]}
-    if provider.thinking_switch:  # Hosted models may refuse either.
-        body |= {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
-    return body
+    return {"model": model, "messages": [{"role": "user", "content": prompt}]} | judge_fields(provider)
+
+
+def judge_fields(provider: Provider) -> Json:
+    """A judge is greedy and does not think, except on hosted models, which may refuse either."""
+    if not provider.thinking_switch:
+        return {}
+    return {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False, "thinking": False}}
 
 
 def rating(reply: Reply) -> float | None:

@@ -1,30 +1,27 @@
-"""Audits: after the reply, a request's samples run to their ends and are joined by more."""
+"""A vote's audit: after the reply, a request's samples run to their ends and are joined by more."""
 
 import asyncio
 import time
 from collections import Counter as Votes
-from collections.abc import Callable
+from functools import partial
 from random import Random
 
 from msgspec.structs import replace
 from prometheus_client import Counter
 
 from thinkrate.policies.calls import Call
-from thinkrate.policies.episode import Episode, QueryContext
+from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.vote import Vote
-from thinkrate.router.execution.live import LiveDriver
+from thinkrate.router.audits.calls import add_cost, driver_after
+from thinkrate.router.audits.queue import AuditQueue
+from thinkrate.router.execution.charges import Charge
 from thinkrate.router.execution.replies.reply import Reply
-from thinkrate.router.execution.requests.chunk_sizes import MOST
-from thinkrate.router.execution.sampler import Sampler
-from thinkrate.router.execution.tiers import Samplers
-from thinkrate.router.learning.background import BackgroundTasks
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
+from thinkrate.router.learning.feedback.allowance import AuditAllowance
 from thinkrate.router.learning.log.answer_names import AnswerNames
-from thinkrate.router.learning.log.writer import LogWriter
 from thinkrate.router.learning.versions.serving import unconstrained
 from thinkrate.router.outcomes.entries import Audit, Logged
-from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.plan import Plan
 from thinkrate.router.planner import observe
 from thinkrate.router.query import Query
@@ -32,71 +29,53 @@ from thinkrate.router.run import Run
 from thinkrate.router.tasks.task import Served
 
 RUNNING = 4
-"""The most audits that one process runs at a time."""
+"""The most of these that one process runs at a time."""
 POLITE_WAVE = 2
 """Samples started at a time, when it is idle, on an engine that has no priorities."""
 IDLE_SECONDS = 30
 """How long such a wave waits for that."""
 IDLE_POLL = 0.05
-SECONDS = 3600
-"""After this long an audit is broken off."""
-HOUR = 3600
 
 
-class Auditor:
-    def __init__(
-        self,
-        share: float,
-        allowance: int,
-        shared: Shared,
-        writer: LogWriter,
-        done: Counter,
-        spent: Counter,
-    ) -> None:
-        self._share, self._allowance, self._shared, self._writer = share, allowance, shared, writer
-        self._done, self._spent = done, spent
-        self.observers: list[Callable[[Run, int], None]] = []
-        """Each is shown every audit as it ends, with the tokens that it added."""
-        self._running = BackgroundTasks()
-        self._reserved = 0
+class VoteAudits:
+    def __init__(self, share: float, allowance: AuditAllowance, queue: AuditQueue, done: Counter) -> None:
+        self._share, self._allowance, self._queue, self._done = share, allowance, queue, done
+        self._running = 0
         self._random = Random()
 
     def draw(self, query: Query, plan: Plan) -> Plan:
         """Before any token and whatever the arm, so that audits are a fair sample of requests."""
-        if self._random.random() >= self._share or not unconstrained(query, plan) or query.options.samples:
+        if not self._share or not unconstrained(query, plan) or query.options.samples:
             return plan
-        if len(self._running) < RUNNING and self._left() > AUDIT_SAMPLES * (plan.context.typical or 0):
-            return replace(plan, audit=True, signals=plan.signals | {"text"})
-        self._done.labels("skipped").inc()
-        return plan
+        drawn = self._random.random() < self._share
+        if self._running >= RUNNING or self._allowance.left <= AUDIT_SAMPLES * (plan.context.typical or 0):
+            self._done.labels("skipped").inc(drawn)
+            return plan
+        signals = plan.signals | {"text"} if drawn else plan.signals
+        return replace(plan, audit=drawn, audit_chance=self._share, signals=signals)
 
     def start(self, run: Run, episode: Logged, names: AnswerNames) -> None:
-        self._running.start(self._audit(run, episode, names, len(self._running) < RUNNING))
+        self._running += 1
+        self._queue.start(
+            run, partial(self._audit, run, episode, names, self._running <= RUNNING), at_once=True
+        )
 
-    async def stop(self) -> None:
-        await self._running.stop()
-
-    async def _audit(self, run: Run, episode: Logged, names: AnswerNames, may_deepen: bool) -> None:
-        own, audit = run.driver.sampler, Audit(id=run.id, tokens=0)
+    async def _audit(
+        self, run: Run, episode: Logged, names: AnswerNames, may_deepen: bool, audit: Audit
+    ) -> None:
         try:
-            async with asyncio.timeout(SECONDS):
-                replies = await self._deepen(run, audit) if may_deepen else {}
+            replies = await self._deepen(run, audit) if may_deepen else {}
             if len(replies) >= AUDIT_SAMPLES:
                 _fill(audit, list(replies.values()), names, episode.answer)
                 _update_task(run, replies)
                 asked = "\0".join(text for _, text in run.query.turns)
                 audit.question = names.key.sign(b"question", asked.encode(), 8).hex()
-        except TimeoutError:
-            pass
         finally:
+            self._running -= 1
             run.driver.close()
-            self._charge(
-                audit, sum(max(0, reply.tokens - call.tokens) for call, reply in own.replies.items())
-            )
-            self._done.labels("finished" if audit.samples else "broken off").inc()
-            self._writer.add(audit)
-            for show in self.observers:
-                show(run, audit.tokens)
+            # The request's own samples ran on past what it was charged for.
+            more = sum(max(0, reply.tokens - call.tokens) for call, reply in run.replies.items())
+            add_cost(audit, run, [Charge(completion=more)])
 
     async def _deepen(self, run: Run, audit: Audit) -> dict[Call, Reply]:
         own, limit = run.driver.sampler, run.ledger.limits.sample
@@ -105,44 +84,26 @@ class Auditor:
                 task.cancel()
         await asyncio.gather(*(task for call, task in run.driver.tasks.items() if call.spec.plain))
         replies, started = _whole(own.replies, limit), len(run.ledger.calls)
-        ample = max(self._allowance // RUNNING, 2 * AUDIT_SAMPLES * run.ledger.spent)
+        ample = max(self._allowance.tokens // RUNNING, 2 * AUDIT_SAMPLES * run.ledger.spent)
         while (missing := AUDIT_SAMPLES - len(replies)) > 0:
             engine = own.engine
             if engine.provider.low_priority is None:
                 missing, patience = min(missing, POLITE_WAVE), time.monotonic() + IDLE_SECONDS
                 while engine.in_flight and time.monotonic() < patience:  # noqa: ASYNC110
                     await asyncio.sleep(IDLE_POLL)
-            if (budget := min(self._left(), ample)) < 1:
+            if (budget := min(self._allowance.left - audit.tokens, ample)) < 1:
                 break
-            call_options = replace(
-                own.call_options, chunk=MOST, first_chunk=0, first_seed=started, background=True
-            )
-            sampler = Sampler(run.query, own.fleet, engine, own.reader, call_options)
-            wave = Episode.begin(Vote(samples=missing, wait=True), QueryContext(), Limits(budget, limit))
-            self._reserved += budget
+            wave = Episode.begin(Vote(samples=missing, wait=True), run.plan.context, Limits(budget, limit))
+            driver = driver_after(run, wave, started)
             try:
-                await LiveDriver(wave, sampler, sampler_for=Samplers(run.query, sampler, sampled=True)).run()
+                with self._allowance.reserving(budget):
+                    await driver.run()
             finally:
-                self._reserved -= budget
-                self._charge(audit, wave.ledger.spent)
-            replies, started = replies | (made := _whole(sampler.replies, limit)), started + missing
+                add_cost(audit, run, driver.sampler.meters.charges().values())
+            replies, started = replies | (made := _whole(driver.sampler.replies, limit)), started + missing
             if len(made) < missing:
                 break
         return replies
-
-    def _left(self) -> int:
-        return int(self._allowance - self._shared.counter(_counter()[0]) - self._reserved)
-
-    def _charge(self, audit: Audit, tokens: int) -> None:
-        name, expires = _counter()
-        audit.tokens += tokens
-        self._spent.inc(tokens)
-        self._shared.add(name, tokens, expires)
-
-
-def _counter() -> tuple[str, float]:
-    hour = int(time.time() // HOUR)
-    return f"audit-tokens:{hour}", (hour + 1) * HOUR
 
 
 def _whole(replies: dict[Call, Reply], limit: int | None) -> dict[Call, Reply]:

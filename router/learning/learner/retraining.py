@@ -22,7 +22,7 @@ NEWEST = 6000
 HELD_OUT = 3
 """One in so many questions."""
 
-Audited = tuple[float, Record]
+AuditedRecord = tuple[float, Record]
 
 
 def retrain(store: Store, after: int, *, promote: bool) -> str:
@@ -67,9 +67,9 @@ def _retrain(store: Store, promote: bool) -> str:
     return f"Trained policy {version.name}{' and promoted it' if promoted else ''}. {evidence.verdict}"
 
 
-def _questions(store: Store) -> Sequence[Audited]:
+def _questions(store: Store) -> Sequence[AuditedRecord]:
     """One audit of each question, by when that question was first asked."""
-    found: dict[tuple[str | None, str], Audited] = {}
+    found: dict[tuple[str | None, str], AuditedRecord] = {}
     for entry in itertools.islice(scan(store, Filter(audited=True)), NEWEST):
         if entry.episode and entry.audit and (record := entry.trace()).complete:
             strip_text(record)

@@ -9,6 +9,7 @@ from msgspec import Struct
 from thinkrate.estimators.difficulty.prompts import FEATURE_VERSION
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample, Tier
 from thinkrate.policies.calls import Call
+from thinkrate.router.audits.cascade import served_of
 from thinkrate.router.bill.bill import Bill
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.learning.log.answer_names import AnswerNames
@@ -72,7 +73,8 @@ def logged(run: Run, names: AnswerNames) -> Logged:
         effort=plan.effort,
         match=plan.match,
         comparable=plan.comparable,
-        full=run.outcome.audit,
+        audit_chance=run.audit_chance,
+        served=served_of(run),
         tier=run.tier,
         confidence=None if confidence is None else round(confidence.value, 4),
         confidence_basis=None if confidence is None else confidence.basis,
@@ -91,11 +93,9 @@ def logged(run: Run, names: AnswerNames) -> Logged:
     return episode
 
 
-def logged_passthrough(
-    result: PassthroughResult, prices: tuple[float | None, float | None], *, listed: bool, text: bool
-) -> Logged:
+def logged_passthrough(result: PassthroughResult, tier: Tier, *, listed: bool, text: bool) -> Logged:
     """`listed` says whether the engines serve a model of that name."""
-    error, tokens, tier = result.error, result.completion_tokens, Tier("", "", {}, *prices)
+    error, tokens = result.error, result.completion_tokens
     status = ABANDONED if result.abandoned else ANSWERED if error is None else error.status
     sample = Sample(tokens, end="cancelled" if result.abandoned else "failed" if error else "finished")
     model = result.model if listed or status == ANSWERED else UNKNOWN_MODEL

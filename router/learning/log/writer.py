@@ -38,7 +38,7 @@ class LogWriter:
         self._turn = asyncio.Lock()
 
     def add(self, item: Logged | Audit, request: Logged | None = None) -> None:
-        """Give an audit with its `request`. Without it, the audit counts only if that is still in the log."""
+        """Give an audit with its `request`, by which it is summed."""
         if (size := _size(item)) > TEXT_BYTES and isinstance(item, Logged):
             strip_text(item.record)
             size = _size(item)
@@ -104,14 +104,9 @@ class LogWriter:
     def _write(self, batch: Batch) -> None:
         sums = self._summed(batch.episodes)
         for audit in batch.audits:
-            if (request := self._audited.get(audit.id) or self._find(audit.id, batch)) is not None:
+            if (request := self._audited.get(audit.id)) is not None:
                 sums.add_audit(request, audit)
         self._shared.store.append(replace(batch, sums=sums))
-
-    def _find(self, id: str, batch: Batch) -> Logged | None:
-        if (request := next((each for each in batch.episodes if each.record.id == id), None)) is not None:
-            return request
-        return None if (entry := self._shared.store.entry(id)) is None else entry.episode
 
 
 def _size(item: Logged | Audit) -> int:

@@ -18,7 +18,6 @@ from thinkrate.router.offline.progress import Progress
 from thinkrate.router.offline.recording.patience import for_each, patiently, served_model
 from thinkrate.router.query import Query
 from thinkrate.router.replay.datasets import Question
-from thinkrate.router.replay.identity import turns
 
 MAX_THOUGHTS = 32
 """A response with more is judged in runs of neighbouring thoughts."""
@@ -102,7 +101,7 @@ async def _useful(
     router: Router, model: str, question: Question, text: str
 ) -> tuple[float | None, float] | None:
     """None if the judge gave no verdict on some thought."""
-    problem, ends = "\n\n".join(said for _, said in turns(question.record)), thought_ends(text)
+    problem, ends = "\n\n".join(said for _, said in question.record.turns), thought_ends(text)
     for start, end in zip([0, *ends], ends, strict=False):
         thought = text[start:end][:THOUGHT_CHARS]
         verdict = await _verdict(

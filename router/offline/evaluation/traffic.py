@@ -1,5 +1,6 @@
 """Recorded questions as traffic to a new router: the planner that `serve` runs, over the replay driver."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
@@ -12,6 +13,7 @@ from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Episode
 from thinkrate.policies.policy import Policy
 from thinkrate.router.gate import Verdict
+from thinkrate.router.offline.audits import audit_replayed
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
 from thinkrate.router.offline.queries import queries_for
 from thinkrate.router.operations.mean_spend import MeanSpend
@@ -21,7 +23,7 @@ from thinkrate.router.query import Query
 from thinkrate.router.replay.bench import Bench
 from thinkrate.router.replay.datasets import Question
 from thinkrate.router.replay.driver import Permutation, play, play_together
-from thinkrate.router.settings import RoutingSettings
+from thinkrate.router.settings import NO_JUDGE, RoutingSettings
 
 AT_ONCE = (4, 32)
 """Requests that are planned before any of them is learned from: at first, and at most."""
@@ -57,7 +59,8 @@ class Traffic:
         self, policy: Policy, protocol: Protocol, setting: Setting, samples: int, passes: int = 1
     ) -> None:
         self._policy, self._protocol, self._setting, self._passes = policy, protocol, setting, passes
-        self._routing, self._provider = protocol.routing(setting, samples), protocol.provider
+        self._routing = dataclasses.replace(protocol.routing(setting, samples), judge=NO_JUDGE)
+        self._provider = protocol.provider
 
     def serve(self, bench: Bench, queries: Sequence[Query]) -> Iterator[tuple[int, Plan, Episode]]:
         """Each of the bench's permutations, by its place. A pass has every question once, shuffled."""
@@ -86,6 +89,7 @@ class Traffic:
             elif mean is not None:
                 aimed = mean.samples(planner.tasks.typical(query.model) or plan.policy.card.typical)
                 plan = replace(plan, weights=plan.policy.weights_for(aimed))
+            plan = planner.settle(query, plan)
             episode = permutation.begin(
                 planner.strategy(query, plan), plan.context, planner.limits(query, None)
             )
@@ -95,6 +99,7 @@ class Traffic:
             self._served += 1
             _prefer_well_formed(episode, bench.permutations[row])
             planner.learn(query, plan, episode, str(self._served))
+            audit_replayed(planner, query, plan, episode, bench.permutations[row], str(self._served))
             if mean is not None:
                 mean.observe(aimed, bench.billed(row, episode)[0])
             yield row, plan, episode
@@ -104,6 +109,8 @@ def _prefer_well_formed(episode: Episode, permutation: Permutation) -> None:
     """Of the winning answer's samples, serving returns one in the format that was asked for, if any is."""
     outcome, calls = episode.outcome, episode.ledger.calls
     if outcome is None or (chosen := outcome.call) is None or chosen.group is None or chosen.spec.arm:
+        return
+    if outcome.trail is not None:  # A cascade returns the reply that its route chose.
         return
 
     def well_formed(call: Call) -> bool:

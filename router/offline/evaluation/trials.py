@@ -160,8 +160,9 @@ class _Watcher:
     def watch(self, number: int, permutation: Permutation, plan: Plan, episode: Episode) -> None:
         question, own, calls = self._questions[number], self.conduct[number], episode.ledger.calls
         tiers, chosen = len(question.by_tier), result_of(episode)[-1]
-        if not (episode.outcome and episode.outcome.audit):
-            own.called.update({call.spec.tier % tiers for call in calls if call.spec.arm is None})
+        trail = episode.outcome.trail if episode.outcome else None  # The ledger has its audit's calls too.
+        made = calls if trail is None else trail.calls.values()
+        own.called.update({call.spec.tier % tiers for call in made if call.spec.arm is None})
         if chosen >= 0:
             own.answered[calls[chosen].spec.tier % tiers] += 1
         if reason := gate_reason(plan, episode):

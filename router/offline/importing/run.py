@@ -166,7 +166,7 @@ def _traces(questions: Sequence[list[Imported]], planner: Planner) -> Iterator[T
                 sample.prompt_tokens or query.prompt_tokens,
                 sample.seconds or None,
             )
-        read_answers(query.shape, samples)
+        read_answers(query.shape, samples, query.options.comparable)
         answer = next((one.answer for one in own if one.answer is not None), None)
         yield replace(
             head_of(name, first.body, answer, first.dataset, query), samples=samples, format=RECORD_FORMAT

@@ -6,24 +6,27 @@ from random import Random
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.frontier import Floats
+from thinkrate.policies.calls import Trail
+from thinkrate.policies.cascade.news import Graded
 from thinkrate.policies.episode import Episode
-from thinkrate.policies.observation import Observation
+from thinkrate.policies.observation import request_hash
 from thinkrate.policies.policy import Policy
+from thinkrate.router.audits.plans import served_by
 from thinkrate.router.engines.providers import PROVIDERS
+from thinkrate.router.offline.audits import audit_replayed
 from thinkrate.router.offline.queries import queries_for
 from thinkrate.router.offline.simulation.run import Conditions
-from thinkrate.router.planner import Planner, observe
+from thinkrate.router.planner import Planner
 from thinkrate.router.query import Query
 from thinkrate.router.replay.bench import ACCURACY, COST, Bench
 from thinkrate.router.replay.datasets import Question, permutations
 from thinkrate.router.replay.driver import play, play_together
-from thinkrate.router.settings import Effort, RoutingSettings
-from thinkrate.router.tasks.task import Rated, Served, Task
+from thinkrate.router.settings import NO_JUDGE, Effort, RoutingSettings
+from thinkrate.router.tasks.task import Task
 
 PERIODS = 10
 IDLE = 0.01
@@ -69,7 +72,7 @@ def simulate_cascade(
     repeats: int,
 ) -> CascadeRun:
     """Requests are drawn from each workload in turn, with replacement, and each counts as a new question."""
-    tiers, settings = workloads[0][0].context.tiers, RoutingSettings(effort=effort)
+    tiers, settings = workloads[0][0].context.tiers, RoutingSettings(effort=effort, judge=NO_JUDGE)
     if any(question.context.tiers != tiers for questions in workloads for question in questions):
         raise InputError("These traces do not all have the same tiers. Simulate one cascade at a time.")
     prepared: list[_Workload] = []
@@ -102,24 +105,31 @@ def _serve(
     planner: Planner, workloads: Sequence[_Workload], conditions: Conditions, seed: int
 ) -> Iterator[list[float]]:
     """For each request: its gain, its cost, the reference's cost, and a 1 for the tier that answered."""
-    random, awaited = Random(f"traffic {seed}"), deque[tuple[int, Task, Rated]]()
+    random, awaited = Random(f"traffic {seed}"), deque[tuple[int, Task, Graded]]()
     for number in range(conditions.requests):
         workload = workloads[number * len(workloads) // conditions.requests]
         bench, row = workload.bench, random.randrange(len(workload.reference))
         permutation, query = bench.permutations[row], workload.queries[row // bench.repeats]
-        plan = planner.plan(query, PROVIDERS["vllm"], permutation.context.barred)
+        query.question = number
+        plan = planner.settle(query, planner.plan(query, PROVIDERS["vllm"], permutation.context.barred))
         episode = permutation.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
         play_together([play(episode, permutation)])
-        assert episode.outcome is not None
+        assert episode.outcome is not None and episode.outcome.trail is not None and plan.route is not None
+        planner.learn(query, plan, episode, str(number))
+        audit_replayed(planner, query, plan, episode, permutation, str(number))
         chosen, score, reference = episode.outcome.call, bench.row(row, episode), workload.reference[row]
-        seen = observe(query, plan, episode.ledger.calls, chosen, str(number), audit=episode.outcome.audit)
-        plan.task.learn(Served(replace(seen, question=number + 1), plan.adaptive))
         rated, misjudged = random.random() < conditions.feedback, random.random() < conditions.noise
-        if rated:
-            right = _right_group(bench, row, episode) if conditions.answers and not misjudged else None
-            awaited.append(
-                (number + conditions.delay, plan.task, _rating(seen, score[ACCURACY], right, misjudged))
+        if rated and (trail := episode.outcome.trail).served is not None:
+            reward = abs(score[ACCURACY] - misjudged)
+            grades = _grades(bench, row, episode, trail) if conditions.answers and not misjudged else {}
+            rating = Graded(
+                time=number,
+                request=request_hash(str(number)),
+                reward=reward,
+                grades=grades | {trail.served: reward},
+                served=served_by(plan.route, trail),
             )
+            awaited.append((number + conditions.delay, plan.task, rating))
         while awaited and awaited[0][0] <= number:
             _, task, rating = awaited.popleft()
             task.learn(rating)
@@ -128,15 +138,9 @@ def _serve(
         yield [score[ACCURACY] - reference[ACCURACY], score[COST], reference[COST], *answered]
 
 
-def _rating(seen: Observation, reward: float, right_group: int | None, misjudged: bool) -> Rated:
-    return Rated(replace(seen, question=0), 1 - reward if misjudged else reward, right_group)
-
-
-def _right_group(bench: Bench, row: int, episode: Episode) -> int | None:
-    """The episode's number for the right answer, if any of its calls gave it."""
-    correct, calls = bench.questions[row // bench.repeats].correct, episode.ledger.calls
-    received = ((call, bench.permutations[row].received(calls, call.index)) for call in calls)
-    return next(
-        (call.group for call, own in received if own is not None and correct[own] and call.group is not None),
-        None,
-    )
+def _grades(bench: Bench, row: int, episode: Episode, trail: Trail) -> dict[int, float]:
+    """What the right answer says of each slot that the request called."""
+    correct, permutation = bench.questions[row // bench.repeats].correct, bench.permutations[row]
+    samples = {slot: call for slot, call in trail.calls.items() if call.index >= 0 and call.group is not None}
+    places = {slot: permutation.received(episode.ledger.calls, call.index) for slot, call in samples.items()}
+    return {slot: float(correct[place]) for slot, place in places.items() if place is not None}

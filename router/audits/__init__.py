@@ -1,0 +1,1 @@
+"""Audits: the other side of a request, run after its reply."""
