@@ -4,6 +4,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from thinkrate.estimators.tiers.rows import Row
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Confidence, Outcome
 from thinkrate.policies.ledger import Stop
@@ -25,6 +26,9 @@ class Run:
         self.ledger, self.replies = driver.episode.ledger, driver.sampler.replies
         self.seconds = 0.0
         self.audit_chance = plan.audit_chance
+        self.audit_replies: dict[int, Reply] = {}
+        """By slot, once a cascade's audit has made its calls."""
+        self.audit_row: Row | None = None
         self._halted = False
         self._final_bill: Bill | None = None
 

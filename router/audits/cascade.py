@@ -98,11 +98,11 @@ class CascadeAudits:
         try:
             await driver.run()
             row = plans.audited_row(query, plan, route, strategy.trail, run.id, weight)
+            replies, calls = run.replies | driver.sampler.replies, strategy.trail.calls.items()
+            run.audit_replies = {slot: replies.get(call.source or call) or Reply() for slot, call in calls}
+            run.audit_row = row
             if row is not None and judge is not None and needing_judge(row):
-                replies = run.replies | driver.sampler.replies
-                texts = {
-                    s: text_of(replies.get(c.source or c) or Reply()) for s, c in strategy.trail.calls.items()
-                }
+                texts = {slot: text_of(reply) for slot, reply in run.audit_replies.items()}
                 control = await self._judge(run, route, judge, row, texts, served)
         finally:
             run.bill.fill_audit(audit, driver.sampler.meters.charges(), tier, judge.charges if judge else ())
