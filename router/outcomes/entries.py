@@ -83,6 +83,8 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
     """How often its samples disagreed at the time, as in `QueryContext`."""
     endpoint: EndpointName = "chat"
     task: str = ""
+    fingerprint: str = ""
+    """What its receipt gave as its task, where that template was too rare to be a task of its own."""
     requested: str = ""
     """The strategy that was asked for."""
     effort: str = ""
@@ -167,6 +169,22 @@ class Logged(Struct, omit_defaults=True, kw_only=True):
         return max((sample.start + sample.tokens for sample in self.record.samples), default=0)
 
 
+class TierReply(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """One reply in a cascade's audit. Where text is not kept, its labels and fields are keyed hashes."""
+
+    slot: int
+    tier: str
+    routed: bool = False
+    """Whether the route returned it, or in shadow mode would have."""
+    changed: bool | None = None
+    """Whether it is not the reference's answer, or was judged worse. None where that is unknown."""
+    labels: list[str] = []
+    fields: list[str] = []
+    """Those in which it differs from the reference's."""
+    text: str | None = None
+    """Where text is kept and the routed reply changed: of that one, and of the reference's."""
+
+
 class Audit(Struct, omit_defaults=True, kw_only=True):
     """The other side of a request, run after its reply: a deep vote, or the tiers that it did not call."""
 
@@ -177,7 +195,9 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     """Empty if it was broken off."""
     names: dict[str, str] = {}
     agreement: float | None = None
-    """Whether the answer returned is the deep vote's; None where there was no vote."""
+    """Whether the other side gave the same answer, from 0 to 1. None where it could not tell."""
+    replies: list[TierReply] = []
+    """In a cascade, of the tiers that replied. The reference's is last."""
     question: str = ""
     """A keyed hash of the conversation, so that a repeated one is never both trained and judged on."""
     cost: float | None = None

@@ -64,7 +64,7 @@ class Total(Struct):
     audit_tokens: int = 0
     feedback: int = 0
     audits: int = 0
-    """Audits that gave a deep vote."""
+    """Those that had an answer to compare."""
     reward: float = 0.0
     agreement: float = 0.0
     seconds: float = 0.0
