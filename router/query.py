@@ -163,6 +163,8 @@ class Query(Struct, dict=True):
     """Its task; or for a rare template, which shares a task with others, the name that it would have."""
     tiers: tuple[Tier, ...] = ()
     """Those of its cascade, if it asks for one."""
+    lesson: str = ""
+    """Names what its cascade's student has learned of its prompt, if anything. The router fills it in."""
     hash_key: bytes = b""
     """A secret that the store does not hold."""
     extra_temperature: float | None = None
@@ -204,6 +206,10 @@ class Query(Struct, dict=True):
     def reference(self) -> str:
         """The engines' name for the model that would answer with no router."""
         return self.tiers[-1].model if self.tiers else self.request.model
+
+    @property
+    def has_student(self) -> bool:
+        return bool(self.tiers) and self.tiers[0].student
 
     @cached_property
     def shape(self) -> Shape:
