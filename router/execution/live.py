@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from thinkrate.policies.calls import Call
+from thinkrate.policies.calls import Call, Score
 from thinkrate.policies.episode import NEVER, Episode
 from thinkrate.policies.ledger import Stop
 from thinkrate.router.engines.client import EngineError
@@ -108,6 +108,8 @@ class LiveDriver:
         if call.open and not call.relayed:
             reply = self.sampler.replies.setdefault(call, Reply())
             reply.end, reply.error = "failed", EngineError("It gave no reply in time.", TOO_SLOW)
+            if isinstance(call.spec.task, Score):
+                self.sampler.scoring.enter(call.spec.task, reply, None, reply.error)
             self._settle(call, reply)
             self.tasks.pop(call).cancel()
             self._woken.set()

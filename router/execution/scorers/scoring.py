@@ -37,6 +37,7 @@ class Scoring:
             self._failed.add(task.scorer)
             why = str(error)[:200] if error else "It gave no score."
             self.warnings.append(
-                f"The scorer {task.scorer!r} failed, so what it did not score ranks last. {why}"
+                f"The scorer {task.scorer!r} failed, so what it did not score ranks last, "
+                f"and passes no check. {why}"
             )
             log.warning("The scorer %s failed (%s).", task.scorer, error.status if error else "no score")
