@@ -198,6 +198,8 @@ def kind_of(query: Query, *, comparable: bool) -> str:
         parts.append("free text")
     if query.template:
         parts.append(f"template {query.template}")
+    if query.lesson:  # A student that starts afresh must earn trust afresh.
+        parts.append(f"lesson {query.lesson}")
     return ", ".join(parts)
 
 

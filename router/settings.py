@@ -63,6 +63,10 @@ class RoutingSettings:
     """The model that compares free text in a cascade's audits, or `off`. The default is the reference."""
     fallback: Literal["trusted", "any", "none"] = "trusted"
     """Which of a cascade's tiers may answer when its reference fails."""
+    student_encoder: str | None = None
+    """A student tier's sentence encoder: a model that an upstream lists, one on the hub, or a folder."""
+    student_examples: list[Path] = field(default_factory=list)
+    """Recordings or exported logs, with their text, for student tiers to start from."""
     vote_on: list[Literal["tools", "json", "prose"]] = field(default_factory=list)
     """Kinds of query on which `auto` may buy more than one sample, beside those with a comparable answer."""
     max_samples: int = 64

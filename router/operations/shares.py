@@ -15,7 +15,7 @@ def tenant_of(query: Query) -> Tenant:
 
 def models_of(fleet: Fleet, query: Query) -> tuple[str, ...]:
     """Those that it may call, the reference last."""
-    return tuple(map(fleet.known, [tier.model for tier in query.tiers] or [query.model]))
+    return tuple(map(fleet.known, [tier.model for tier in query.tiers if not tier.student] or [query.model]))
 
 
 def calls_against(
