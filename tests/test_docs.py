@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 
 import pytest
@@ -82,6 +83,11 @@ def test_every_request_option_and_receipt_key_is_documented(served):
     named = {name for row in rows for name in re.findall(r"`(\w+)`", row)}
     receipt = served.chat(thinkrate={"trace": True, "min_confidence": 0.5}).thinkrate
     assert {*RequestOptions.__struct_fields__, *receipt} - named == set()
+
+
+def test_the_table_of_options_is_current():
+    script = runpy.run_path(ROOT / "scripts/options.py")
+    assert script["PAGE"].read_text("utf-8") == script["current_page"](), "Run `python scripts/options.py`."
 
 
 def test_the_configuration_file_is_read(tmp_path):

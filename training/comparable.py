@@ -1,4 +1,10 @@
-"""Fit the weights of thinkrate.estimators.comparable: python -m training.comparable TRACES."""
+"""Fit the weights of thinkrate.estimators.comparable: python -m training.comparable TRACES.
+
+The data is about 2,000 model-labelled lines in `prompts/`, one prompt a line with \\n for a line break, and
+the 560 AIME and MATH-500 prompts in TRACES. Those are the work of the authors of AIME and MATH, as recorded
+in jkomiyama/BoInf-code-publish (MIT), and are not in this repository. After tuning against
+`prompts/held_out/`, move it into the training files and write a new one.
+"""
 
 import gzip
 import json

@@ -133,7 +133,7 @@ def test_the_manuals_cascade_runs(engine, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     [code] = blocks("docs/python.md", 'python title="cascade.py"')
     exec(code.replace("http://127.0.0.1:8000", engine.url), {})
-    assert capsys.readouterr().out.startswith("large 0.000")
+    assert capsys.readouterr().out.startswith("0.000")
 
 
 def test_a_recording_keeps_what_a_cascade_is_told_of_each_reply(engine, record, out):

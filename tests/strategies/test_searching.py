@@ -8,8 +8,9 @@ from collections import Counter
 import openai
 import pytest
 
+from tests.support.docs import ROOT
 from tests.support.wire import eventually
-from tests.support.writer import example, running_writer, verifying
+from tests.support.writer import running_writer, verifying
 
 GARDEN = {
     "": ["easy\n\n", "odd?\n\n", "lost? lost?\n\n"],
@@ -191,10 +192,8 @@ def test_the_game_of_24_is_won_by_pruning_and_backtracking(writer, serve, option
     assert sum("backtracked" in text for _, text in receipt["trace"]["notes"]) == backtracks
 
 
-def test_the_documented_verifier_for_the_game_of_24_prunes_what_cannot_win(
-    writer, serve, tmp_path, monkeypatch
-):
-    example("game24.py", tmp_path, monkeypatch)
+def test_the_example_verifier_for_the_game_of_24_prunes_what_cannot_win(writer, serve, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
     moves = {state: itertools.cycle(steps) for state, steps in MOVES.items()}
     moves["10 13 13"] = itertools.cycle(["13 + 13 = 24 (left: 10 24)"])
     writer.write = lambda turn: "\\boxed{24}" if "full reply" in turn.asked else next(moves[left(turn.asked)])
