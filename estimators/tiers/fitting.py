@@ -46,23 +46,31 @@ def chains_of(slots: Sequence[int], called: Called = ()) -> Iterator[Called]:
 def fit_predictor(
     table: Table, kept: TierPredictor | None = None
 ) -> tuple[TierPredictor, dict[Called, Stops]]:
-    """With a predictor to be `kept`, nothing is fitted, and the risks are its own."""
+    """With a predictor to be `kept`, the risks are its own, less the flattery of having seen these rows."""
     models, stops, last = {}, {}, len(table.slots) - 1
     features = b"".join(row.features.ljust(2 * len(PROMPT_FEATURES), b"\0") for row in table.rows)
     prompts = np.frombuffer(features, "<f2").reshape(len(table.rows), -1).astype(float)
     for called in chains_of(table.slots):
         probes = list(_probes(table, called))
         returned = np.array([last if probe.slot is None else probe.slot for probe in probes])
+        own = table.changed[np.arange(len(probes)), returned] | (returned == last)
+        changed = own if called else table.changed.sum(axis=1) > 0
+        models[name_of(called)], risks = _fit(table, prompts, probes, changed)
         if kept is not None:
-            risks = np.array(
-                [kept.risk(called, *each) for each in zip(prompts.tolist(), probes, strict=True)]
+            rows = list(zip(prompts.tolist(), probes, strict=True))
+            theirs, ours = (
+                np.array([each.risk(called, *row) for row in rows]) for each in (kept, TierPredictor(models))
             )
-        else:
-            own = table.changed[np.arange(len(probes)), returned] | (returned == last)
-            changed = own if called else table.changed.sum(axis=1) > 0
-            models[name_of(called)], risks = _fit(table, prompts, probes, changed)
+            risks = _unflattered(theirs, ours, risks)
         stops[called] = Stops(returned, risks)
     return kept or TierPredictor(models), stops
+
+
+def _unflattered(kept: Floats, fitted: Floats, held_out: Floats) -> Floats:
+    """Move each kept risk's odds as leaving its row out moves those of a new fit."""
+    clipped = np.clip([kept, fitted, held_out], 1e-9, 1 - 1e-9)
+    own, seen, unseen = clipped / (1 - clipped)
+    return np.where(kept < 1, 1 / (1 + seen / (own * unseen)), 1.0)
 
 
 def _probes(table: Table, called: Called) -> Iterator[Probe]:

@@ -4,7 +4,16 @@ from typing import Literal
 
 from msgspec import Struct
 
-Change = Literal["trusted", "withdrawn", "failing", "recovered", "reset"]
+Change = Literal["trusted", "withdrawn", "failing", "recovered", "reset", "pinned", "unpinned"]
+HEADLINES: dict[Change, str] = {
+    "trusted": "Trust was given to {tiers}",
+    "withdrawn": "Trust was withdrawn from {tiers}",
+    "failing": "Calls to {tiers} were failing",
+    "recovered": "Calls to {tiers} recovered",
+    "reset": "The task was reset",
+    "pinned": "The task was pinned to {tiers}",
+    "unpinned": "The pin to {tiers} was lifted",
+}
 
 
 class Event(Struct, frozen=True, omit_defaults=True):
@@ -17,6 +26,11 @@ class Event(Struct, frozen=True, omit_defaults=True):
     """A sentence for the operator. It quotes no user's text."""
     kind: str = ""
     """The kind of input that it is confined to, if it is."""
+
+    @property
+    def text(self) -> str:
+        kind = f" on {self.kind}" if self.kind else ""
+        return f"{HEADLINES[self.change].format(tiers=', '.join(self.tiers))}{kind}. {self.cause}"
 
     @property
     def incident(self) -> bool:

@@ -1,11 +1,12 @@
 """What one task has shown of one line-up of tiers. It belongs to no policy version and no replica."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from thinkrate.estimators.student.rows import StudentReply, with_student
 from thinkrate.estimators.tiers.rows import Row
 from thinkrate.policies.cascade.health import MAX_KINDS, TierHealth
 from thinkrate.policies.cascade.lineup import Lineup
@@ -65,6 +66,8 @@ class TierEvidence(Struct, omit_defaults=True):
     feedback: FeedbackWatch = field(default_factory=FeedbackWatch)
     controls: Controls = field(default_factory=Controls)
     health: TierHealth = field(default_factory=TierHealth)
+    student_aside: str | None = None
+    """Why its student stands aside from most requests, if it has one that does."""
 
     @property
     def steps(self) -> float:
@@ -162,6 +165,14 @@ class TierEvidence(Struct, omit_defaults=True):
         ]
         self.rows[row.question] = replace(row, calls=calls)
         self.changes += 1
+
+    def relearn(self, replies: Mapping[int, StudentReply]) -> None:
+        """Take its student's present replies, by question."""
+        before = {question: self.rows[question] for question in replies if question in self.rows}
+        after = {question: with_student(row, replies[question]) for question, row in before.items()}
+        if after != before:
+            self.rows |= after
+            self.unsettle()
 
     def withdraw(self, kind: str) -> None:
         """Forget what was known of a kind of input, or of `EVERY_KIND`. It must earn trust anew."""

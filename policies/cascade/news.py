@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from thinkrate.estimators.student.rows import StudentReply
 from thinkrate.estimators.tiers.rows import Row
 from thinkrate.policies.cascade.evidence import Reviewed
 from thinkrate.policies.cascade.health import TierAttempt
@@ -84,6 +85,8 @@ class Routed(Struct, frozen=True, omit_defaults=True):
     """Whether its answer was a rare one."""
     flag: bool = False
     """Whether the task had only one common answer."""
+    question: int = 0
+    """Its keyed hash, where a student may learn from the feedback."""
 
 
 class Graded(Struct, frozen=True, kw_only=True):
@@ -91,7 +94,8 @@ class Graded(Struct, frozen=True, kw_only=True):
 
     time: float
     request: int
-    reward: float
+    reward: float | None
+    """None for a rating of an answer that was picked for having changed, which no mean may count."""
     grades: dict[int, float]
     """By slot."""
     served: Routed
@@ -101,10 +105,30 @@ class Graded(Struct, frozen=True, kw_only=True):
         return self.served.key
 
 
+class Relearned(Struct, frozen=True, kw_only=True):
+    """The task's student has changed."""
+
+    time: float
+    key: str
+    """Of the line-up."""
+    replies: dict[int, StudentReply] = {}
+    """By question, what it would now say had it never seen that one."""
+    aside: str | None = None
+    """Why it stands aside, if it does."""
+
+
 class Reset(Struct, frozen=True):
     """The operator has asked for the task to start afresh."""
 
     time: float
 
 
-News = Visited | Audited | Concluded | Graded | Reset
+class Pinned(Struct, frozen=True):
+    """The operator has pinned the task to a tier, or lifted that pin. Its evidence stays as it is."""
+
+    time: float
+    tier: str
+    lifted: bool = False
+
+
+News = Visited | Audited | Concluded | Graded | Relearned | Reset | Pinned

@@ -1,13 +1,13 @@
 """What a task's evidence shows, as plain data for reports."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.arms import Choice
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.evidence import LIVE, TierEvidence
+from thinkrate.policies.cascade.evidence import FROZEN, LIVE, TierEvidence
 from thinkrate.policies.cascade.health import FAILURES
 from thinkrate.policies.cascade.lineup import Lineup
 from thinkrate.policies.cascade.standing import Standing
@@ -26,6 +26,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     trusted: bool = False
     """Whether anything but the reference alone is in use."""
     route: str = "the reference"
+    calls: Mapping[str, float] = {}
+    """By tier, its calls for the mean question. The reference is last."""
     kinds: Sequence[str] = ()
     """Of input, that the route serves."""
     cost: Interval = WHOLE
@@ -41,6 +43,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The cheaper tiers that the route does without."""
     failing: Sequence[str] = ()
     """The tiers that are left out, on some kind of input, for giving no reply."""
+    student_aside: str | None = None
+    """Why its student stands aside from most requests, in a sentence."""
     events: Sequence[Event] = ()
     """The oldest first."""
 
@@ -50,13 +54,13 @@ def summarise(trust: Trust, effort: str | None = None, origin: str | None = None
     if (evidence := trust.latest) is None:
         return Summary(events=trust.events)
     reviews = evidence.reviews
-    reviewed = (
-        next(reversed(reviews.values()), None) if origin is None else reviews.get(origin, reviews.get(LIVE))
-    )
+    origins = reversed(reviews) if origin is None else (origin, origin.removesuffix(FROZEN), LIVE)
+    reviewed = next((reviews[name] for name in origins if name in reviews), None)
     known = Summary(
         requests=evidence.requests,
         questions=len(evidence.rows),
         failing=_failing(evidence),
+        student_aside=evidence.student_aside,
         events=trust.events,
     )
     return known if reviewed is None else _with_standing(known, evidence, reviewed.standing, effort)
@@ -72,6 +76,7 @@ def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, e
         rated=standing.graded,
         trusted=choice is not None,
         route=", then ".join(_step(name, share) for name, share in calls.items() if share >= IDLE),
+        calls=calls,
         kinds=sorted(choice.kinds) if choice else (),
         cost=choice.cost if choice else WHOLE,
         gap=choice.gap if choice else NONE,
@@ -81,6 +86,7 @@ def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, e
         basis=_basis(standing),
         idle=[name for name, share in list(calls.items())[:-1] if share < IDLE],
         failing=known.failing,
+        student_aside=known.student_aside,
         events=known.events,
     )
 

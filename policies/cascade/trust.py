@@ -9,7 +9,16 @@ from thinkrate.policies.cascade.events import Change, Event
 from thinkrate.policies.cascade.evidence import TierEvidence
 from thinkrate.policies.cascade.health import TierAttempt
 from thinkrate.policies.cascade.lineup import Lineup
-from thinkrate.policies.cascade.news import Audited, Concluded, Graded, News, Reset, Visited
+from thinkrate.policies.cascade.news import (
+    Audited,
+    Concluded,
+    Graded,
+    News,
+    Pinned,
+    Relearned,
+    Reset,
+    Visited,
+)
 from thinkrate.policies.cascade.standing import Options
 from thinkrate.policies.guard.controls import Controls
 from thinkrate.policies.guard.losses import MARGINS
@@ -42,10 +51,15 @@ class Trust(Struct, omit_defaults=True):
             self._audit(news)
         elif isinstance(news, Reset):
             self._reset(news)
+        elif isinstance(news, Pinned):
+            self._pin(news)
         elif (evidence := self.evidence.get(news.key)) is None:
             return
         elif isinstance(news, Concluded):
             self._conclude(evidence, news)
+        elif isinstance(news, Relearned):
+            evidence.relearn(news.replies)
+            evidence.student_aside = news.aside
         else:
             self._grade(evidence, news)
 
@@ -145,6 +159,8 @@ class Trust(Struct, omit_defaults=True):
     def _grade(self, evidence: TierEvidence, news: Graded) -> None:
         served, feedback = news.served, evidence.feedback
         evidence.grade(news.request, [news.grades.get(slot) for slot in range(len(evidence.lineup.slots))])
+        if news.reward is None:
+            return
         if not served.tiers:
             feedback.of_reference(news.reward, rare=served.rare)
         elif served.withdrawals == evidence.withdrawals:
@@ -157,6 +173,9 @@ class Trust(Struct, omit_defaults=True):
         for evidence in self.evidence.values():
             evidence.reset()
         self._tell(news.time, "reset", [], "The operator asked for the task to start afresh.")
+
+    def _pin(self, news: Pinned) -> None:
+        self._tell(news.time, "unpinned" if news.lifted else "pinned", [news.tier], "An admin asked for it.")
 
     def _tell(self, time: float, change: Change, tiers: list[str], cause: str, kind: str = "") -> None:
         self.events.append(Event(time, change, tiers, cause, kind))

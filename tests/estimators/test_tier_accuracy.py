@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.cascades import Models
 from thinkrate.estimators.tiers.accuracy import chances_of
-from thinkrate.estimators.tiers.patterns import ABSTAINS, UNREAD, pattern_of
+from thinkrate.estimators.tiers.rows import ABSTAINS, UNREAD, pattern_of
 
 
 def estimate(counts):
