@@ -1,10 +1,12 @@
 """A trained policy: data from which `auto` is made at any cost weights."""
 
+import hashlib
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from thinkrate.estimators.difficulty.confidence import UNTRAINED, Calibrator, Votes, relative_length
 from thinkrate.estimators.difficulty.predictor import Predictor
@@ -120,3 +122,9 @@ class Policy(Struct, frozen=True, kw_only=True):
         if self.predictor is None:
             return Fallback(self.races, weights, depth, self.disagreement)
         return Auto(self.predictor, weights, depth)
+
+
+def versioned(policy: Policy) -> Policy:
+    """Named by a hash of what it holds. Sets are sorted, since each process has its own order for them."""
+    content = msgspec.to_builtins(replace(policy, version=""), str_keys=True, order="deterministic")
+    return replace(policy, version=hashlib.sha256(msgspec.json.encode(content)).hexdigest()[:12])

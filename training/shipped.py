@@ -20,12 +20,13 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.answers import read_label, read_together, shape_of
 from thinkrate.estimators.records import Sample
+from thinkrate.policies.policy import versioned
 from thinkrate.router.files.policies import save_policy
 from thinkrate.router.files.text import replacing
 from thinkrate.router.files.traces import Trace, read_traces
 from thinkrate.router.offline.evaluation.run import Protocol, evaluate
 from thinkrate.router.offline.evaluation.scorecard import encode_evaluation
-from thinkrate.router.offline.training.run import train, versioned
+from thinkrate.router.offline.training.run import train
 from thinkrate.router.replay.datasets import Question, questions_from
 
 SHIPPED = Path(__file__).parent.parent / "router" / "shipped"

@@ -36,7 +36,7 @@ class LearnerSettings(StoreSettings):
     keep_requests: int = 200_000
     """The most requests that the log keeps."""
     retrain_after: int = 500
-    """New audits after which a candidate policy is trained; 0 for never."""
+    """New audits of votes after which a candidate is trained. With 0 the learner makes no versions."""
     auto_promote: bool = False
     """Promote a candidate that held-out audits show to be no worse in accuracy or spend."""
 

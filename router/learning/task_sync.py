@@ -10,6 +10,8 @@ import msgspec
 from thinkrate.estimators.records import Tier
 from thinkrate.policies.cascade.news import Graded, Routed
 from thinkrate.policies.observation import Observation, ObservedCall, request_hash
+from thinkrate.router.learning.learner.jobs import REFITTED
+from thinkrate.router.learning.learner.snapshots import is_refit
 from thinkrate.router.outcomes.entries import Entry, Logged
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.tasks import stored
@@ -90,6 +92,8 @@ class TaskSync:
             if merged is None:
                 task.unshared = deque(itertools.chain(events, task.unshared), MAX_UNSHARED)
         self._busy.add(key)
+        if merged is not None and any(is_refit(event, task.state.trust) for event in events):
+            await self._shared.call(self._shared.store.set_value, REFITTED, str(time.time()))
         if merged is own:
             task.stored = own
         elif merged is not None:

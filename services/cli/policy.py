@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter, validators
+from msgspec.structs import asdict
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.settings import StoreLocation
@@ -28,17 +29,20 @@ def list_versions(*, json: Flag = False, where: Where = DEFAULT) -> None:
         Print JSON in place of a table.
     """
     from thinkrate.router.learning.versions import releases
+    from thinkrate.router.learning.versions.trials import trial_results
     from thinkrate.router.outcomes.store import encode
-    from thinkrate.services.cli.policy_tables import show_versions
+    from thinkrate.services.cli.policy_tables import show_trial, show_versions
 
     with existing_store(where) as store:
         _mirror(store, where, fetch=True)
         listed = releases.read(store)
+        trial = trial_results(store, listed)
     if json:
-        print(encode(listed))
+        print(encode(asdict(listed) | {"trial": trial}))
     else:
         show_versions(listed)
         print(_standing(listed))
+        show_trial(trial)
 
 
 @app.command(sort_key=1)
@@ -81,7 +85,7 @@ def rollback(*, expect: str | None = None, where: Where = DEFAULT) -> None:
 
 @app.command(sort_key=3)
 def resume(*, where: Where = DEFAULT) -> None:
-    """Lift a rollback, so that the learner may promote again."""
+    """Lift a rollback, so that the learner may promote again, and let cascades refit their predictors."""
     from thinkrate.router.learning.versions import releases
 
     with existing_store(where) as store:
@@ -90,7 +94,7 @@ def resume(*, where: Where = DEFAULT) -> None:
 
 @app.command(sort_key=4)
 def retrain(*, where: Where = DEFAULT) -> None:
-    """Train a candidate from the log's audits now, and register it with its evidence."""
+    """Make versions now: of what cascades have fitted online, and from the log's audits of votes."""
     import asyncio
 
     from thinkrate.router.learning.learner.jobs import job_for, run_job
@@ -200,4 +204,5 @@ def _standing(listed: "Releases") -> str:
         return "No version has been served yet."
     trial = f" {listed.candidate} has {100 * listed.share:g}% of the traffic." if listed.candidate else ""
     held = " The rollback stands until `thinkrate policy resume` or `promote`." if listed.held else ""
-    return f"Serving {listed.serving}.{trial}{held}"
+    frozen = " Cascades keep to its predictors until `thinkrate policy resume`." if listed.frozen else ""
+    return f"Serving {listed.serving}.{trial}{held}{frozen}"

@@ -10,19 +10,37 @@ from rich.table import Column, Table
 from thinkrate.router.learning.bandit.estimates import ModelEstimates, Quantity
 from thinkrate.router.learning.bandit.standings import TaskReport
 from thinkrate.router.learning.versions.releases import Releases
+from thinkrate.router.learning.versions.trials import TrialResult
 
 WIDE = 200
+VERDICTS = {True: "no worse", False: "worse", None: "too little feedback to tell"}
 
 
 def show_versions(listed: Releases) -> None:
     table = _table("Version", "MLflow", "State", "From", "Added", wrapped="Evidence")
     for version in reversed(listed.versions):
         added = time.strftime("%Y-%m-%d %H:%M", time.localtime(version.time))
-        verdict = version.evidence.verdict if version.evidence else ""
-        table.add_row(
-            version.name, str(version.number or ""), listed.state(version), version.source, added, verdict
-        )
+        number, state = str(version.number or ""), listed.state(version)
+        table.add_row(version.name, number, state, version.source, added, version.verdict)
     _console().print(table)
+
+
+def show_trial(results: Sequence[TrialResult]) -> None:
+    if not results:
+        return
+    table = _table("Model", "Requests", "Cost of 1,000", "Feedback", "Mean reward", wrapped="Accuracy")
+    for each in results:
+        sides = each.candidate, each.serving
+        form = ",.0f" if each.unit == "tokens" else ",.3f"
+        table.add_row(
+            each.model,
+            " / ".join(f"{side.requests:,}" for side in sides),
+            " / ".join(f"{1000 * side.cost:{form}}" for side in sides) + " tokens" * (each.unit == "tokens"),
+            " / ".join(f"{side.feedback:,}" for side in sides),
+            " / ".join("none" if side.reward is None else f"{side.reward:.3f}" for side in sides),
+            VERDICTS[each.no_worse],
+        )
+    _console().print("\nThe trial so far, as candidate / serving. Costs include audits.", table)
 
 
 def show_estimates(models: Sequence[ModelEstimates]) -> None:

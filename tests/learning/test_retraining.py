@@ -17,7 +17,7 @@ from thinkrate.policies.cascade.trust import Trust
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.learning.bandit.estimates import estimates
 from thinkrate.router.learning.bandit.updates import update_for
-from thinkrate.router.learning.learner import retraining
+from thinkrate.router.learning.learner import comparison, retraining
 from thinkrate.router.learning.learner.comparison import compare
 from thinkrate.router.learning.learner.retraining import retrain
 from thinkrate.router.learning.versions import releases
@@ -70,19 +70,19 @@ def trained(monkeypatch):
         return replace(THRIFTY, version=f"trained-{len(given)}")
 
     monkeypatch.setattr(retraining, "train", train)
-    monkeypatch.setattr("thinkrate.router.learning.learner.comparison.FEWEST", 10)
+    monkeypatch.setattr(comparison, "MARGINS", dict.fromkeys(comparison.MARGINS, 0.5))
     return given
 
 
 def test_a_better_candidate_is_trained_and_promoted_where_that_is_allowed(store):
-    audit(store, 300)
-    assert retrain(store, 301, promote=True) == ""
-    assert "and promoted it. No worse than wasteful on 100 held-out" in retrain(store, 300, promote=True)
+    audit(store, 660)
+    assert retrain(store, 661, promote=True) == ""
+    assert "and promoted it. No worse than wasteful on 220 held-out" in retrain(store, 300, promote=True)
     listed = releases.read(store)
     version = listed.find(listed.serving)
     assert (version.source, version.evidence.no_worse) == ("learner", True)
     assert all(e.spend.high < 0 and e.accuracy.low == 0 for e in version.evidence.efforts.values())
-    assert releases.load(store, version.name).card.questions == 200
+    assert releases.load(store, version.name).card.questions == 440
     assert retrain(store, 300, promote=True) == ""
 
 
@@ -118,7 +118,7 @@ def test_no_question_is_both_trained_and_judged_on(store, trained):
 
 def test_a_candidate_that_is_less_accurate_or_dearer_is_found_out():
     rng = Random(0)
-    questions = questions_from(Record(str(number), samples(rng, 0.4)) for number in range(100))
+    questions = questions_from(Record(str(number), samples(rng, 0.4)) for number in range(220))
     modest = at_price("modest", 0.01)
     cheaper, dearer = compare(THRIFTY, modest, questions), compare(modest, THRIFTY, questions)
     assert (cheaper.no_worse, dearer.no_worse, compare(modest, modest, questions).no_worse) == (
@@ -126,8 +126,10 @@ def test_a_candidate_that_is_less_accurate_or_dearer_is_found_out():
         False,
         True,
     )
-    assert ("may lose" in cheaper.verdict, "may spend" in cheaper.verdict) == (True, False)
-    assert ("may lose" in dearer.verdict, "may spend" in dearer.verdict) == (False, True)
+    assert ("it loses" in cheaper.verdict, "may spend" in cheaper.verdict) == (True, False)
+    assert ("it loses" in dearer.verdict, "may spend" in dearer.verdict) == (False, True)
+    few = compare(modest, modest, questions[:100])
+    assert not few.no_worse and few.verdict.endswith(": at effort high a loss of 1% is not ruled out.")
 
 
 def test_estimates_from_the_log_find_each_arm_s_value_or_refuse(store, tmp_path, capsys):

@@ -179,8 +179,9 @@ def test_an_evaluation_in_the_folder_is_kept_only_if_it_is_of_that_policy(store,
         assert (evaluations.stored(store, policy.version) is not None) == kept
 
 
-def test_both_formats_of_the_list_are_read():
-    old, new = (decode_releases((FORMATS / f"releases-{number}.json").read_text()) for number in (1, 2))
+def test_every_format_of_the_list_is_read():
+    old, new, newest = (decode_releases((FORMATS / f"releases-{n}.json").read_text()) for n in (1, 2, 3))
+    assert newest.versions[:2] == new.versions and (newest.frozen, new.frozen) == (True, False)
     assert [version.promoted for version in old.versions] == [False, True]
     assert (old.format, old.history, old.held) == (new.format, new.history, new.held)
     assert (new.folder, new.versions[1].evaluation) == ("/srv/policy", "0123456789ab")

@@ -8,8 +8,6 @@ import secrets
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
 from thinkrate.estimators.records import Record
 from thinkrate.policies.bandit.selection import Bandit
 from thinkrate.policies.bandit.state import Update, context_of
@@ -91,14 +89,14 @@ def _update_from_id(bandits: BanditLookup, entry: Entry) -> Sums:
 
 
 def _served(episode: Logged, record: Record) -> ServedRequest | None:
-    """Any request's feedback shows what agreement is worth, whether or not the bandit drew its arm."""
-    if episode.chosen is None:
+    """Any vote's feedback shows what agreement is worth, whether or not the bandit drew its arm.
+
+    A cascade's goes to its task, whose own bandit chooses the route.
+    """
+    if episode.chosen is None or record.tiers:
         return None
     # A task's first requests come before its typical length is known.
     typical = episode.typical or record.samples[episode.chosen].tokens or 1
-    # Samples of different tiers are not votes alike, and the tiers are not the bandit's choice.
-    if record.tiers:
-        record = replace(record, samples=[], complete=False)
     tokens, wait = episode.completion_tokens, episode.sequential_tokens
     return ServedRequest(record, episode.draw, episode.answer, tokens, wait, typical, episode.disagreement)
 

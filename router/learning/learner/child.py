@@ -11,6 +11,7 @@ import msgspec
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.learning.learner.jobs import Job, JobResult, lease_name
 from thinkrate.router.learning.learner.leases import lease
+from thinkrate.router.learning.learner.snapshots import snapshot
 from thinkrate.router.outcomes.opening import open_store
 from thinkrate.router.outcomes.store import StoreError
 
@@ -23,9 +24,11 @@ def perform(job: Job) -> str:
             from thinkrate.router.learning.registry.sync import mirror
 
             return mirror(store, job.mlflow, Path(job.state), job.wanted)
+        os.nice(NICENESS)
+        if job.task == "snapshot":
+            return snapshot(store)
         from thinkrate.router.learning.learner.retraining import retrain
 
-        os.nice(NICENESS)
         return retrain(store, job.after, promote=job.promote)
 
 

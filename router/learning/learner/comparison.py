@@ -6,6 +6,7 @@ from msgspec.structs import astuple
 
 from thinkrate.estimators.stats.frontier import Floats, interval
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.guard.losses import MARGINS, Losses
 from thinkrate.policies.policy import Policy
 from thinkrate.router.learning.versions.releases import EffortComparison, Evidence
 from thinkrate.router.replay.bench import ACCURACY, TOKENS, Bench, resampled
@@ -13,28 +14,21 @@ from thinkrate.router.replay.datasets import Question
 
 REPEATS = 8
 LEVEL = 0.9
-FEWEST = 100
-"""Held-out questions below which nothing is judged to be no worse."""
-ACCURACY_MARGIN = 0.01
 SPEND_MARGIN = 0.05
-"""How much worse the far end of each interval may be."""
+"""How much more the far end of the interval may spend."""
 
 
 def compare(candidate: Policy, serving: Policy, questions: Sequence[Question]) -> Evidence:
     """Both replay the same permutations at each effort, and the intervals resample questions."""
-    bench, efforts = Bench(questions, REPEATS), {}
+    bench, efforts, doubts = Bench(questions, REPEATS), {}, list[str]()
     for effort in serving.efforts:
-        ours, theirs = (
-            resampled(bench.play(policy.auto(policy.efforts[effort])).mean(axis=1), questions)
-            for policy in (candidate, serving)
-        )
-        spend = ours[:, TOKENS].clip(1) / theirs[:, TOKENS].clip(1) - 1
-        efforts[effort] = EffortComparison(_difference((ours - theirs)[:, ACCURACY]), _difference(spend))
-    doubts = [doubt for effort, comparison in efforts.items() for doubt in _doubts(effort, comparison)]
+        played = [bench.play(each.auto(each.efforts[effort])).mean(axis=1) for each in (candidate, serving)]
+        ours, theirs = (resampled(means, questions) for means in played)
+        spend = _difference(ours[:, TOKENS].clip(1) / theirs[:, TOKENS].clip(1) - 1)
+        efforts[effort] = EffortComparison(_difference((ours - theirs)[:, ACCURACY]), spend)
+        doubts += _doubts(effort, Losses((played[1] - played[0])[:, ACCURACY]), spend)
     if serving.arms:
         doubts = [f"{serving.version} runs recorded arms, which audits cannot replay"]
-    if len(questions) < FEWEST:
-        doubts = [f"{FEWEST} are needed"]
     finding = (
         f"Not shown to be no worse than {serving.version}" if doubts else f"No worse than {serving.version}"
     )
@@ -48,10 +42,13 @@ def _difference(estimates: Floats) -> Interval:
     return Interval(*(round(each, 5) for each in astuple(interval(estimates, LEVEL))))
 
 
-def _doubts(effort: str, comparison: EffortComparison) -> list[str]:
-    accuracy, spend, doubts = comparison.accuracy, comparison.spend, []
-    if accuracy.low < -ACCURACY_MARGIN or accuracy.high < 0:
-        doubts.append(f"at effort {effort} it may lose {-100 * accuracy.low:.1f} points")
+def _doubts(effort: str, losses: Losses, spend: Interval) -> list[str]:
+    """A loss that is shown counts however small, or promotions could give up a margin each."""
+    margin, doubts = MARGINS[effort], []
+    if losses.exceeds(0):
+        doubts.append(f"at effort {effort} it loses {100 * losses.mean:.1f} points")
+    elif not losses.passes(margin):
+        doubts.append(f"at effort {effort} a loss of {margin:.0%} is not ruled out")
     if spend.high > SPEND_MARGIN or spend.low > 0:
         doubts.append(f"at effort {effort} it may spend {spend.high:.1%} more")
     return doubts

@@ -15,7 +15,11 @@ from thinkrate.router.learning.settings import StoreSettings
 
 RETRAINED = "retrained"
 """The store's value for how many audits there had been at the last retraining."""
-SECONDS = {"mirror": 120, "retrain": 3600}
+REFITTED = "refitted"
+"""The store's value for when a cascade's task last stored a new predictor, with a route that may serve."""
+SNAPSHOT = "snapshot"
+"""And for when those predictors were last read, to be made a version."""
+SECONDS = {"mirror": 120, "snapshot": 600, "retrain": 3600}
 DEFAULTS = {
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "8",
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
@@ -27,13 +31,15 @@ DEFAULTS = {
 }
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "DO_NOT_TRACK": "true"}
 
+JobKind = Literal["mirror", "snapshot", "retrain"]
+
 
 class JobError(InputError):
     """A job could not be done, and may be tried again."""
 
 
 class Job(Struct):
-    task: Literal["mirror", "retrain"]
+    task: JobKind
     state: str
     redis: str | None
     mlflow: str | None
@@ -53,7 +59,7 @@ def lease_name(task: str) -> str:
     return f"lease:{task}"
 
 
-def job_for(task: Literal["mirror", "retrain"], settings: StoreSettings, state: Path) -> Job:
+def job_for(task: JobKind, settings: StoreSettings, state: Path) -> Job:
     return Job(task, str(state), settings.redis, settings.mlflow)
 
 

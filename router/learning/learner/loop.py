@@ -1,4 +1,4 @@
-"""The learner: it learns what feedback and audits say, trims the log, and has policies retrained."""
+"""The learner: it learns what feedback and audits say, trims the log, and has new versions made."""
 
 import asyncio
 import logging
@@ -18,6 +18,7 @@ from thinkrate.router.learning.learner.jobs import (
     run_job,
 )
 from thinkrate.router.learning.learner.leases import leased
+from thinkrate.router.learning.learner.snapshots import snapshot_due
 from thinkrate.router.learning.periodic import PeriodicJobs
 from thinkrate.router.learning.registry.mirroring import behind
 from thinkrate.router.learning.settings import LearnerSettings
@@ -52,6 +53,7 @@ class Learner:
         periodic.every(JOB_SECONDS, "update MLflow", self._mirror)
         if self._settings.retrain_after:
             periodic.every(JOB_SECONDS, "retrain", self._retrain)
+            periodic.every(JOB_SECONDS, "publish what cascades have fitted", self._snapshot)
 
     async def _learn(self) -> None:
         while await self._shared.call(self._store.learn, self._update_for):
@@ -84,6 +86,10 @@ class Learner:
         audits = (await self._shared.call(self._store.state, PROGRESS)).get(AUDITS, 0)
         if audits - float(self._shared.value(RETRAINED) or 0) >= job.after:
             await self._run(job)
+
+    async def _snapshot(self) -> None:
+        if snapshot_due(self._shared.value, time.time()):
+            await self._run(job_for("snapshot", self._settings, self._state))
 
     async def _run(self, job: Job) -> None:
         first, longest = RETRY_SECONDS

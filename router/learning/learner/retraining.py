@@ -10,6 +10,7 @@ from thinkrate.estimators.records import Record
 from thinkrate.router.learning.bandit.updates import AUDITS, PROGRESS
 from thinkrate.router.learning.learner.comparison import compare
 from thinkrate.router.learning.learner.jobs import RETRAINED
+from thinkrate.router.learning.learner.snapshots import snapshot
 from thinkrate.router.learning.log.episodes import strip_text
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.learning.versions.releases import Releases, Version
@@ -26,18 +27,21 @@ AuditedRecord = tuple[float, Record]
 
 
 def retrain(store: Store, after: int, *, promote: bool) -> str:
-    """With `after` 0 the operator has asked for it, so to train nothing is an error."""
+    """With `after` 0 the operator has asked: cascades get a snapshot too, and no new version is an error."""
     audits = store.state(PROGRESS).get(AUDITS, 0)
     if after and audits - float(store.values().get(RETRAINED, 0)) < after:
         return ""
+    published = "" if after else snapshot(store)
     try:
         report = _retrain(store, promote)
     except InputError as error:
+        if published and not audits:
+            return published
         report = f"No candidate was trained: {error}"
-        if not after:
+        if not (after or published):
             raise InputError(report) from None
     store.set_value(RETRAINED, str(audits))
-    return report
+    return f"{published}\n{report}".strip()
 
 
 def _retrain(store: Store, promote: bool) -> str:
@@ -52,7 +56,8 @@ def _retrain(store: Store, promote: bool) -> str:
     earlier, later = ([record for _, record in part] for part in (audited[:-held], audited[-held:]))
     current = releases.load(store, serving.name)
     # Audits are of single models, so what the serving version knows of cascades is handed on.
-    candidate = replace(train(questions_from(earlier)), cascades=current.cascades)
+    fitted = current.fitted if listed.frozen else {}
+    candidate = replace(train(questions_from(earlier)), cascades=current.cascades, fitted=fitted)
     evidence = compare(candidate, current, questions_from(later))
     version = Version(candidate.version, "learner", evidence=evidence, trained_until=audited[-held - 1][0])
     releases.add(store, candidate, version)

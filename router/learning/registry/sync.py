@@ -119,7 +119,7 @@ class _Registry:
         client, tags = self._client, {TAG: version.name, "thinkrate.source": version.source}
         run = client.create_run(self._experiment(), int(version.time * 1000), tags, version.name).info
         tracking.log_training(client, run.run_id, policy, version)
-        summary = version.evidence.verdict if version.evidence else policy.card.verdict
+        summary = version.verdict or policy.card.verdict
         source = f"{run.artifact_uri}/{ARTIFACT}"
         return int(client.create_model_version(NAME, source, run.run_id, tags, description=summary).version)
 

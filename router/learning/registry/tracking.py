@@ -42,12 +42,15 @@ def log_training(client: MlflowClient, run: str, policy: Policy, version: Versio
         "models": ", ".join(card.models),
         "sampling": encode(card.sampling),
         "feature_version": card.feature_version,
+        "fitted_tasks": version.fitted,
         **{f"price/{effort}": weights.price for effort, weights in policy.efforts.items()},
         **({"against": version.evidence.against} if version.evidence else {}),
     }
     _log(client, run, parameters, list(_training_values(policy, version)))
     profile = {"questions": card.questions, "labelled": card.labelled, "models": card.models}
     sources = card.sources or ["audits" if version.source == "learner" else "traces"]
+    if version.fitted:
+        sources = [*sources, "audits of cascades"]
     client.log_inputs(run, [_dataset(name, profile, "training") for name in sources])
     with tempfile.TemporaryDirectory() as scratch:
         _write_model(policy, version, Path(scratch), run)

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cascade.evidence import FROZEN
 from thinkrate.policies.policy import Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.learning.bandit.updates import PROGRESS, learned_field, stamp_field, state_name
@@ -22,13 +23,15 @@ from thinkrate.router.outcomes.store import Store, encode
 log = logging.getLogger(__name__)
 
 RELEASES = "releases"
-RELEASES_FORMAT = 2
+RELEASES_FORMAT = 3
 VERSIONS = 50
 """How many versions the store keeps. MLflow keeps them all."""
+SNAPSHOTS = 20
+"""How many of those may be unused snapshots of what is fitted online, lest they push out trained ones."""
 HISTORY = 20
 """How many promotions can be rolled back."""
 
-VersionSource = Literal["serve", "train", "learner", "mlflow"]
+VersionSource = Literal["serve", "train", "learner", "online", "mlflow"]
 VersionState = Literal["serving", "candidate", "previous", "rolled back", "available"]
 
 
@@ -69,6 +72,14 @@ class Version(Struct, omit_defaults=True):
     """Whether an operator or the learner has ever given it traffic."""
     evaluation: str | None = None
     """The checksum of its evaluation, if the store holds one."""
+    fitted: int = 0
+    """How many predictors of cascades' tasks it holds."""
+    note: str = ""
+    """For a snapshot, a sentence on those. It names no key and no task."""
+
+    @property
+    def verdict(self) -> str:
+        return self.evidence.verdict if self.evidence else self.note
 
 
 class Releases(Struct):
@@ -80,6 +91,10 @@ class Releases(Struct):
     candidate: str | None = None
     share: float = 0.0
     """The candidate's share of traffic."""
+    since: float = 0.0
+    """When the candidate was given that share."""
+    refitting: bool = False
+    """Whether the operator has let tasks move on from the serving version's own predictors."""
     held: bool = False
     """Whether a rollback stands, so that only the operator may promote."""
     start: str | None = None
@@ -90,6 +105,17 @@ class Releases(Struct):
     @property
     def serving(self) -> str | None:
         return self.history[-1] if self.history else None
+
+    @property
+    def frozen(self) -> bool:
+        """Whether cascades keep to predictors that the serving version holds."""
+        version = self.find(self.serving or "")
+        return version is not None and version.fitted > 0 and not self.refitting
+
+    @property
+    def origin(self) -> str | None:
+        """Names the standing by which a cascade's task is served now, for `summarise`."""
+        return f"{self.serving}{FROZEN}" if self.frozen else self.serving
 
     @property
     def undoable(self) -> str | None:
@@ -111,7 +137,7 @@ class Releases(Struct):
     def serve(self, name: str) -> None:
         if name != self.serving:
             self.history = [*self.history, name][-HISTORY:]
-        self.candidate, self.share, self.held = None, 0.0, False
+        self.candidate, self.share, self.held, self.refitting = None, 0.0, False, False
         if version := self.find(name):
             version.rolled_back = False
 
@@ -124,8 +150,8 @@ def decode_releases(text: str | None) -> Releases:
         releases = msgspec.json.decode(text or "{}", type=Releases)
     except msgspec.DecodeError as error:
         raise InputError(f"The store's list of policy versions is damaged: {error}.") from None
+    releases.format = RELEASES_FORMAT
     if found == 1:
-        releases.format = RELEASES_FORMAT
         for version in releases.versions:
             version.promoted = version.source != "serve" and releases.state(version) != "available"
     return releases
@@ -166,13 +192,16 @@ def load(store: Store, name: str) -> Policy:
 def add(store: Store, policy: Policy, version: Version) -> Releases:
     """Make a policy available, and delete the oldest versions that nothing could return to."""
     surplus: list[Version] = []
+    version.fitted = len(policy.fitted)
 
     def edit(releases: Releases) -> None:
         if all(known.name != version.name for known in releases.versions):
             releases.versions.append(version)
         needed = {*releases.history, releases.candidate, version.name}
         unused = [known for known in releases.versions if known.name not in needed]
-        surplus[:] = unused[: max(0, len(releases.versions) - VERSIONS)]
+        surplus[:] = [known for known in unused if known.source == "online"][:-SNAPSHOTS]
+        excess = max(0, len(releases.versions) - len(surplus) - VERSIONS)
+        surplus.extend([known for known in unused if known not in surplus][:excess])
         releases.versions = [known for known in releases.versions if known not in surplus]
 
     store.put(_blob(version.name), encode_policy(policy))
@@ -252,6 +281,7 @@ def promote(store: Store, wanted: str, share: float = 1.0, expect: str | None = 
             raise InputError(f"No other version serves, for {version.name} to share traffic with.", "share")
         else:
             releases.candidate, releases.share, releases.held = version.name, share, False
+            releases.since = time.time()
         version.promoted = True
 
     return change(store, edit)
@@ -268,9 +298,12 @@ def rollback(store: Store, expect: str | None = None) -> Releases:
             now = f"{releases.candidate} is on trial" if releases.candidate else f"{releases.serving} serves"
             raise StaleError(f"Nothing was rolled back: {now} now, not {expect}.", "expect")
         if (undone := releases.undoable) is None:
-            raise InputError("There is no earlier version to roll back to.")
+            hint = " To undo what cascades have fitted since, promote a version from `online`."
+            online = any(version.source == "online" for version in releases.versions)
+            raise InputError(f"There is no earlier version to roll back to.{hint if online else ''}")
         if releases.candidate is None:
             releases.history.pop()
+            releases.refitting = False
         load(store, releases.history[-1])
         releases.candidate, releases.share, releases.held = None, 0.0, True
         if version := releases.find(undone):
@@ -284,10 +317,10 @@ def _is_expected(releases: Releases, name: str | None, expect: str | None) -> bo
 
 
 def resume(store: Store) -> Releases:
-    """Lift a rollback, so that the learner may promote again."""
+    """Lift a rollback, so that the learner may promote again, and let cascades refit their predictors."""
 
     def edit(releases: Releases) -> None:
-        releases.held = False
+        releases.held, releases.refitting = False, True
 
     return change(store, edit)
 

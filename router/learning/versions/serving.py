@@ -50,8 +50,9 @@ class ServedVersions:
 
     def choose_policy(self, query: Query, plan: Plan) -> Plan:
         if self.trial is not None and self._random.random() < self.releases.share:
-            return replace(plan, policy=self.trial.policy, weights=self.trial.policy.efforts[plan.effort])
-        return plan
+            policy = self.trial.policy
+            return replace(plan, policy=policy, weights=policy.efforts[plan.effort], frozen=True)
+        return replace(plan, frozen=True) if plan.policy.fitted and not self.releases.refitting else plan
 
     def choose_arm(self, query: Query, plan: Plan) -> Plan:
         """A request held back by load or by its own limits would misjudge any arm, and is left as it is."""

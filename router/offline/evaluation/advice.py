@@ -5,17 +5,16 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
+from thinkrate.policies.guard.losses import MARGINS, Losses
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.gate import Verdict
-from thinkrate.router.offline.evaluation.protocol import Protocol, Setting
+from thinkrate.router.offline.evaluation.protocol import DEFAULT_EFFORT, Protocol, Setting
 from thinkrate.router.offline.evaluation.scorecard import AUTO, SINGLE, Advice, Point, Slice
 from thinkrate.router.replay.datasets import Question, unmatched_labels
 from thinkrate.router.replay.identity import share_seen
 
 SAMPLE_WORTH = 0.005
 """The accuracy that the cost of one more sample must buy, for a setting to be advised."""
-TOLERANCE = 0.005
-"""The accuracy that a cascade may give up to its reference, and still be advised."""
 LEAST_SAVING = 0.02
 NOTABLE = 0.05
 """The share of questions from which their being seen, or gated, is worth a warning."""
@@ -48,15 +47,18 @@ def best_value(settings: Mapping[str, tuple[float, float]]) -> str:
     return max(settings, key=lambda name: settings[name][0] - SAMPLE_WORTH * settings[name][1])
 
 
-def advise(part: Slice, featured: str) -> Advice | None:
-    """None where no setting that `serve` takes was replayed."""
+def advise(part: Slice, featured: Setting, losses: Mapping[str, Losses]) -> Advice | None:
+    """None where no setting that `serve` takes was replayed.
+
+    `losses` are each setting's against one sample of the reference, by question.
+    """
     points = {point.setting: point for point in part.points(AUTO) if point.options is not None}
     if not points:
         return None
     [single] = part.points(SINGLE)
     costs = {name: point.spend / single.spend for name, point in points.items()}
     if part.tiers:
-        return _for_cascade(part, points, costs, featured)
+        return _for_cascade(part, points, costs, featured, losses)
     point = points[best_value({name: (own.accuracy.value, costs[name]) for name, own in points.items()})]
     cost, gain = costs[point.setting], point.accuracy.value - single.accuracy.value
     effect = f"{100 * gain:+.1f} points of {part.noun} over one sample, for {cost:.1f} times the cost"
@@ -72,25 +74,31 @@ def advise(part: Slice, featured: str) -> Advice | None:
 
 
 def _for_cascade(
-    part: Slice, points: Mapping[str, Point], costs: Mapping[str, float], featured: str
+    part: Slice,
+    points: Mapping[str, Point],
+    costs: Mapping[str, float],
+    featured: Setting,
+    losses: Mapping[str, Losses],
 ) -> Advice:
-    [reference] = part.points(SINGLE)
+    """The cheapest setting that the guard's test shows to be no worse, at the featured effort's margin."""
+    [reference], margin = part.points(SINGLE), MARGINS[featured.effort or DEFAULT_EFFORT]
     # With no labels, a changed answer may as well be a better one, so they cannot choose among efforts.
-    good = [featured]
-    if part.measure == "accuracy" and len(points) > 1:
-        good = [
-            name for name, p in points.items() if p.accuracy.value >= reference.accuracy.value - TOLERANCE
-        ]
-    point = points[min(good, key=costs.__getitem__, default=featured)]
+    judged = part.measure == "accuracy"
+    good = [name for name in points if losses[name].passes(margin)] if judged else [featured.name]
+    point = points[min(good, key=costs.__getitem__, default=featured.name)]
     cost, gain = costs[point.setting], point.accuracy.value - reference.accuracy.value
     quality = f"{100 * gain:+.1f} points of {part.noun}"
     if part.referee == "reference" and part.measure == "agreement":
         quality = f"the same answer on {point.accuracy.value:.1%} of queries"
     effect = f"{quality}, for {cost:.2f} times the cost of {part.tiers[-1].name} alone"
+    verdict = f"A loss of {margin:.0%} is ruled out."
+    if not losses[point.setting].passes(margin):
+        evidence = "These questions do" if judged else "Agreement alone does"
+        verdict = f"{evidence} not rule out a loss of {margin:.0%}."
     if good and cost < 1 - LEAST_SAVING:
-        return Advice(point.setting, point.options, f"Use {point.setting}: {effect}.")
+        return Advice(point.setting, point.options, f"Use {point.setting}: {effect}. {verdict}")
     reason = f"This cascade was not shown to match its last tier for less. At {point.setting}: {effect}."
-    return Advice(None, point.options, reason)
+    return Advice(None, point.options, reason if good else f"{reason} {verdict}")
 
 
 def warnings_for(

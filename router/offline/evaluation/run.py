@@ -17,12 +17,14 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.episode import Strategy
+from thinkrate.policies.guard.losses import Losses
 from thinkrate.policies.policy import DEPTH, Policy
 from thinkrate.router.files.policies import decode_policy, encode_policy
 from thinkrate.router.offline.evaluation.advice import advise, serve_options, warnings_for
 from thinkrate.router.offline.evaluation.protocol import Protocol, Setting, settings_for
 from thinkrate.router.offline.evaluation.scorecard import (
     AUTO,
+    SINGLE,
     Dataset,
     Evaluation,
     RouterResult,
@@ -137,9 +139,20 @@ def evaluate(
         engine=protocol.provider.kind,
         currency=protocol.currency if questions[0].context.tiers[-1].priced else None,
         warnings=warnings_for(questions, policy, settings, depth, slices[0]),
-        advice=advise(slices[0], settings[0].name),
+        advice=advise(slices[0], settings[0], _losses(scores, layout.columns)),
         routers=[RouterResult(*own[[ACCURACY, COST]].tolist()) for own in by_router],
     )
+
+
+def _losses(scores: Scores, columns: Sequence[Column]) -> dict[str, Losses]:
+    """What each of the policy's settings loses on each question, against one sample of the reference."""
+    accuracy = scores.means[:, :, ACCURACY]
+    [single] = (place for place, column in enumerate(columns) if column.strategy == SINGLE)
+    return {
+        column.setting: Losses(accuracy[:, single] - accuracy[:, place])
+        for place, column in enumerate(columns)
+        if column.strategy == AUTO
+    }
 
 
 def _depth(questions: Sequence[Question], protocol: Protocol) -> int:

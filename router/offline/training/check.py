@@ -21,6 +21,7 @@ from thinkrate.policies.auto.recorded_arms import RecordedArm
 from thinkrate.policies.auto.strategy import Auto, state_after
 from thinkrate.policies.cost_weights import CostWeights, Metrics
 from thinkrate.policies.episode import Episode, Strategy
+from thinkrate.policies.guard.losses import Losses
 from thinkrate.policies.observation import Observation, ObservedCall
 from thinkrate.policies.task_stats import TaskStats
 from thinkrate.router.offline.training.arms import fit_arms
@@ -53,6 +54,8 @@ class Lead(Struct, frozen=True):
 
     mean: float
     error: float
+    losses: Losses
+    """The same by question, with its sign turned, for the guard's tests."""
 
 
 def fit_fold(kept: Sequence[Question], held: Sequence[Question]) -> Fold:
@@ -100,12 +103,13 @@ class Check:
                 charge = more[:, costs] @ mix.ineqlin.marginals
                 leads.append(more[:, accuracy] + charge - charge.mean())
         if not leads:
-            return Lead(0.0, 0.0)
+            return Lead(0.0, 0.0, Losses(np.zeros(0)))
         # High prices give the noisiest leads, so each position counts by its precision.
         each = np.average(leads, axis=0, weights=1 / np.maximum(np.std(leads, axis=1), STEADIEST))
         members = np.unique([question.key for question in self._questions], return_inverse=True)[1]
         by_question = np.bincount(members, each - each.mean())
-        return Lead(float(each.mean()), float(np.linalg.norm(by_question) / len(each)))
+        losses = Losses(-np.bincount(members, each) / np.bincount(members))
+        return Lead(float(each.mean()), float(np.linalg.norm(by_question) / len(each)), losses)
 
     def fixed(self) -> dict[str, dict[str, Metrics]]:
         finishes, votes = (sorted({min(size, self._depth) for size in sizes}) for sizes in (FINISHES, VOTES))

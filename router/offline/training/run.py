@@ -1,13 +1,11 @@
 """Train a policy. It keeps its predictor only if that beats the fixed races on held-out questions."""
 
-import hashlib
 import itertools
 import json
 import logging
 from collections.abc import Sequence
 from statistics import fmean, median_low
 
-import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -17,7 +15,7 @@ from thinkrate.estimators.stats import metrics
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.card import Card, Position
 from thinkrate.policies.cost_weights import CEILING, EFFORTS, POSITIONS, CostWeights
-from thinkrate.policies.policy import DEPTH, Policy
+from thinkrate.policies.policy import DEPTH, Policy, versioned
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.offline.progress import Progress
 from thinkrate.router.offline.training.arms import AsServed, fit_arms
@@ -33,8 +31,6 @@ MIN_QUESTIONS, MIN_SAMPLES = 10, 4
 FOLDS = 3
 SURE = 1.0
 """Standard errors by which the predictor must lead, with a third less data than it finally gets."""
-VETO = 2.0
-"""Standard errors by which the labels must contradict that lead to overrule it."""
 MAX_SAMPLINGS = 20
 
 
@@ -95,7 +91,7 @@ def _train_votes(questions: Sequence[Question], progress: Progress) -> Policy:
         if weights.ceiling is None:
             results[weights] = check.predicted(weights)
     expected, graded = check.lead(results, EXPECTED), check.lead(results, ACCURACY)
-    better = expected.mean > SURE * expected.error and graded.mean > -VETO * graded.error
+    better = expected.mean > SURE * expected.error and not graded.losses.exceeds(0)
     chances, shares = check.forecasts()
     card = Card(
         feature_version=FEATURE_VERSION,
@@ -132,12 +128,6 @@ def _train_votes(questions: Sequence[Question], progress: Progress) -> Policy:
     policy = replace(policy, card=replace(card, curve=curve))
     step()
     return policy
-
-
-def versioned(policy: Policy) -> Policy:
-    """Named by a hash of what it holds."""
-    content = msgspec.json.encode(replace(policy, version=""))
-    return replace(policy, version=hashlib.sha256(content).hexdigest()[:12])
 
 
 def _usable(questions: Sequence[Question]) -> list[Question]:
