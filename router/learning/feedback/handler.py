@@ -104,5 +104,5 @@ class FeedbackHandler:
         first = await self._ratings.is_first(claims.id)
         known = await self._shared.call(self._shared.store.rate, feedback)
         if known and first:
-            self._ratings.add(claims.id)
+            self._ratings.add(claims.id, rating.answer)
         return known

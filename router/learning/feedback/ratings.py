@@ -18,6 +18,7 @@ class FirstRatings:
         self.observers: list[Callable[[Entry], None]] = []
         self._shared = shared
         self._waiting: dict[str, float] = {}
+        self._answers: dict[str, str] = {}
 
     async def is_first(self, id: str) -> bool:
         """Ask before the feedback is stored. Replicas that are told at the same time may both say yes."""
@@ -26,7 +27,10 @@ class FirstRatings:
         entry = await self._shared.call(self._shared.store.entry, id)
         return entry is None or entry.feedback is None
 
-    def add(self, id: str) -> None:
+    def add(self, id: str, answer: str | None = None) -> None:
+        """Observers are shown the right `answer` as text, even where the log keeps only its hash."""
+        if answer is not None:
+            self._answers.setdefault(id, answer)
         self._waiting.setdefault(id, time.monotonic() + PATIENCE_SECONDS)
         if len(self._waiting) > WAITING:
             del self._waiting[next(iter(self._waiting))]
@@ -39,7 +43,11 @@ class FirstRatings:
             until = self._waiting.pop(id, 0)
             if id not in found and until > time.monotonic():
                 self._waiting[id] = until
+        answers = self._answers
+        self._answers = {id: answer for id, answer in answers.items() if id in self._waiting}
         for entry in filter(None, found.values()):
+            if entry.feedback is not None and entry.feedback.answer is not None:
+                entry.feedback.text = entry.feedback.text or answers.get(entry.id)
             for observe in self.observers:
                 observe(entry)
 
