@@ -28,6 +28,7 @@ from thinkrate.router.learning.log.answer_names import AnswerNames
 from thinkrate.router.learning.log.episodes import PassthroughResult, logged, logged_passthrough
 from thinkrate.router.learning.log.ids import IdClaims, issue_id
 from thinkrate.router.learning.log.keys import Keyring
+from thinkrate.router.learning.log.tier_replies import TierReplies
 from thinkrate.router.learning.log.writer import LogWriter
 from thinkrate.router.learning.metrics import LearningMetrics
 from thinkrate.router.learning.periodic import PeriodicJobs
@@ -66,6 +67,7 @@ class Learning:
     ) -> None:
         self.shared, self.periodic = shared, PeriodicJobs()
         self.keeps_text = local if settings.keep_text is None else settings.keep_text
+        self.tier_replies = TierReplies(text=self.keeps_text)
         self._router, self._settings, self._state, self._meters = router, settings, state, meters
         self._keys = Keyring(shared, settings, state, callers)
         self._bandits = Bandits(shared.store, settings.arms, settings.explore)
@@ -135,6 +137,11 @@ class Learning:
             )
             episode.names = dict(names.by_hash)
         self._writer.add(episode)
+        if finding is not None and finding.slot is not None:
+            # What it spent is in the episode.
+            audit = Audit(id=run.id, tokens=0, cost=0.0, changed=finding.changed)
+            self.tier_replies.fill(audit, run, names.key, finding.slot)
+            self._writer.add(audit, episode)
         if run.audit_chance is not None:
             self._episodes[run] = episode
         if run.audited:
@@ -201,6 +208,8 @@ class Learning:
         self._meters.audits.labels("finished" if whole else "broken off").inc()
         self._meters.audit_tokens.inc(audit.tokens)
         self._allowance.charge(audit.tokens)
+        if (trail := run.outcome.trail) is not None:
+            self.tier_replies.fill(audit, run, self._keys.hashing(run.query.caller), trail.served)
         # An audit that needed no call may end before its request has been logged.
         asyncio.get_running_loop().call_soon(lambda: self._writer.add(audit, self._episodes.get(run)))
 

@@ -43,6 +43,8 @@ class Finding(Struct, frozen=True):
     answer: str | None
     group: int | None
     spent: float = 0.0
+    slot: int | None = None
+    """In a cascade, the one whose reply would have been returned."""
 
 
 class ShadowMode:
@@ -109,7 +111,8 @@ class ShadowMode:
         cost = sum(costs[slot] for slot in trail.calls)
         cost += plans.watching(plan, route) * (sum(costs.values()) - cost)
         call = trail.calls[trail.served]
-        self._findings[run] = Finding(cost, plans.changed_in(row, trail.served), call.answer, call.group)
+        changed = plans.changed_in(row, trail.served)
+        self._findings[run] = Finding(cost, changed, call.answer, call.group, slot=trail.served)
 
     async def _vote(self, run: Run, audit: Audit) -> None:
         query, plan, served = run.query, run.plan.routed, run.outcome.call

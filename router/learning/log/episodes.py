@@ -69,6 +69,7 @@ def logged(run: Run, names: AnswerNames) -> Logged:
         typical=plan.context.typical,
         disagreement=plan.context.disagreement,
         task=query.task,
+        fingerprint="" if query.fingerprint == query.task else query.fingerprint,
         requested=query.options.strategy,
         effort=plan.effort,
         match=plan.match,

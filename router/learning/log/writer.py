@@ -112,7 +112,7 @@ class LogWriter:
 def _size(item: Logged | Audit) -> int:
     """Roughly the bytes of memory that it takes."""
     if isinstance(item, Audit):
-        return _samples_size(item.samples)
+        return _samples_size(item.samples) + sum(400 + len(reply.text or "") for reply in item.replies)
     record = item.record
     messages = len(msgspec.json.encode([record.messages, record.request]))
     return 1500 + 150 * len(item.notes) + len(record.prompt or "") + messages + _samples_size(record.samples)
