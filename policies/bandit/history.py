@@ -7,7 +7,10 @@ DECAY = 0.6
 CONTEST_NOISE = 0.5
 """The variance of what one graded disagreement shows."""
 CHANGE = 3.5
-"""Standard errors by which agreement's worth must differ from an earlier epoch's, for that to be dropped."""
+"""Standard errors by which agreement's worth must differ from an earlier epoch's, for that to be dropped.
+
+A mild change needs only `DECAY`. After a sharp one, many epochs of the old traffic would outweigh the new.
+"""
 
 
 class DecayedSums:

@@ -40,7 +40,8 @@ def billed_as_served(questions: Sequence[Question], protocol: Protocol) -> list[
             return (
                 Tier(question.model, question.model, {}, protocol.prompt_price, protocol.completion_price),
             )
-        recorded, served = question.context.tiers, cascades.get(question.model, ())
+        recorded = question.context.tiers
+        served = tuple(tier for tier in cascades.get(question.model, ()) if not tier.student)
         if served and [tier.name for tier in served] != [tier.name for tier in recorded]:
             raise InputError(
                 f"The cascade {question.model!r} was recorded with other tiers than it has now: "
