@@ -1,7 +1,7 @@
 """What the planner does for a cascade, with no I/O: the same for serving and for replay."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from hashlib import blake2b
 
@@ -26,24 +26,29 @@ from thinkrate.router.plan import Plan
 from thinkrate.router.query import Query
 from thinkrate.router.route import Route
 from thinkrate.router.settings import NO_JUDGE, RoutingSettings
-from thinkrate.router.tasks.registry import is_fingerprint
+from thinkrate.router.tasks.overrides import Overrides
+from thinkrate.router.tasks.registry import TaskKey, is_fingerprint
 
 NO_OPTIONS = Options()
 
 
 class CascadePlanner:
     def __init__(self, settings: RoutingSettings) -> None:
-        self.settings = settings
         self.tiers: Mapping[str, tuple[Tier, ...]] = settings.cascades
         """By cascade. A router puts in the prices that the operator left out."""
         self.priced: Callable[[str, float | None, float | None], Tier] = _as_given
         """A model as a tier, given the operator's two prices or None. A router fills those from its list."""
-        self.pins: Mapping[tuple[str, str, str], str] = {}
-        """The tier to which an operator has pinned a task, by its key's name, its model and its own name."""
+        self.follow(settings, Overrides())
         self.unwatched = False
         """Whether audits have fallen so far behind that no cheap tier may serve."""
         self._depths = Depths()
         self._lineups: dict[tuple[object, ...], Lineup] = {}
+
+    def follow(self, settings: RoutingSettings, overrides: Overrides) -> None:
+        """Take up the operator's latest rules and pins."""
+        self.settings, self.overrides = settings, overrides
+        self.ruled = settings.rules.keys() | overrides.pins.keys()
+        """The names of the tasks that have either."""
 
     def route(self, query: Query, plan: Plan, deeper: Strategy | None) -> Route:
         """`deeper` is the vote that takes the place of one sample of the reference, if one does."""
@@ -125,6 +130,13 @@ class CascadePlanner:
         )
         plan.task.learn(visit)
 
+    def pin_of(self, task: TaskKey, tiers: Collection[str]) -> str | None:
+        """The one of these to which an admin has pinned a task, or else its rules have."""
+        if (tier := self.overrides.pin(task)) in tiers:
+            return tier
+        rules = self.settings.rules.get(task.name)
+        return rules.tier if rules and rules.tier in tiers else None
+
     def judge_of(self, tiers: Sequence[Tier]) -> Tier | None:
         """A judge that is one of the tiers has that tier's fields and prices."""
         if (name := self.settings.judge) is None:
@@ -162,10 +174,9 @@ class CascadePlanner:
         return None if cramped or len(choice.arm.slots) >= plan.samples else choice
 
     def _pinned(self, query: Query) -> int | None:
-        rules = self.settings.rules.get(query.task)
-        name = self.pins.get((query.caller.name, query.model, query.task)) or (rules and rules.tier)
         names = [tier.name for tier in query.tiers]
-        return names.index(name) if name and name in names else None
+        name = self.pin_of(TaskKey(query.caller.name, query.model, query.task), names)
+        return None if name is None else names.index(name)
 
     def _stand_ins(self, lineup: Lineup, options: Options, kind: str) -> list[int]:
         if self.settings.fallback == "trusted":

@@ -61,7 +61,7 @@ class Planner:
     def resolve(self, query: Query) -> Query:
         """The query with its cascade, its task, and the operator's rules for that task."""
         rules = self.settings.rules
-        query.task, query.fingerprint = self.tasks.recognise(query, self.policy.cascades, rules)
+        query.task, query.fingerprint = self.tasks.recognise(query, self.policy.cascades, self.cascades.ruled)
         query.hash_key = self.hash_key(query.caller)
         query.tiers = query.tiers or self.cascades.tiers.get(query.model, ())
         if query.tiers and query.options.task is not None:

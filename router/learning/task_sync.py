@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import secrets
 import time
 from collections import deque
 
@@ -25,6 +26,8 @@ BYTES_A_SECOND = 100_000
 """A task with much evidence is written less often, unless it has news of trust."""
 RELIST_SECONDS = 600
 """How often a busy task is listed again, so that the list drops the idle ones first."""
+PUBLISHED = "tasks_published"
+"""A shared value that changes when every replica should read its tasks again."""
 
 
 class TaskSync:
@@ -35,19 +38,26 @@ class TaskSync:
         self._busy: set[TaskKey] = set()
         self._idle: deque[TaskKey] = deque()
         self._turn = asyncio.Lock()
+        self._published: str | None = None
 
     async def sync(self, *, whole: bool = False) -> None:
         """With `whole`, even the tasks that could wait are written."""
         async with self._turn:
             await self._sync(whole)
 
+    async def publish(self) -> None:
+        """Store what is urgent, and have other replicas read it even if its task is idle there."""
+        await self.sync()
+        await self._shared.set_value(PUBLISHED, secrets.token_hex(8))
+
     async def _sync(self, whole: bool) -> None:
         shared = self._shared
+        published = shared.value(PUBLISHED)
         listed = await shared.call(stored.listed, shared.store)
         for key in listed:
-            if key not in self._listed:
+            if key not in self._listed or published != self._published:
                 await self._read(key)
-        self._listed = set(listed)
+        self._listed, self._published = set(listed), published
         changed = {key: task for key, task in self._tasks if task.unshared and (whole or _is_due(task))}
         for key, task in changed.items():
             await self._write(key, task)

@@ -7,9 +7,10 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import ParamSpec, TypeVar
 
-from thinkrate.router.outcomes.store import Store
+from thinkrate.router.outcomes.store import Store, StoreError
 
 THREADS = 8
+TRIES = 20
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,6 +24,8 @@ class Shared:
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.observers: list[Callable[[], None]] = []
+        """Each is called after every exchange."""
         self._threads = ThreadPoolExecutor(THREADS, thread_name_prefix="store")
         self._values: dict[str, str] = {}
         self._counters: dict[str, float] = {}
@@ -45,6 +48,16 @@ class Shared:
             await self.call(self.store.set_value, name, value)
             self._values[name] = value
 
+    async def edit_value(self, name: str, edit: Callable[[str | None], str]) -> str | None:
+        """Like `set_value`, but it loses no other replica's edit. Returns the value that it replaced."""
+        async with self._turn:
+            for _ in range(TRIES):
+                old = (await self.call(self.store.values)).get(name)
+                if await self.call(self.store.swap_value, name, old, new := edit(old)):
+                    self._values[name] = new
+                    return old
+        raise StoreError(f"Other replicas keep changing {name}.")
+
     def counter(self, name: str) -> float:
         """All that this replica has added, and what others had added by the last exchange."""
         return self._counters.get(name, 0)
@@ -66,6 +79,8 @@ class Shared:
             for name, (amount, _) in self._unsent.items():
                 counters[name] = counters.get(name, 0) + amount
             self._counters = counters
+        for observe in self.observers:
+            observe()
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)

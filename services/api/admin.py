@@ -1,6 +1,8 @@
 """An admin's view of the router, and the switches that act on all replicas."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
@@ -10,6 +12,8 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.outcomes.store import StoreError
 from thinkrate.services.api.incoming import caller_of, read_object
+
+T = TypeVar("T")
 
 
 async def require_admin(request: Request) -> None:
@@ -30,22 +34,36 @@ def operations_of(request: Request) -> Operations:
     return operations
 
 
+def as_json(body: object) -> Response:
+    return Response(msgspec.json.encode(body), media_type="application/json")
+
+
+async def read_change(request: Request, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(await read_object(request), kind)
+    except msgspec.ValidationError as error:
+        raise InputError.invalid(error, "change") from None
+
+
+@contextmanager
+def using_store() -> Iterator[None]:
+    try:
+        yield
+    except StoreError:
+        raise HTTPException(503, "The store that replicas share is not answering. Send this again.") from None
+
+
 @routes.get("/status")
 async def show_status(request: Request) -> Response:
-    return Response(msgspec.json.encode(operations_of(request).snapshot()), media_type="application/json")
+    return as_json(operations_of(request).snapshot())
 
 
 @routes.post("/routing")
 async def change_routing(request: Request) -> Response:
-    try:
-        change = msgspec.convert(await read_object(request), RoutingChange)
-    except msgspec.ValidationError as error:
-        raise InputError.invalid(error, "change") from None
-    try:
+    change = await read_change(request, RoutingChange)
+    with using_store():
         if change.pass_through is not UNSET:
             await operations_of(request).set_pass_through(change.pass_through)
         if change.rollout is not UNSET:
             await operations_of(request).set_rollout(change.rollout)
-    except StoreError:
-        raise HTTPException(503, "The store that replicas share is not answering. Send this again.") from None
     return await show_status(request)

@@ -1,6 +1,8 @@
 """A terminal's client for a running router."""
 
 import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import aiohttp
 from rich.console import Console
@@ -17,20 +19,31 @@ CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 async def fetch(url: str, key: str | None, model: str | None, question: str, options: Json) -> Json:
+    async with _connected(url, key) as (session, root):
+        if model is None:
+            if not (listed := (await _read(await session.get(f"{root}/v1/models")))["data"]):
+                raise InputError("The router lists no model. Is its engine up? Or name one with --model.")
+            model = listed[0]["id"]
+        messages = [{"role": "user", "content": question}]
+        body = {"model": model, "messages": messages, "thinkrate": options | {"trace": True}}
+        with Console(stderr=True).status("Thinking"):
+            return await _read(await session.post(f"{root}/v1/chat/completions", json=body))
+
+
+async def call(url: str, key: str | None, method: str, path: str, body: Json | None = None) -> Json:
+    async with _connected(url, key) as (session, root):
+        return await _read(await session.request(method, root + path, json=body))
+
+
+@asynccontextmanager
+async def _connected(url: str, key: str | None) -> AsyncIterator[tuple[aiohttp.ClientSession, str]]:
     root = url.rstrip("/").removesuffix("/v1")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
         async with aiohttp.ClientSession(
             headers=headers, timeout=aiohttp.ClientTimeout(sock_connect=5)
         ) as session:
-            if model is None:
-                if not (listed := (await _read(await session.get(f"{root}/v1/models")))["data"]):
-                    raise InputError("The router lists no model. Is its engine up? Or name one with --model.")
-                model = listed[0]["id"]
-            messages = [{"role": "user", "content": question}]
-            body = {"model": model, "messages": messages, "thinkrate": options | {"trace": True}}
-            with Console(stderr=True).status("Thinking"):
-                return await _read(await session.post(f"{root}/v1/chat/completions", json=body))
+            yield session, root
     except aiohttp.ClientError as error:
         raise InputError(
             f"No router answers at {root} ({error}). Start one with `thinkrate serve`."

@@ -26,6 +26,7 @@ NAMESAKES = {
     "simulate": {"arm", "price", "repeats"},
     "policy": {"json"},
     "report": {"json"},
+    "task": {"json"},
 }
 
 # Options that are tables in the file, and JSON elsewhere.
@@ -35,6 +36,7 @@ JSON_OPTIONS = ("extra-body", "cascade", "task")
 RIVALS = {
     "serve": {"upstream", "local"},
     "ask": {"port", "url"},
+    "task": {"port", "url"},
     "evaluate": {"policy", "folds"},
     "simulate": {"effort", "price"},
 }

@@ -17,6 +17,7 @@ COMMANDS = {
     "demo": ("demo:demo", "See a saving and a gain, with two small models on this machine's CPU."),
     "ask": ("ask:ask", "Ask a running router a question, and see its samples and receipt."),
     "report": ("report:report", "Say what routing spent, saved and changed, by task."),
+    "task": ("task:app", "List a running router's tasks, and pin, label or reset one."),
     "check": ("check:check", "Report what an engine supports, and what is set up wrongly."),
     "record": ("record:record", "Sample prompts from an engine into traces."),
     "import": ("importing:import_samples", "Make traces from another tool's samples."),

@@ -10,6 +10,7 @@ from prometheus_client import CollectorRegistry
 from thinkrate.router.core import open_router
 from thinkrate.router.learning.attach import shadowing, sharing_tasks
 from thinkrate.router.learning.service import open_learning
+from thinkrate.router.learning.task_control import TaskControl
 from thinkrate.services.api import chat, errors, feedback, messages, passthrough, responses, status
 from thinkrate.services.dashboard import routes as dashboard
 from thinkrate.services.server.access_keys import read_keys
@@ -40,6 +41,7 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
             open_learning(state.router, settings.learning, server.state, local, state.metrics, callers)
         )
         state.tasks = await stack.enter_async_context(sharing_tasks(state.router, state.learning))
+        state.overrides = TaskControl(state.router, state.learning.shared, state.tasks)
         await stack.enter_async_context(shadowing(state.router, state.learning))
         state.operations = await stack.enter_async_context(open_operations(app, settings))
         yield app

@@ -8,7 +8,7 @@ from fastapi import FastAPI
 from thinkrate.router.engines.fleet import background
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
-from thinkrate.services.api import admin
+from thinkrate.services.api import admin, admin_tasks
 from thinkrate.services.server.access import AccessMiddleware
 from thinkrate.services.server.access_keys import read_quotas
 from thinkrate.services.server.logs import log_request
@@ -29,6 +29,7 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
         router.observers.append(lambda run: log_request(run, model_label(router.fleet, run.query)))
     app.add_middleware(AccessMiddleware, access, operations.refused)
     app.include_router(admin.routes)
+    app.include_router(admin_tasks.routes)
     app.state.workers = None
     running = background(operations.run())
     try:
