@@ -18,6 +18,8 @@ _NOT_A_FORMULA = re.compile(
     r"|(?<![a-z\\])[a-zA-Z]{1,2}\d"  # Codes such as H2O and Nf3 are no products.
     r"|^(?:(?:-?[\d.]+|[a-zA-Z]),){2,}[-\w.]+$"  # Three plain items in a row may be a sequence.
 )
+_PLAIN_PAIR = re.compile(r"(?:-?[\d.]+|[a-zA-Z]),(?:-?[\d.]+|[a-zA-Z])")
+"""It may be a ranking, or a width and a height, though algebra would take it for a set."""
 _SEPARATOR = re.compile(r",|&|\\\\|\\cup|\\(?:begin|end)\{\w+\}")
 _TOKEN = re.compile(r"\d+\.?\d*|\.\d+|(?:\\[a-zA-Z]+|[a-zA-Z])(?:_\{\w+\})?|\S")
 _CONSTANTS = {r"\pi": math.pi, "e": math.e, "i": 1j, r"\infty": 1e150}
@@ -60,6 +62,8 @@ def _might_be_equal(first: str, second: str) -> bool:
     ours, theirs = _values(first), _values(second)
     if ours == () or theirs == () or (json_answer(first) and json_answer(second)):
         return False
+    if _PLAIN_PAIR.fullmatch(first) and _PLAIN_PAIR.fullmatch(second):
+        return ours == theirs
     if ours and theirs:
         return _among(ours, theirs) and _among(theirs, ours)
     if (ours or theirs) and _PIECEWISE.search(first + second):

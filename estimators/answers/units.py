@@ -14,6 +14,7 @@ _WORD_END = re.compile(rf"(?:{LETTER}|[-/°²³])+[23]?|[^\s\d.,;:!?()*。，、
 _MYRIADS = str.maketrans("", "", "万萬亿億만억")
 _STYLE = re.compile(r"\\(?:text|mathrm|mbox|[,;! ])|[{}~*^\\]|\$$")
 _AFTER_NUMBER = re.compile(r"\d ?([^\d]+(?:(?<=[a-z])[23])?)$")
+_AXIS = re.compile(r"\W{0,3}([xyz]) ?=[^=]+")
 _CURRENCY = re.compile(r"(?<!R)([$€£¥₹]|EUR|USD|GBP|JPY|INR)\s?-?\d[^$]*$")
 
 
@@ -40,7 +41,14 @@ def _known(name: str) -> str | None:
 
 
 def unit_of(answer: str) -> str | None:
-    """A known unit's name, or the stem of any other word after the number. None for a bare number."""
+    """None for a bare number. An axis counts as a unit, since `x = 3` and `y = 3` are different lines."""
+    if unit := _written_unit(answer):
+        return unit
+    return axis[1] if (axis := _AXIS.fullmatch(answer)) else None
+
+
+def _written_unit(answer: str) -> str | None:
+    """A known unit's name, or the stem of any other word after the number."""
     if answer[-1:].isdigit() and answer[:1].isdigit() and "^" not in answer:
         return None
     if currency := _CURRENCY.search(answer[-_READ:]):
