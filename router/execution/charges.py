@@ -140,6 +140,11 @@ class Meter:
         return self._sent is not None
 
     @property
+    def times(self) -> tuple[float | None, float | None]:
+        """When it was sent and when it ended, on the monotonic clock."""
+        return self._sent, self._ended
+
+    @property
     def exact(self) -> bool:
         return self.whole and self.reply.counted and not self.reserved
 
