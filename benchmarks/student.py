@@ -96,13 +96,13 @@ async def offers(
         students.learn(KEY, query_of(question), reply_of(reference(workload, question).text))
     await students.settle()
     hashes = [query_of(question).stored_question for question in seen]
-    held = await students.held_out(KEY, hashes)
+    held = await students.held_out(KEY, students.lesson_of(KEY, query_of(seen[-1])), hashes)
     answers = [await students.answer(KEY, query_of(question)) for question in scored]
     if reason := students.why_not(KEY):
         print(f"The student stands aside: {reason}")
     await students.close()
     return (
-        [Offer(question, *held[own][:2]) for question, own in zip(seen, hashes, strict=True) if own in held],
+        [Offer(question, *held[own]) for question, own in zip(seen, hashes, strict=True) if own in held],
         [Offer(each, *(given or (None, 0))[:2]) for each, given in zip(scored, answers, strict=True)],
     )
 

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing, nullcontext
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing, nullcontext
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.bandit.recorded import RunRecorded
@@ -28,6 +28,8 @@ from thinkrate.router.execution.requests.body import CallOptions
 from thinkrate.router.execution.requests.chunk_sizes import chunk_sizes
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.scorers.registry import ScorerRegistry, open_scorers
+from thinkrate.router.execution.student.opening import open_students
+from thinkrate.router.execution.student.students import Students, key_of
 from thinkrate.router.execution.tiers import Samplers, Use, barred_tiers
 from thinkrate.router.files.policies import load_policy
 from thinkrate.router.grouping import Comparer
@@ -36,7 +38,7 @@ from thinkrate.router.planner import Planner
 from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.router.settings import NO_JUDGE, RoutingSettings
-from thinkrate.router.tiers import check_listed
+from thinkrate.router.tiers import check_listed, without_student
 
 PlanHook = Callable[[Query, Plan], Plan]
 """Returns the plan, or another in its place."""
@@ -52,12 +54,15 @@ class Router:
         comparer: Comparer,
         scorers: ScorerRegistry,
         settings: RoutingSettings,
+        students: Students | None = None,
     ) -> None:
         self.fleet, self.settings, self.comparer, self.scorers = fleet, settings, comparer, scorers
         self.planner = Planner(policy, settings, scorers.info)
         self.tasks = self.planner.tasks
         self.audits = AuditQueue(fleet)
-        self.cascade_audits = CascadeAudits(self.planner, fleet, comparer, self.audits)
+        self.students = students
+        """None unless a cascade has a student tier."""
+        self.cascade_audits = CascadeAudits(self.planner, fleet, comparer, self.audits, students)
         self.running: set[Run] = set()
         self.admit: Callable[[Query], AbstractAsyncContextManager[None]] = lambda _: nullcontext()
         """Held while a query runs. It may make the query wait, or refuse it."""
@@ -127,6 +132,8 @@ class Router:
         engine = self.fleet.pick(query.reference, affinity=affinity_of(query, self.fleet))
         if engine is None:
             raise EngineError(f"No engine is available for the model {query.model!r}.", 503)
+        if self.students is not None and query.has_student:
+            query.lesson = self.students.lesson_of(key_of(query), query)
         warnings: list[str] = []
         barred = barred_tiers(query, self.fleet, self.use, warnings)
         plan = self.planner.plan(query, engine.provider_for(query.reference), barred)
@@ -149,7 +156,8 @@ class Router:
         reader = AnswerReader(query, self.comparer, warnings)
         sampler = Sampler(reference, self.fleet, engine, reader, CallOptions(None), self.scorers, warnings)
         tiered = query.tiers or query.extra_temperature is not None
-        samplers = Samplers(query, sampler, probing=_probes(plan)) if tiered else None
+        students = self.students if plan.comparable else None
+        samplers = Samplers(query, sampler, students, probing=_probes(plan)) if tiered else None
         return LiveDriver(episode, sampler, linger=plan.audit, sampler_for=samplers)
 
     def _call_options(self, run: Run, strategy: Strategy, signals: frozenset[str]) -> CallOptions:
@@ -220,8 +228,10 @@ async def open_router(
             routing.cascades, {*(model["id"] for model in fleet.models()), *filter(fleet.may_serve, named)}
         )
         _check_judge(routing, fleet)
-        with closing(Comparer()) as comparer:
-            router = Router(fleet, policy, comparer, scorers, routing)
+        async with AsyncExitStack() as stack:
+            comparer = stack.enter_context(closing(Comparer()))
+            students = await stack.enter_async_context(open_students(routing, fleet))
+            router = Router(fleet, policy, comparer, scorers, routing, students)
             prices = PriceList(fleet, in_dollars=in_dollars)
             router.planner.cascades.tiers = with_list_prices(routing.cascades, fleet, prices)
             router.planner.cascades.priced = prices.of_model
@@ -237,5 +247,5 @@ def _check_judge(routing: RoutingSettings, fleet: Fleet) -> None:
     judge = routing.judge
     if judge is None or judge.lower() == NO_JUDGE or fleet.may_serve(judge):
         return
-    if not all(judge in (tier.name for tier in tiers) for tiers in routing.cascades.values()):
+    if not all(judge in (tier.name for tier in without_student(own)) for own in routing.cascades.values()):
         raise InputError(f"--judge is {judge!r}, which is no tier, and which no upstream lists.", "judge")

@@ -11,6 +11,7 @@ from thinkrate.estimators.records import Tier
 
 T = TypeVar("T")
 MAX_TIERS = 8
+STUDENT = "student"
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "effort": {effort: {"reasoning_effort": effort} for effort in ("low", "medium", "high")},
     "thinking": {
@@ -27,7 +28,8 @@ Price = Annotated[float, Meta(ge=0, le=1e12)]
 
 
 class _TierTable(Struct, rename="kebab", forbid_unknown_fields=True):
-    model: ModelName
+    model: ModelName | None = None
+    student: bool = False
     name: ModelName | None = None
     fields: dict[str, Any] = {}
     prompt_price: Price | None = None
@@ -67,10 +69,15 @@ def read_cascades(
     return cascades
 
 
+def without_student(tiers: Sequence[Tier]) -> tuple[Tier, ...]:
+    """Those that an engine serves."""
+    return tuple(tier for tier in tiers if not tier.student)
+
+
 def check_listed(cascades: Mapping[str, Sequence[Tier]], listed: Collection[str]) -> None:
     """Refuse a tier whose model no engine lists."""
     for name, tiers in cascades.items():
-        for tier in tiers:
+        for tier in without_student(tiers):
             if tier.model in listed:
                 continue
             if tier.model in cascades:
@@ -94,7 +101,16 @@ def _table(what: str, table: Any, kind: type[T]) -> T:
 
 def _tier(cascade: str, place: int, table: Any) -> Tier:
     model = f" ({table['model']!r})" if isinstance(table, Mapping) and "model" in table else ""
-    own = _table(f"tier {place}{model} of the cascade {cascade!r}", table, _TierTable)
+    what = f"tier {place}{model} of the cascade {cascade!r}"
+    own = _table(what, table, _TierTable)
+    if own.student:
+        if own != _TierTable(student=True, name=own.name):
+            raise InputError(f"The {what} is a student, which takes no key but `name`.", "cascade")
+        if place > 1:
+            raise InputError(f"The {what} is a student, and only the first tier can be one.", "cascade")
+        return Tier(own.name or STUDENT, STUDENT, student=True)
+    if own.model is None:
+        raise InputError(f"The {what} needs a `model`, or else `student = true`.", "cascade")
     own.name = own.name or own.model
     return Tier(**msgspec.structs.asdict(own))
 

@@ -5,9 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from thinkrate.estimators.answers.classes import MAX_LABELS
 from thinkrate.estimators.answers.fields import MAX_SCHEMA_DEPTH, properties
 
-MAX_FIELDS = 32
+MAX_FIELDS = MAX_LABELS
+"""A row keeps no more of a reply's labels, and must show whether the student's are the reference's."""
 MAX_VALUES = 10_000
 MAX_BARE_CHARS = 100
 KEPT_TEXTS = 1024
@@ -138,12 +140,17 @@ def _fields(schema: Any, root: Any, path: tuple[str, ...], *, optional: bool) ->
         for name, member in members.items():
             needed = isinstance(required, list) and name in required
             yield from _fields(member, root, (*path, name), optional=optional or not needed)
-    elif (values := _values(schema, root, 0)) and len(values) <= MAX_VALUES:
+    elif (values := _values(schema, root, 0)) and len(values) <= MAX_VALUES and _are_plain(values):
         yield _Field(path, [*map(_canonical, values), *([ABSENT] if optional else [])])
     elif path:
         raise Unwritable(f"The field `{'.'.join(path)[:80]}` is not an enum or a boolean.")
     else:
         raise Unwritable("The reply's schema does not consist of enums and booleans.")
+
+
+def _are_plain(values: list[Any]) -> bool:
+    """A row has no label for a value that is an array or an object."""
+    return not any(isinstance(value, list | dict) for value in values)
 
 
 def _values(schema: dict[str, Any], root: Any, depth: int) -> list[Any]:

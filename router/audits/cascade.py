@@ -18,9 +18,11 @@ from thinkrate.router.audits.calls import driver_after
 from thinkrate.router.audits.judge import PairJudge, text_of
 from thinkrate.router.audits.queue import AuditQueue
 from thinkrate.router.audits.reviews import Reviewer, due_of
+from thinkrate.router.audits.teaching import Teacher
 from thinkrate.router.bill.bill import cost_of
 from thinkrate.router.engines.fleet import Fleet
 from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.student.students import Students
 from thinkrate.router.execution.tiers import barred_tiers
 from thinkrate.router.grouping import Comparer
 from thinkrate.router.outcomes.entries import Audit
@@ -39,14 +41,20 @@ class AuditTurn(Struct, frozen=True):
 
 
 class CascadeAudits:
-    def __init__(self, planner: Planner, fleet: Fleet, comparer: Comparer, queue: AuditQueue) -> None:
+    def __init__(
+        self, planner: Planner, fleet: Fleet, comparer: Comparer, queue: AuditQueue, students: Students | None
+    ) -> None:
         self._planner, self._fleet, self._comparer, self._queue = planner, fleet, comparer, queue
         self.reviewer = Reviewer()
+        self._teacher = None if students is None else Teacher(students)
         self._random = Random()
 
     def observe(self, run: Run) -> None:
         """Draw for a request that has ended. Whatever its deadline or budget, it has the same chance."""
-        route, trail = run.plan.route, run.outcome.trail
+        route, trail, teacher = run.plan.route, run.outcome.trail, self._teacher_of(run)
+        # A shadow run must first find what the student would have said.
+        if teacher is not None and run.tier == run.query.tiers[-1].name and not run.plan.shadow:
+            teacher.show(run, run.chosen[0])
         if route is None or trail is None:
             return
         if route.audited and run.chosen:
@@ -58,7 +66,7 @@ class CascadeAudits:
                     run, partial(self.complete, run, route, trail, draw.weight, self.order(run))
                 )
         self._planner.cascades.unwatched = self._queue.overdue
-        self.reviewer.consider(due_of(run.plan, route))
+        self._consider_review(run, route)
 
     def order(self, run: Run) -> AuditTurn:
         task = run.plan.task
@@ -78,8 +86,21 @@ class CascadeAudits:
             run.plan.task.learn(news)
         finally:
             order.own.set()
-        self.reviewer.consider(due_of(run.plan, route))
-        return trail, news.row
+        self._consider_review(run, route)
+        return trail, run.audit_row
+
+    def _teacher_of(self, run: Run) -> Teacher | None:
+        return self._teacher if run.query.has_student else None
+
+    def _consider_review(self, run: Run, route: Route) -> None:
+        query, plan, teacher = run.query, run.plan.routed or run.plan, self._teacher_of(run)
+        if teacher is not None:
+            teacher.explain(query, plan, route)
+        if teacher is not None and query.lesson and plan.comparable:
+            refresh = partial(teacher.refresh, query, plan, route)
+            self.reviewer.consider(due_of(plan, route), refresh, stale=teacher.has_improved(query))
+        else:
+            self.reviewer.consider(due_of(plan, route))
 
     async def _find(
         self, run: Run, route: Route, served: Trail, weight: float, audit: Audit
@@ -92,7 +113,9 @@ class CascadeAudits:
         settings, sample = self._planner.settings, run.ledger.limits.sample
         sample = min(filter(None, (sample, settings.max_budget)), default=None)
         limits = Limits(sample=sample, samples=settings.max_samples + len(route.lineup.slots))
-        driver = driver_after(run, Episode.begin(strategy, plan.context, limits), len(run.ledger.calls))
+        episode, teacher = Episode.begin(strategy, plan.context, limits), self._teacher_of(run)
+        students = teacher.students if teacher and plan.comparable else None
+        driver = driver_after(run, episode, len(run.ledger.calls), students)
         judge = None if tier is None else PairJudge(query, tier, self._fleet, self._comparer, self._random)
         control = None
         try:
@@ -110,6 +133,10 @@ class CascadeAudits:
         if row is not None and served.served is not None:
             failed = judge is not None and judge.gave_none
             audit.changed = None if failed else plans.changed_in(row, served.served)
+        if row is not None and teacher is not None:
+            if served.served != (last := len(row.calls) - 1) or plan.shadow:
+                teacher.show(run, run.audit_replies[last])
+            news = replace(news, row=await teacher.held_out_row(query, row))
         return strategy.trail, replace(news, control=control, cost=news.cost + _cost(route, tier, judge))
 
     async def _judge(
@@ -134,8 +161,10 @@ def served_of(run: Run) -> Routed | None:
     if (route := plan.route) is None or not run.chosen:
         return None
     if run.outcome.trail is None:
-        return replace(plans.served_by(route, reference_trail(run, route)), tiers=())
-    return plans.served_by(route, run.outcome.trail)
+        served = replace(plans.served_by(route, reference_trail(run, route)), tiers=())
+    else:
+        served = plans.served_by(route, run.outcome.trail)
+    return replace(served, question=run.query.stored_question) if run.query.lesson else served
 
 
 def reference_trail(run: Run, route: Route) -> Trail:

@@ -47,6 +47,8 @@ def draw(query: Query, plan: Plan, route: Route, trail: Trail, random: Random, *
     on_word = controller.arm is not None and controller.choice is None
     if not learn or on_word or query.stored_question in evidence.rows:
         return AuditDraw(base, place < base)
+    if _is_free(query, plan, route):
+        return AuditDraw(1.0, True)
     if evidence.steps >= CONVERSATION:
         # All its steps or none, so that each tier has the cache that it would have in serving it.
         whole = conversation_of(query) / 2**48 < own.learning
@@ -55,6 +57,12 @@ def draw(query: Query, plan: Plan, route: Route, trail: Trail, random: Random, *
     if own.rare > base and is_rare(route, trail):
         chance = own.rare
     return AuditDraw(chance, place < chance, round(base / chance, 4))
+
+
+def _is_free(query: Query, plan: Plan, route: Route) -> bool:
+    """Whether the reference answers all such requests, and their audits have only a student to ask."""
+    alone = len(route.lineup.slots) == 2 and route.controller.vote is route.vote
+    return bool(query.lesson) and plan.comparable and alone and route.controller.arm is None
 
 
 def watching(plan: Plan, route: Route) -> float:

@@ -3,11 +3,13 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from thinkrate.estimators.student.rows import looked_at
 from thinkrate.estimators.tiers.predictor import TierPredictor
 from thinkrate.policies.cascade.evidence import Reviewed, TierEvidence
 from thinkrate.policies.cascade.news import Concluded
@@ -24,6 +26,10 @@ REST = 2.0
 """After a review, the next waits this many times as long as it took, to leave requests most of the CPU."""
 
 
+Refresh = Callable[[], Awaitable[None]]
+"""Brings a task's rows up to date, which may make a review due."""
+
+
 class Due(Struct, frozen=True):
     task: Task
     key: str
@@ -38,9 +44,11 @@ class Due(Struct, frozen=True):
         return found if found is not None and found.due(self.origin, self.recorded) else None
 
     def begin(self, evidence: TierEvidence) -> "Begun":
+        review = evidence.review(self.origin, self.recorded)
+        rows = looked_at(review.rows) if evidence.lineup.tiers[0].student else review.rows
         return Begun(
             self,
-            replace(evidence.review(self.origin, self.recorded), predictor=self.predictor),
+            replace(review, rows=rows, predictor=self.predictor),
             evidence.changes,
             evidence.withdrawals,
         )
@@ -72,7 +80,7 @@ def due_of(plan: Plan, route: Route) -> Due:
 
 class Reviewer:
     def __init__(self) -> None:
-        self._waiting: dict[tuple[int, str, str], Due] = {}
+        self._waiting: dict[tuple[int, str, str], tuple[Due, Refresh | None]] = {}
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="review")
         self._running = BackgroundTasks()
 
@@ -80,10 +88,11 @@ class Reviewer:
         """Load scikit-learn now, and not when the first task is waiting for its review."""
         self._thread.submit(_load)
 
-    def consider(self, due: Due) -> None:
-        if due.evidence is None:
+    def consider(self, due: Due, refresh: Refresh | None = None, *, stale: bool = False) -> None:
+        """`stale` says that `refresh` is worth running even if no review is due."""
+        if due.evidence is None and not stale:
             return
-        self._waiting.setdefault((id(due.task), due.key, due.origin), due)
+        self._waiting[id(due.task), due.key, due.origin] = due, refresh
         if not self._running:
             self._running.start(self._work())
 
@@ -93,7 +102,9 @@ class Reviewer:
 
     async def _work(self) -> None:
         while self._waiting:
-            due = self._waiting.pop(next(iter(self._waiting)))
+            due, refresh = self._waiting.pop(next(iter(self._waiting)))
+            if refresh is not None:
+                await refresh()
             if (evidence := due.evidence) is None:
                 continue
             begun = due.begin(evidence)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from thinkrate.policies.calls import Call, Score
 from thinkrate.policies.episode import NEVER, Episode
@@ -10,11 +11,22 @@ from thinkrate.router.engines.client import EngineError
 from thinkrate.router.execution.continuation.continued import Continued
 from thinkrate.router.execution.replies.logprobs import logprob_sum
 from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.requests.concessions import SETTINGS
+from thinkrate.router.execution.requests.refusals import refused_field
 from thinkrate.router.execution.sampler import Sampler
 from thinkrate.router.execution.sending.batches import alike
-from thinkrate.router.query import Query
+from thinkrate.router.execution.sending.sender import OnProgress
+from thinkrate.router.query import Query, Request
 
 TOO_SLOW = 504
+
+
+class CallMaker(Protocol):
+    """An engine's sampler, or a student's."""
+
+    async def perform(self, call: Call, progress: OnProgress, /) -> Reply: ...
+
+    def can_retry(self, call: Call, reply: Reply, /) -> bool: ...
 
 
 class CallGate:
@@ -41,7 +53,7 @@ class LiveDriver:
         sampler: Sampler,
         *,
         linger: bool = False,
-        sampler_for: Callable[[Call], Sampler] | None = None,
+        sampler_for: Callable[[Call], CallMaker] | None = None,
     ) -> None:
         self.episode, self.sampler = episode, sampler
         self.sampler_for = sampler_for or (lambda _: sampler)
@@ -178,7 +190,8 @@ class LiveDriver:
         tiers, own = self.episode.context.tiers, spec.parent is None and not spec.aside
         if len(tiers) > 1 and own and _is_empty(reply, self.sampler.query):
             reply.end, reply.error = "failed", EngineError("The model's reply is empty.")
-        call.seconds, call.fault = reply.seconds, _fault(reply.error) if reply.error else None
+        call.seconds = reply.seconds
+        call.fault = _fault(reply.error, self.sampler.query) if reply.error else None
         # A cheap tier, or what a strategy builds on a sample, may be refused where the request is not.
         if reply.error is not None and reply.error.refused and own and tiers[spec.tier] is tiers[-1]:
             self.episode.ledger.close(Stop.REFUSED)
@@ -218,5 +231,8 @@ def _is_empty(reply: Reply, query: Query) -> bool:
     return query.turns[-1][0] == "user" and not query.request.stop
 
 
-def _fault(error: EngineError) -> str:
+def _fault(error: EngineError, query: Query) -> str:
+    """A caller may give a field any name, so only the APIs' own are quoted."""
+    if (field := refused_field(error, query)) in (*SETTINGS, *Request.__struct_fields__):
+        return f"it refuses the request field `{field}`"
     return "it is too slow" if error.status == TOO_SLOW else f"it fails with the status {error.status}"

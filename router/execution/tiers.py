@@ -11,7 +11,10 @@ from thinkrate.policies.calls import Call
 from thinkrate.router.conversations import affinity_of
 from thinkrate.router.engines.client import Engine
 from thinkrate.router.engines.fleet import Fleet
+from thinkrate.router.execution.live import CallMaker
 from thinkrate.router.execution.sampler import Sampler
+from thinkrate.router.execution.student.sampler import StudentSampler
+from thinkrate.router.execution.student.students import Students
 from thinkrate.router.query import Query
 
 log = logging.getLogger(__name__)
@@ -24,7 +27,10 @@ def barred_tiers(query: Query, fleet: Fleet, use: Use, warnings: list[str]) -> f
     """The tiers to pass over. With none left, the reference is asked anyway, and its error is the reply."""
     barred, last = set(), len(query.tiers) - 1
     for place, tier in enumerate(query.tiers):
-        if fault := _fault(tier, fleet):
+        if tier.student:
+            if not query.lesson:
+                barred.add(place)
+        elif fault := _fault(tier, fleet):
             warnings.append(f"The tier {tier.name!r} was passed over: {fault}.")
             _tell_operator(query.model, tier.name, fault)
             barred.add(place)
@@ -38,19 +44,28 @@ class Samplers:
     """Gives each call the sampler of its tier, made when it is first needed."""
 
     def __init__(
-        self, query: Query, reference: Sampler, *, sampled: bool = False, probing: bool = False
+        self,
+        query: Query,
+        reference: Sampler,
+        students: Students | None = None,
+        *,
+        sampled: bool = False,
+        probing: bool = False,
     ) -> None:
         """`sampled` says that the reference has made its first sample already.
 
         With `probing`, the cheap tiers are asked for logprobs.
         """
         self._query, self._reference, self._probing = query, reference, probing
+        self._students = students
         self._made = {(max(0, len(query.tiers) - 1), False): reference}
         self._firsts: dict[int, Call | None] = {max(0, len(query.tiers) - 1): None} if sampled else {}
 
-    def __call__(self, call: Call) -> Sampler:
+    def __call__(self, call: Call) -> CallMaker:
         query, reference = self._query, self._reference
         tier = call.spec.tier % (len(query.tiers) or 1)
+        if query.tiers and query.tiers[tier].student:
+            return StudentSampler(self._students, query, reference)
         extra = query.extra_temperature is not None and call is not self._firsts.setdefault(tier, call)
         if (tier, extra) not in self._made:
             own = query.for_tier(query.tiers[tier]) if query.tiers else query

@@ -9,6 +9,7 @@ from thinkrate.estimators.errors import InputError
 from thinkrate.router.core import Router
 from thinkrate.router.learning.service import START_SECONDS, Learning
 from thinkrate.router.learning.shadow import ShadowMode
+from thinkrate.router.learning.student_sync import sharing_students
 from thinkrate.router.learning.task_sync import SYNC_SECONDS, TaskSync
 from thinkrate.router.outcomes.store import StoreError
 
@@ -24,7 +25,8 @@ async def sharing_tasks(router: Router, learning: Learning) -> AsyncIterator[Tas
             learning.periodic.every(SYNC_SECONDS, "share tasks", tasks.sync).wait(), START_SECONDS
         )
     try:
-        yield tasks
+        async with sharing_students(router, learning):
+            yield tasks
     finally:
         try:
             await tasks.sync(whole=True)

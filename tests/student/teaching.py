@@ -36,7 +36,9 @@ FORM = under(SCHEMA)
 
 def asking(text, system="Sort this ticket.", form=FORM, earlier=(), **fields):
     messages = [{"role": "system", "content": system}, *earlier, {"role": "user", "content": text}]
-    return Query.parse({"model": "main", "messages": messages} | form | fields)
+    query = Query.parse({"model": KEY.model, "messages": messages} | form | fields)
+    query.task = KEY.name
+    return query
 
 
 def saying(text, finish="stop", **fields):
@@ -68,6 +70,12 @@ async def answered(students, examples, key=KEY, written=labelled, **fields):
     answers = [(await students.answer(key, asking(text, **fields)), kind) for text, kind in examples]
     assert all(answer.text == written(kind) for answer, kind in answers if answer)
     return sum(answer is not None for answer, _ in answers) / len(answers)
+
+
+async def held_out(students, examples, key=KEY):
+    queries = [asking(text) for text, _ in examples]
+    lesson = students.lesson_of(key, queries[0])
+    return await students.held_out(key, lesson, [query.stored_question for query in queries])
 
 
 def embedding(text):

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from tests.student.teaching import KEY, KINDS, answered, asking, labelled, teach, tickets
+from tests.student.teaching import KEY, KINDS, answered, asking, held_out, labelled, teach, tickets
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.student import examples
 from thinkrate.router.execution.student import courses, stored
@@ -60,7 +60,7 @@ async def catch_up(students, shared, key=KEY, **fields):
 
 
 async def known(students, texts, key=KEY):
-    return len(await students.held_out(key, [asking(text).stored_question for text, _ in texts]))
+    return len(await held_out(students, texts, key))
 
 
 async def test_replicas_that_write_at_once_lose_nothing(replica, shared):

@@ -12,6 +12,7 @@ from tests.student.teaching import (
     SCHEMA,
     answered,
     asking,
+    held_out,
     labelled,
     saying,
     shaped,
@@ -26,14 +27,12 @@ from thinkrate.router.tasks.registry import TaskKey
 SEEN, NEW = tickets(75), tickets(20, seed=1)
 
 
-async def test_it_learns_a_task_for_one_key_alone(replica):
-    fitted = []
-    students = replica(on_fit=fitted.append)
+async def test_it_learns_a_task_for_one_key_alone(students):
     assert "no request" in students.why_not(KEY)
     assert await answered(students, NEW) == 0
     await teach(students, SEEN)
     assert await answered(students, NEW * 3) > 0.8
-    assert students.why_not(KEY) is None and set(fitted) == {KEY}
+    assert students.why_not(KEY) is None
     assert await answered(students, NEW, TaskKey("another", KEY.model, KEY.name)) == 0
 
 
@@ -173,12 +172,11 @@ async def test_held_out_answers_never_rest_on_the_question_itself(students):
     await teach(students, [*SEEN[:50], misled, *SEEN[50:]])
     await teach(students, [(NEW[3][0], "account")])  # Too few for another fit.
     questions = [asking(text).stored_question for text, _ in (NEW[0], NEW[3], SEEN[-1])]
-    held = await students.held_out(KEY, [*questions, 12345])
+    held = await students.held_out(KEY, students.lesson_of(KEY, asking(NEW[1][0])), [*questions, 12345])
     assert [held[question].text for question in questions] == list(
         map(labelled, ["billing", "billing", "account"])
     )
     assert held.keys() == set(questions)
-    assert {own.lesson for own in held.values()} == {(await students.answer(KEY, asking(NEW[1][0]))).lesson}
 
 
 async def test_a_task_that_cannot_be_learned_is_never_answered_and_seldom_embedded(
@@ -193,7 +191,7 @@ async def test_a_task_that_cannot_be_learned_is_never_answered_and_seldom_embedd
     assert await answered(students, noise) == 0 and embeddings.texts == []
     await teach(students, noise[150:])
     assert "cannot predict" in students.why_not(KEY) and 0 < len(embeddings.texts) < 40
-    held = await students.held_out(KEY, [asking(text).stored_question for text, _ in noise])
+    held = await held_out(students, noise)
     assert {own.text for own in held.values()} == {None}
 
 
@@ -205,9 +203,9 @@ async def test_it_starts_from_records_of_the_reference_and_their_right_answers(s
             Sample(5, text=f"<think>Hmm</think>{labelled(kind)}", tier="large"),
         ]
         tiers = [Tier("small", "small"), Tier("large", "large")]
-        return KEY, asking(text), Record(text, samples, text, answer=answer, tiers=tiers)
+        return asking(text), Record(text, samples, text, answer=answer, tiers=tiers)
 
-    textless = (KEY, asking("Not kept"), Record("0", [Sample(5)]))
+    textless = (asking("Not kept"), Record("0", [Sample(5)]))
     records = [record(*SEEN[0], answer="account"), *(record(*each) for each in SEEN[1:]), textless]
     assert await students.seed(records) == len(SEEN)
     assert await answered(students, NEW) > 0.8

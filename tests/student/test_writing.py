@@ -36,7 +36,8 @@ PICTURE = [{"type": "text", "text": "This?"}, {"type": "image_url", "image_url":
         (asking("Hi", form=under(shaped(a={"anyOf": [{"enum": [1]}, {"type": "string"}]}))), "`a`"),
         (asking("Hi", form=under(shaped(tags={"type": "array", "items": {"enum": [1]}}))), "`tags`"),
         (asking("Hi", form=under(shaped(next={"$ref": "#"}))), "`next.next"),
-        (asking("Hi", form=under(shaped(**{f"f{n}": {"type": "boolean"} for n in range(33)}))), "32 fields"),
+        (asking("Hi", form=under(shaped(**{f"f{n}": {"type": "boolean"} for n in range(17)}))), "16 fields"),
+        (asking("Hi", form=under(shaped(tags={"enum": [["a"], ["b"]]}))), "`tags` is not an enum"),
         (Query.parse({"model": "m", "messages": [{"role": "assistant", "content": "I"}]}), "not a user's"),
     ],
 )

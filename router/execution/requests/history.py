@@ -26,7 +26,8 @@ NO_REASONING = " "
 
 def origin_of(query: Query) -> str:
     """The mark of the model that a tier's query goes to. It is empty unless the tiers have several."""
-    return _mark_of(query.model) if len({tier.model for tier in query.tiers}) > 1 else ""
+    models = {tier.model for tier in query.tiers if not tier.student}
+    return _mark_of(query.model) if len(models) > 1 else ""
 
 
 def _mark_of(model: str) -> str:

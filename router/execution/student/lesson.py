@@ -52,9 +52,14 @@ class Lesson:
         """Questions whose examples the store has yet to get."""
         self.pages: int | None = None
         """How many of its pages had been sealed when the store was last read. None if it held none of it."""
+        self.unreviewed = 0
+        """The examples that fits have taken in, since the task's rows last took its answers."""
+        self._fitted = False
         self._unfitted: set[int] = set()
         self._counts: Counter[Label | None] = Counter()
         """The examples of each label at the last fit."""
+        self._twins: dict[bytes, Guess | None] = {}
+        """The last fit's held-out guesses by vector, for one text under two questions' hashes."""
         self._recent: dict[int, bytes] = {}
         self._recent_bytes = 0
 
@@ -124,11 +129,13 @@ class Lesson:
     async def held_out(self, questions: Iterable[int]) -> dict[int, Guess | None]:
         """For those that it has a vector of, what it would guess if it had never seen them."""
         classifier, unknown = self.classifier, self._unknown()
+        if not self._fitted:  # It may be that its examples have only just been loaded.
+            return {}
         vectors = {question: vector for question in questions if (vector := self.vector(question))}
         if classifier is None:
             return dict.fromkeys(vectors)
         fitted = classifier.held_out
-        twins = {self.vector(question): guess for question, guess in fitted.items()}
+        twins = self._twins
 
         def guess(question: int, vector: bytes) -> Guess | None:
             if question in fitted or vector in twins:
@@ -138,13 +145,16 @@ class Lesson:
         return await asyncio.to_thread(lambda: {each: guess(each, vectors[each]) for each in vectors})
 
     async def refit(self) -> None:
-        taken = dict(self.examples.by_question)
+        taken, new = dict(self.examples.by_question), len(self._unfitted)
         try:
             fitted = await asyncio.to_thread(fit, list(taken.values()))
         finally:
             kept = self.examples.by_question
             self._unfitted = {question for question in kept if kept[question] is not taken.get(question)}
         self._counts = Counter(example.label for example in taken.values())
+        self._fitted, self.unreviewed = True, self.unreviewed + new
+        held_out = {} if isinstance(fitted, str) else fitted.held_out
+        self._twins = {taken[question].vector: guess for question, guess in held_out.items()}
         self.classifier, self.why_not = (None, fitted) if isinstance(fitted, str) else (fitted, None)
 
     def _unknown(self) -> list[bytes]:

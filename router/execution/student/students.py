@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from thinkrate.estimators.answers.thinking import split_thinking
@@ -18,9 +18,9 @@ from thinkrate.router.execution.student import stored
 from thinkrate.router.execution.student.course import StudentQuery
 from thinkrate.router.execution.student.courses import MAX_BYTES, Courses
 from thinkrate.router.execution.student.encoder import MAX_TEXT_CHARS, NoEmbedding, TextEncoder
-from thinkrate.router.execution.student.lesson import Lesson
+from thinkrate.router.execution.student.lesson import Lesson, Outline
 from thinkrate.router.execution.student.sharing import share
-from thinkrate.router.execution.student.writer import applies
+from thinkrate.router.execution.student.writer import LabelWriter, applies
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.query import CHARACTERS_A_TOKEN, Query
 from thinkrate.router.tasks.registry import TaskKey
@@ -35,8 +35,6 @@ class StudentAnswer(NamedTuple):
     text: str
     """The reply's content, or its tool call's arguments."""
     margin: float
-    lesson: str
-    """Margins can be compared only within one lesson. A changed prompt, schema or encoder is another."""
     response: Json
     """A chat completion, which `Reply.add` takes."""
 
@@ -45,7 +43,6 @@ class HeldOut(NamedTuple):
     text: str | None
     """None where it would pass."""
     margin: float
-    lesson: str
 
 
 class _Placed(NamedTuple):
@@ -55,18 +52,15 @@ class _Placed(NamedTuple):
     """The part of the last message that varies."""
 
 
+def key_of(query: Query) -> TaskKey:
+    return TaskKey(query.caller.name, query.model, query.task)
+
+
 class Students:
     """A question is known by `Query.stored_question`, here and in the store."""
 
-    def __init__(
-        self,
-        encoder: TextEncoder,
-        *,
-        max_bytes: int = MAX_BYTES,
-        on_fit: Callable[[TaskKey], None] = lambda _: None,
-    ) -> None:
-        """`on_fit` hears of each task whose held-out answers have changed."""
-        self._encoder, self._courses, self._on_fit = encoder, Courses(max_bytes), on_fit
+    def __init__(self, encoder: TextEncoder, *, max_bytes: int = MAX_BYTES) -> None:
+        self._encoder, self._courses = encoder, Courses(max_bytes)
         self._backlog: set[asyncio.Task[None]] = set()
         self._embedding = asyncio.Semaphore(encoder.parallel)
         self._fitter: asyncio.Task[None] | None = None
@@ -76,6 +70,11 @@ class Students:
     def size(self) -> int:
         """The memory that its lessons take, in bytes."""
         return sum(lesson.size for _, lesson in self._courses.lessons())
+
+    def lesson_of(self, key: TaskKey, query: Query) -> str:
+        """Its name, or "" if there is none. A changed prompt, schema or encoder is another lesson."""
+        found = self._outline_of(key, query, None)
+        return "" if isinstance(found, str) else found[0].name
 
     async def answer(self, key: TaskKey, query: Query) -> StudentAnswer | None:
         """None if it passes. Whether the margin is enough is for the caller to say."""
@@ -91,7 +90,7 @@ class Students:
             return None
         if query.max_tokens is not None and len(text) > CHARACTERS_A_TOKEN * query.max_tokens:
             return None
-        return StudentAnswer(text, guess.margin, lesson.name, lesson.writer.response(text, query.model))
+        return StudentAnswer(text, guess.margin, lesson.writer.response(text, query.model))
 
     def learn(self, key: TaskKey, query: Query, reply: Reply) -> None:
         """Take the reference's reply as an example. Any embedding and fitting happen in the background."""
@@ -115,17 +114,23 @@ class Students:
             course.waiting.append((question, answer, now))
         self._fit_soon()
 
-    async def held_out(self, key: TaskKey, questions: Collection[int]) -> dict[int, HeldOut]:
-        """What it would now answer to each, had it never learned from it. Those not kept are left out."""
-        course, found = self._courses.find(key), {}
-        for lesson in sorted(course.lessons.values() if course else (), key=lambda lesson: lesson.used):
-            guesses = await lesson.held_out(questions)
-            labels = {guess.label for guess in guesses.values() if guess}
-            texts = {label: lesson.writer.labels.write(label) for label in labels}
-            for question, guess in guesses.items():
-                text = texts[guess.label] if guess else None
-                found[question] = HeldOut(text, guess.margin if guess and text else 0.0, lesson.name)
-        return found
+    async def held_out(self, key: TaskKey, name: str, questions: Collection[int]) -> dict[int, HeldOut]:
+        """What a lesson would now answer to each, had it never learned from it, as far as it can tell."""
+        if (lesson := self.lesson(key, name)) is None:
+            return {}
+        guesses = await lesson.held_out(questions)
+        labels = {guess.label for guess in guesses.values() if guess}
+        texts = {label: lesson.writer.labels.write(label) for label in labels}
+        return {
+            question: HeldOut(None, 0.0) if guess is None else HeldOut(texts[guess.label], guess.margin)
+            for question, guess in guesses.items()
+            if guess is None or texts[guess.label] is not None
+        }
+
+    def lesson(self, key: TaskKey, name: str) -> Lesson | None:
+        """If it is in memory."""
+        course = self._courses.find(key)
+        return next((own for own in course.lessons.values() if own.name == name), None) if course else None
 
     def why_not(self, key: TaskKey) -> str | None:
         """Why it stood aside from most of a task's latest queries on this replica. None if it did not."""
@@ -134,15 +139,17 @@ class Students:
             return "It has seen no request of this task yet."
         return Counter(course.reasons).most_common(1)[0][0]
 
-    async def seed(self, recorded: Iterable[tuple[TaskKey, Query, Record]]) -> int:
+    async def seed(self, recorded: Iterable[tuple[Query, Record]]) -> int:
         """Learn from records that have text, the oldest first, and return how many became examples.
 
         Each comes with the query that a router would have made of it. Its right answer counts as feedback.
         """
-        replies = [(*each, reply) for each in recorded if (reply := _reference_reply(each[2])) is not None]
-        for key, query, _, reply in replies:  # Outlines and labels first, so that the first questions count.
-            if (placed := self._place(key, query, reply)) is not None:
-                placed.lesson.writer.read(*reply)
+        replies = []
+        for query, record in recorded:  # Outlines and labels first, so that the first questions count.
+            if (reply := _reference_reply(record)) is not None:
+                replies.append((key := key_of(query), query, record, reply))
+                if (placed := self._place(key, query, reply)) is not None:
+                    placed.lesson.writer.read(*reply)
             await asyncio.sleep(0)
         chosen: defaultdict[Lesson, Examples] = defaultdict(Examples)
         places: dict[tuple[Lesson, int], tuple[TaskKey, _Placed]] = {}
@@ -195,11 +202,24 @@ class Students:
         self, key: TaskKey, query: Query, reply: tuple[str, list[Json]] | None = None
     ) -> _Placed | None:
         """Find a query's lesson. With the reference's reply, it counts towards a new one if it has none."""
-        placed = self._lesson_of(key, query, reply)
+        placed = self._placed(key, query, reply)
         self._courses.use(key).reasons.append(placed if isinstance(placed, str) else placed.lesson.why_not)
         return None if isinstance(placed, str) else placed
 
-    def _lesson_of(self, key: TaskKey, query: Query, reply: tuple[str, list[Json]] | None) -> _Placed | str:
+    def _placed(self, key: TaskKey, query: Query, reply: tuple[str, list[Json]] | None) -> _Placed | str:
+        if isinstance(found := self._outline_of(key, query, reply), str):
+            return found
+        (outline, writer, text), course = found, self._courses.use(key)
+        if outline not in course.lessons and not self._courses.has_room(key.caller):
+            return "Busy tasks have taken all the memory that students may use."
+        lesson = course.lessons.get(outline) or course.open(outline, writer)
+        lesson.used = time.monotonic()
+        return _Placed(lesson, query.stored_question, text)
+
+    def _outline_of(
+        self, key: TaskKey, query: Query, reply: tuple[str, list[Json]] | None
+    ) -> tuple[Outline, LabelWriter, str] | str:
+        """With its writer and the text that varies. Or else why it has none."""
         if isinstance(writer := applies(query), str):
             return writer
         course, asked = self._courses.use(key), StudentQuery(query, writer, self._encoder.name)
@@ -210,11 +230,7 @@ class Students:
         text = asked.passages.without(outline.fixed)
         if not text or len(text) > MAX_TEXT_CHARS:
             return f"The text that varies is empty, or longer than {MAX_TEXT_CHARS:,} characters."
-        if outline not in course.lessons and not self._courses.has_room(key.caller):
-            return "Busy tasks have taken all the memory that students may use."
-        lesson = course.lessons.get(outline) or course.open(outline, writer)
-        lesson.used = time.monotonic()
-        return _Placed(lesson, asked.question, text)
+        return outline, writer, text
 
     async def _vector(self, key: TaskKey, placed: _Placed, *, urgent: bool) -> bytes:
         """Empty if the encoder gives none."""
@@ -257,12 +273,11 @@ class Students:
         """Refit the lesson that needs it most, and return how long that took. 0 if none is due."""
         async with self._fitting:
             self._courses.shrink()
-            due = [(key, lesson) for key, lesson in self._courses.lessons() if lesson.staleness >= 1]
+            due = [lesson for _, lesson in self._courses.lessons() if lesson.staleness >= 1]
             if not due:
                 return 0
-            (key, lesson), began = max(due, key=lambda each: each[1].staleness), time.perf_counter()
-            await lesson.refit()
-            self._on_fit(key)
+            began = time.perf_counter()
+            await max(due, key=lambda lesson: lesson.staleness).refit()
             return time.perf_counter() - began
 
 

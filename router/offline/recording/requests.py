@@ -15,6 +15,7 @@ from thinkrate.router.offline.recording.job import RecordingJob
 from thinkrate.router.offline.recording.journal import SampleSlot, SampleSource
 from thinkrate.router.planner import Planner
 from thinkrate.router.query import LIMIT_FIELDS, OWN_FIELDS, Query, with_fields
+from thinkrate.router.tiers import without_student
 
 UNSENT = frozenset((*OWN_FIELDS, "seed", "user", "metadata", "store", "logprobs", "top_logprobs")) - {
     "thinkrate"
@@ -79,7 +80,10 @@ def resolved(bodies: Sequence[Json], planner: Planner) -> list[Query]:
     queries = [Query.parse(body) for body in bodies]
     for query in queries:
         planner.resolve(query)
-    return list(map(planner.resolve, queries))
+    queries = list(map(planner.resolve, queries))
+    for query in queries:
+        query.tiers = without_student(query.tiers)
+    return queries
 
 
 def head_of(name: str, body: Json, answer: str | None, dataset: str, query: Query) -> Trace:
