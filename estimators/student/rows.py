@@ -27,6 +27,8 @@ def with_student(row: Row, reply: StudentReply) -> Row:
             mark, call = equal[-1][0], replace(call, grade=equal[-1][1].grade)
         elif any(other.grade == 1 for _, other in replies):
             call = replace(call, grade=0.0)
+    if row.calls[0].labels and set(row.calls[0].labels) != set(call.labels):
+        row = replace(row, request=0)  # Feedback that is still to come is on the answer that it gave then.
     return replace(row, pattern=pattern_of([mark, *row.pattern[1:]]), calls=[call, *row.calls[1:]])
 
 

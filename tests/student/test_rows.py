@@ -7,7 +7,7 @@ from thinkrate.estimators.tiers.rows import BAD, Row, RowCall
 def row(pattern, kind="short"):
     """Its letter `b` is graded right."""
     calls = [RowCall(labels=(ord(mark),), grade=float(mark == "b")) for mark in pattern]
-    return Row(1, pattern, calls, b"", kind)
+    return Row(1, pattern, calls, b"", kind, request=7)
 
 
 @pytest.mark.parametrize(
@@ -17,6 +17,11 @@ def row(pattern, kind="short"):
 def test_a_new_answer_takes_its_letter_and_its_grade_from_the_other_replies(before, said, after, grade):
     found = with_student(row(before), (ANSWERS, RowCall(labels=(ord(said),))))
     assert (found.pattern, found.calls[0].grade, found.calls[1:]) == (after, grade, row(before).calls[1:])
+
+
+def test_feedback_on_an_earlier_answer_cannot_grade_a_new_one():
+    requests = [with_student(row("ab"), (ANSWERS, RowCall(labels=(ord(said),)))).request for said in "ab"]
+    assert requests == [7, 0]
 
 
 def test_a_pass_leaves_the_others_agreement_as_it_was():
