@@ -18,9 +18,9 @@ from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router.audits import plans
-from thinkrate.router.audits.calls import add_cost, driver_after
 from thinkrate.router.audits.cascade import AuditTurn, reference_trail
 from thinkrate.router.core import Router
+from thinkrate.router.learning.more_samples import more_samples
 from thinkrate.router.operations.demand import trained_samples
 from thinkrate.router.outcomes.entries import Audit
 from thinkrate.router.plan import Plan
@@ -147,13 +147,9 @@ async def _draw(run: Run, samples: int, extra: list[Episode], audit: Audit) -> l
     limits, ledgers = run.ledger.limits, [episode.ledger for episode in (run.driver.episode, *extra)]
     if limits.budget is not None:
         limits = replace(limits, budget=max(0, limits.budget - sum(ledger.held for ledger in ledgers)))
-    extra.append(episode := Episode.begin(Vote(samples=samples, wait=True), run.plan.context, limits))
-    driver = driver_after(run, episode, sum(len(ledger.calls) for ledger in ledgers))
-    try:
-        await driver.run()
-    finally:
-        add_cost(audit, run, driver.sampler.meters.charges().values())
-    return [call for call in episode.ledger.calls if call.state in ("finished", "cut")]
+    driver = await more_samples(run, audit, samples, limits, sum(len(ledger.calls) for ledger in ledgers))
+    extra.append(driver.episode)
+    return [call for call in driver.episode.ledger.calls if call.state in ("finished", "cut")]
 
 
 def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:

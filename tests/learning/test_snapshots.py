@@ -14,7 +14,7 @@ import pytest
 from msgspec.structs import replace
 
 from tests.support.billing import words
-from tests.support.cascades import PAIR, TASK, Models, Service, shipped, trusting
+from tests.support.cascades import FLAT, PAIR, TASK, Models, Service, recorded, shipped, trusting
 from tests.support.learning import add_version, policy_command, policy_named, store_of
 from tests.support.tiers import TIERS
 from tests.support.wire import Say, eventually
@@ -27,7 +27,9 @@ from thinkrate.router.learning.learner.jobs import REFITTED
 from thinkrate.router.learning.learner.retraining import retrain
 from thinkrate.router.learning.learner.snapshots import FIRST_WAIT, snapshot, snapshot_due
 from thinkrate.router.learning.versions import releases
+from thinkrate.router.offline.training.cascade import fit_cascades
 from thinkrate.router.outcomes.opening import open_store
+from thinkrate.router.replay.datasets import questions_from
 from thinkrate.router.tasks import stored
 from thinkrate.router.tasks.registry import TaskKey
 
@@ -99,6 +101,18 @@ def test_a_promoted_snapshot_stays_as_it_is_until_the_operator_resumes(store):
     releases.resume(store)
     assert releases.rollback(store).origin == f"{first}{FROZEN}"
     assert not releases.rollback(store).frozen
+
+
+def test_the_guard_is_not_flattered_by_a_predictor_that_has_seen_the_rows():
+    """The prompts' features are noise, so a predictor can only have learned the errors by heart."""
+    for seed in range(5):
+        models, rng = Models([4.2, 9], seed), Random(seed)
+        asked = [models.ask(features=[rng.gauss(0, 1) for _ in FLAT]) for _ in range(200)]
+        review = fit_cascades(questions_from(recorded(asked, PAIR)))[TASK].latest.review(LIVE, None)
+        live = review.run()
+        kept = replace(review, predictor=live.predictor).run()
+        cheap = [own.options["medium"].choice and own.options["medium"].choice.cheap for own in (live, kept)]
+        assert cheap[0] == cheap[1]
 
 
 def test_snapshots_wait_for_a_refit_and_for_longer_each_time(store):

@@ -10,16 +10,15 @@ from msgspec.structs import replace
 from prometheus_client import Counter
 
 from thinkrate.policies.calls import Call
-from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
-from thinkrate.policies.strategies.vote import Vote
-from thinkrate.router.audits.calls import add_cost, driver_after
+from thinkrate.router.audits.calls import add_cost
 from thinkrate.router.audits.queue import AuditQueue
 from thinkrate.router.execution.charges import Charge
 from thinkrate.router.execution.replies.reply import Reply
 from thinkrate.router.learning.bandit.rewards import AUDIT_SAMPLES
 from thinkrate.router.learning.feedback.allowance import AuditAllowance
 from thinkrate.router.learning.log.answer_names import AnswerNames
+from thinkrate.router.learning.more_samples import more_samples
 from thinkrate.router.learning.versions.serving import unconstrained
 from thinkrate.router.outcomes.entries import Audit, Logged
 from thinkrate.router.plan import Plan
@@ -93,13 +92,8 @@ class VoteAudits:
                     await asyncio.sleep(IDLE_POLL)
             if (budget := min(self._allowance.left - audit.tokens, ample)) < 1:
                 break
-            wave = Episode.begin(Vote(samples=missing, wait=True), run.plan.context, Limits(budget, limit))
-            driver = driver_after(run, wave, started)
-            try:
-                with self._allowance.reserving(budget):
-                    await driver.run()
-            finally:
-                add_cost(audit, run, driver.sampler.meters.charges().values())
+            with self._allowance.reserving(budget):
+                driver = await more_samples(run, audit, missing, Limits(budget, limit), started)
             replies, started = replies | (made := _whole(driver.sampler.replies, limit)), started + missing
             if len(made) < missing:
                 break
