@@ -100,17 +100,7 @@ class Strategy(Protocol):
 
 class Episode:
     __slots__ = (
-        *(
-            "context",
-            "ledger",
-            "notes",
-            "outcome",
-            "recounts",
-            "running",
-            "settled",
-            "started",
-            "tally",
-        ),
+        *("context", "ledger", "notes", "outcome", "recounts", "running", "settled", "started", "tally"),
         *("_children", "_flow", "_handle", "_ready", "_until"),
     )
 
@@ -215,8 +205,8 @@ class Episode:
         for call in samples:
             if call.state == "finished":
                 return call
-        short = ("cut", "cancelled") if self.ledger.closed else ("cut",)
-        begun = [call for call in samples if call.state in short and call.tokens]
+        unfinished = ("cut", "cancelled") if self.ledger.closed else ("cut",)
+        begun = [call for call in samples if call.state in unfinished and call.tokens]
         forced = Counter(call.group for call in begun if call.group is not None)
         return max(begun, key=lambda c: (0 if c.group is None else forced[c.group], c.tokens), default=None)
 

@@ -101,9 +101,8 @@ class Ledger:
                 limit, opens = self._wanted(call), spec.opens
                 refusal = self.closed or self._objection(call, limit)
             if refusal is None and budget is not None and limit != 0:
-                limit = self._grant(
-                    call, limit, budget - self.held - max(spec.leave, ceil(spec.keep * budget))
-                )
+                kept_back = max(spec.leave, ceil(spec.keep * budget))
+                limit = self._grant(call, limit, budget - self.held - kept_back)
                 if limit is None and any(other.open for other in self.calls):
                     break
                 refusal = "budget" if limit is None else None
@@ -113,7 +112,8 @@ class Ledger:
                 return [call, *self._drop_like(call)]
             call.state, call.start, call.index, call.limit = "running", self.clock, len(self.calls), limit
             self.held += limit or 0
-            self.samples += opens
+            if opens:
+                self.samples += 1
             self.calls.append(call)
         return []
 

@@ -150,14 +150,14 @@ class Groups:
         key = canonical(answer)
         if key not in self._values:
             async with self._turn:
-                for first in self._doubts(key):
+                for first in self._needing_algebra(key):
                     self._settle(first, key, await self._comparer.compare(first, key, self._caller))
         return self._group(self._values[key], unit_of(answer))
 
     def add_blocking(self, answer: str) -> int:
         key = canonical(answer)
         if key not in self._values:
-            for first in self._doubts(key):
+            for first in self._needing_algebra(key):
                 self._settle(first, key, self._comparer.compare_blocking(first, key))
         return self._group(self._values[key], unit_of(answer))
 
@@ -169,7 +169,7 @@ class Groups:
         self._groups.append((value, unit))
         return len(self._groups) - 1
 
-    def _doubts(self, key: str) -> Iterator[str]:
+    def _needing_algebra(self, key: str) -> Iterator[str]:
         """Place a key, yielding each group's first key that only algebra can tell from it."""
         for first in self._firsts:
             if key in self._values:

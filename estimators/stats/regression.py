@@ -79,10 +79,11 @@ def unseen_total(
     if groups[0] is similar:
         variance += (bias * mean) ** 2 + selection
     elif len(groups) == 2:
-        other, doubt = line.mean_at(x / count, similar)
-        doubt = max(doubt + (bias * other) ** 2 + selection, (mean - other) ** 2 - variance)
-        trust = variance / (variance + doubt) if variance else 0.0
-        mean, variance = mean + trust * (other - mean), (1 - trust) * variance
+        other, other_variance = line.mean_at(x / count, similar)
+        other_variance += (bias * other) ** 2 + selection
+        other_variance = max(other_variance, (mean - other) ** 2 - variance)
+        weight = variance / (variance + other_variance) if variance else 0.0
+        mean, variance = mean + weight * (other - mean), (1 - weight) * variance
     return count * max(0.0, mean), count * count * variance + count * line.scatter
 
 

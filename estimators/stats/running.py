@@ -24,8 +24,10 @@ class RunningShare(Struct, omit_defaults=True):
 
     def add(self, outcome: float | None) -> None:
         self.count += 1
-        self.total += outcome or 0.0
-        self.unknown += outcome is None
+        if outcome is None:
+            self.unknown += 1
+        else:
+            self.total += outcome
 
     def interval(self) -> Interval | None:
         """Wilson's, widened so that it holds whatever the unknown outcomes were."""

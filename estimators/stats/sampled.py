@@ -56,12 +56,14 @@ class SampledShare(Struct, omit_defaults=True):
         """Members with no stated chance are taken to have had equal ones."""
         stratum, weight = self._stratum(chance), undrawn(chance) or 1.0
         stratum.drawn += 1
-        stratum.total += outcome or 0.0
-        stratum.unknown += outcome is None
         stratum.weight += weight
         stratum.weight_squares += weight * weight
-        stratum.weighted_total += weight * (outcome or 0.0)
-        stratum.weighted_unknown += weight * (outcome is None)
+        if outcome is None:
+            stratum.unknown += 1
+            stratum.weighted_unknown += weight
+        else:
+            stratum.total += outcome
+            stratum.weighted_total += weight * outcome
 
     @property
     def sampled(self) -> int:

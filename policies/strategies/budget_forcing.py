@@ -24,6 +24,13 @@ class ThinkingParameters(Parameters, frozen=True):
         if self.max_thinking is not None and self.min_thinking > self.max_thinking:
             raise ValueError("The field `min_thinking` is more than `max_thinking`")
 
+    @property
+    def fewest_waits(self) -> int:
+        if self.waits is not None:
+            return self.waits
+        bounded = self.min_thinking or self.max_thinking is not None
+        return 0 if bounded else 1
+
     def needs(self) -> tuple[Feature, ...]:
         return ("continuation",)
 
@@ -32,7 +39,6 @@ class BudgetForcing(ThinkingParameters, frozen=True):
     """Below a minimum, say "Wait" when thinking ends; at a maximum, ask for the answer (arXiv 2501.19393)."""
 
     def run(self, episode: Episode) -> Flow:
-        due = int(not self.min_thinking and self.max_thinking is None) if self.waits is None else self.waits
         thought: Call | None = None
         add, waits, length = "", 0, 0
         while True:
@@ -48,11 +54,12 @@ class BudgetForcing(ThinkingParameters, frozen=True):
             if length == self.max_thinking or not (ended or paused(call)) or not call.tokens:
                 reason = "max_thinking" if length == self.max_thinking else episode.refused or "length"
                 break
-            if ended and ((length >= self.min_thinking and waits >= due) or waits == MAX_WAITS):
+            if ended and ((length >= self.min_thinking and waits >= self.fewest_waits) or waits == MAX_WAITS):
                 reason = "the thinking ended"
                 break
-            add = "" if not ended else self.wait if call.text[-1:].isspace() else f"\n{self.wait}"
-            if add:
+            add = ""
+            if ended:
+                add = self.wait if call.text[-1:].isspace() else f"\n{self.wait}"
                 episode.note(f'The thinking ended after {length} tokens, so said "{self.wait}".')
         details = {"thinking_tokens": length, "waits": waits}
         # A model with no thinking tags that ends unprompted has given its whole reply.

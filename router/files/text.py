@@ -64,7 +64,7 @@ def json_values(path: Path) -> Iterator[tuple[int, Any]]:
         try:
             value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            begun = f", in the value that begins on line {number}" * (error.lineno != number)
+            begun = "" if error.lineno == number else f", in the value that begins on line {number}"
             raise InputError(
                 f"{path}, line {error.lineno}: not valid JSON ({error.msg}, column {error.colno}){begun}."
             ) from None

@@ -27,7 +27,8 @@ class Preview(Struct, frozen=True):
 
     def __str__(self) -> str:
         used = "; ".join(f"{', '.join(columns)} ({role})" for role, columns in self.used.items())
-        more = f", and {len(self.ignored) - SHOWN_COLUMNS} more" * (len(self.ignored) > SHOWN_COLUMNS)
+        hidden = len(self.ignored) - SHOWN_COLUMNS
+        more = f", and {hidden} more" if hidden > 0 else ""
         lines = [
             f"Prompts: {self.prompts:,}, of which {self.labelled:,} have a right answer",
             f"Columns used: {used}",

@@ -224,7 +224,8 @@ class _Recorder:
                     await asyncio.to_thread(self.file.grade, slot.id, sample)
                 self.file.add(slot, sample)
             status.samples += 1
-            status.cut += sample.end == "cut"
+            if sample.end == "cut":
+                status.cut += 1
             if status.cost is not None:
                 status.cost += self._cost(slot, sample)
             self.progress(status)
