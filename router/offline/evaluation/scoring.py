@@ -18,6 +18,7 @@ from thinkrate.estimators.stats.frontier import (
     unbeaten,
 )
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.policies.cascade.summary import IDLE
 from thinkrate.router.offline.evaluation.protocol import Protocol
 from thinkrate.router.offline.evaluation.scorecard import (
     AUTO,
@@ -36,8 +37,6 @@ from thinkrate.router.offline.evaluation.trials import AFTER, BEFORE, DIFFERS, W
 from thinkrate.router.replay.bench import ACCURACY, COST, SAMPLES, TOKENS, WAIT, resampled
 from thinkrate.router.replay.datasets import Question
 
-IDLE = 0.01
-"""A tier that is called on less than this share of requests earns nothing."""
 FREE = 1e-12
 
 

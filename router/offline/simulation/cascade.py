@@ -12,6 +12,7 @@ from thinkrate.estimators.records import Tier
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.policies.calls import Trail
 from thinkrate.policies.cascade.news import Graded
+from thinkrate.policies.cascade.summary import IDLE
 from thinkrate.policies.episode import Episode
 from thinkrate.policies.observation import request_hash
 from thinkrate.policies.policy import Policy
@@ -29,8 +30,6 @@ from thinkrate.router.settings import NO_JUDGE, Effort, RoutingSettings
 from thinkrate.router.tasks.task import Task
 
 PERIODS = 10
-IDLE = 0.01
-"""A tier that answers less than this share of the last period's requests earns nothing."""
 
 
 class Stretch(Struct, frozen=True):
