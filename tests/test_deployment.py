@@ -157,7 +157,8 @@ def test_every_metric_and_label_that_the_examples_name_is_served(wire, serve):
     panels = json.loads((ROOT / "deploy/grafana.json").read_text())["panels"]
     triggers = yaml.safe_load((ROOT / "deploy/keda.yaml").read_text())["spec"]["triggers"]
     queries = [target["expr"] for scorers in panels for target in scorers["targets"]]
-    for query in [*queries, triggers[0]["metadata"]["query"]]:
+    (alerts,) = yaml.safe_load((ROOT / "deploy/alerts.yaml").read_text())["groups"]
+    for query in [*queries, triggers[0]["metadata"]["query"], *(rule["expr"] for rule in alerts["rules"])]:
         names = re.findall(r"thinkrate_\w+", query)
         assert set() < set(names) <= labels.keys(), query
         for label in re.findall(r'\w+(?==~?")|(?<=by \()\w+', query):

@@ -11,6 +11,7 @@ from thinkrate.policies.cascade.news import Pinned, Reset
 from thinkrate.policies.cascade.summary import summarise
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.core import Router
+from thinkrate.router.execution.student import stored as students
 from thinkrate.router.learning.task_sync import TaskSync
 from thinkrate.router.outcomes.shared import Shared
 from thinkrate.router.outcomes.store import encode
@@ -87,9 +88,17 @@ class TaskControl:
 
     async def reset(self, selector: Selector) -> None:
         await self._sync.sync()
-        for _, task in self._selected(selector):
+        for key, task in self._selected(selector):
+            await self._erase_student(key)
             task.learn(Reset(time.time()))
         await self._sync.publish()
+
+    async def _erase_student(self, key: TaskKey) -> None:
+        """A router with no student tier may share its store with one that has, or once had."""
+        if self._router.students is None:
+            await self._shared.call(students.erase, self._shared.store, key)
+        else:
+            await self._router.students.erase(key, self._shared)
 
     async def _change(self, edit: Callable[[Overrides], None]) -> Overrides:
         """Returns them as they were before."""

@@ -5,10 +5,12 @@ import itertools
 import secrets
 import time
 from collections import deque
+from collections.abc import Callable, Sequence
 
 import msgspec
 
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.news import Graded, Routed
 from thinkrate.policies.observation import Observation, ObservedCall, request_hash
 from thinkrate.router.learning.learner.jobs import REFITTED
@@ -33,6 +35,8 @@ PUBLISHED = "tasks_published"
 class TaskSync:
     def __init__(self, tasks: Tasks, shared: Shared) -> None:
         self._tasks, self._shared = tasks, shared
+        self.observers: list[Callable[[TaskKey, Sequence[Event]], None]] = []
+        """Each is shown a task's stored events, whenever they may have changed."""
         self._listed: set[TaskKey] = set()
         self._relisted = time.monotonic()
         self._busy: set[TaskKey] = set()
@@ -90,11 +94,12 @@ class TaskSync:
             if self._tasks.count(key.caller) >= MAX_TASKS:
                 return
             self._tasks.add(key, task := Task(stored.decode(data)))
-        await self._rebase(task, data)
+        await self._rebase(key, task, data)
 
     async def _write(self, key: TaskKey, task: Task) -> None:
         events, task.unshared = task.unshared, deque(maxlen=MAX_UNSHARED)
         own, merged = msgspec.json.encode(task.state), None
+        told = list(task.state.trust.events)
         task.urgent, task.written = False, time.monotonic()
         try:
             merged = await self._shared.call(stored.merge, self._shared.store, key, task.stored, own, events)
@@ -106,12 +111,18 @@ class TaskSync:
             await self._shared.call(self._shared.store.set_value, REFITTED, str(time.time()))
         if merged is own:
             task.stored = own
+            self._show(key, told)
         elif merged is not None:
-            await self._rebase(task, merged)
+            await self._rebase(key, task, merged)
 
-    async def _rebase(self, task: Task, data: bytes) -> None:
+    def _show(self, key: TaskKey, events: Sequence[Event]) -> None:
+        for observe in self.observers:
+            observe(key, events)
+
+    async def _rebase(self, key: TaskKey, task: Task, data: bytes) -> None:
         """Take the stored version, and add what has happened here since."""
         state = await self._shared.call(stored.decode, data)
+        self._show(key, state.trust.events)
         for event in task.unshared:
             state.apply(event)
         task.state, task.stored = state, data

@@ -1,7 +1,9 @@
 """The operator's settings for load, spend and access. Each field is an option, a variable and a TOML key."""
 
+import re
 from dataclasses import dataclass, field
 
+from thinkrate.estimators.errors import InputError
 from thinkrate.router.settings import require
 
 
@@ -16,7 +18,7 @@ class ScalingSettings:
     max_wait: float = 300
     """Seconds in the queue after which a request gets a 429."""
     mean_tokens: float | None = None
-    """Hold the mean completion tokens of a query to this, by moving the price up or down."""
+    """Hold each key's mean query to this many completion tokens, in place of an effort."""
     tokens_per_minute: float | None = None
     """Hold completion tokens to this rate, over all replicas."""
     rollout: float = 1.0
@@ -32,6 +34,10 @@ class ScalingSettings:
         require(self, ("capacity", "max_running", "mean_tokens", "tokens_per_minute"), least=1)
         require(self, ("max_queue", "max_wait", "prompt_price", "completion_price"), least=0)
         require(self, ("rollout",), least=0, most=1)
+
+    @property
+    def in_dollars(self) -> bool:
+        return self.currency.upper() in ("USD", "$")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,8 +74,14 @@ class ProcessSettings:
     """Seconds for which a client may stall, in sending a request or in reading its response."""
     log_requests: bool = False
     """Log a line for each query."""
+    alert_url: str | None = field(default=None, repr=False)
+    """Gets a JSON POST for each event, such as a loss of trust. A Slack webhook takes it as it is."""
 
     def __post_init__(self) -> None:
+        if self.alert_url is not None and not re.fullmatch(r"https?://[^\s/?#]+\S*", self.alert_url):
+            raise InputError(
+                "--alert-url must be an address that starts with https:// or http://.", "alert_url"
+            )
         require(self, ("workers",), least=1, most=256)
         require(self, ("drain_delay", "drain_timeout"), least=0)
         require(self, ("send_timeout",), least=0.01)

@@ -1,6 +1,7 @@
 """Answers a query in either of OpenAI's formats, plain or streamed."""
 
 import asyncio
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -14,6 +15,7 @@ from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.services.api.errors import error_body_of
 from thinkrate.services.api.exchange import COMMENT, Exchange, ResponseWriter
+from thinkrate.services.api.reply_headers import headers_of
 
 
 class ApiFormat(Protocol):
@@ -30,10 +32,13 @@ class ApiFormat(Protocol):
 
 def answer(router: Router, query: Query, form: ApiFormat, heartbeat: bytes = COMMENT) -> Exchange:
     async def plain(writer: ResponseWriter) -> None:
-        await writer.whole(msgspec.json.encode(form.whole(await router.route(query))))
+        run = await router.route(query)
+        writer.own_headers = partial(headers_of, run)
+        await writer.whole(msgspec.json.encode(form.whole(run)))
 
     async def streamed(writer: ResponseWriter) -> None:
         def watch(run: Run) -> SendChunk:
+            writer.own_headers = partial(headers_of, run)
             beating.append(asyncio.create_task(writer.beat(heartbeat)))
             return lambda index, choice: writer.stream(form.delta(run, index, choice))
 

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable
 from fastapi import Response
 from starlette.types import Receive, Scope, Send
 
+from thinkrate.router.engines.endpoint import CALL_HEADERS
 from thinkrate.services.api.errors import ErrorResponse
+from thinkrate.services.api.trace_context import trace_headers
 
 HEARTBEAT = 1.0
 """Seconds of silence after which a stream sends something that its client passes over."""
@@ -31,10 +33,12 @@ class ResponseWriter:
     def __init__(self, send: Send) -> None:
         self._send = send
         self.started = self._wrote = False
+        self.own_headers: Callable[[], list[tuple[bytes, bytes]]] = list
+        """Asked for at the moment when the response starts."""
 
     async def whole(self, body: bytes) -> None:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-        await self._send({"type": "http.response.start", "status": 200, "headers": headers})
+        await self._start(headers)
         await self._send({"type": "http.response.body", "body": body})
 
     async def stream(self, events: bytes, *, last: bool = False) -> None:
@@ -42,7 +46,7 @@ class ResponseWriter:
             return
         if not self.started:
             self.started = True
-            await self._send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
+            await self._start(STREAM_HEADERS)
         self._wrote = True
         await self._send({"type": "http.response.body", "body": events, "more_body": not last})
 
@@ -52,6 +56,11 @@ class ResponseWriter:
             await asyncio.sleep(HEARTBEAT)
             if not self._wrote:
                 await self.stream(heartbeat)
+
+    async def _start(self, headers: list[tuple[bytes, bytes]]) -> None:
+        await self._send(
+            {"type": "http.response.start", "status": 200, "headers": headers + self.own_headers()}
+        )
 
 
 class Exchange(Response):
@@ -65,6 +74,7 @@ class Exchange(Response):
             patience.reschedule(0)
 
         patience, writer = asyncio.timeout(None), ResponseWriter(send)
+        CALL_HEADERS.set(trace_headers(scope))
         watching = asyncio.create_task(watch())
         try:
             async with patience:

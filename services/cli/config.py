@@ -198,5 +198,5 @@ def _options_by_table(app: App, above: tuple[str, ...] = ()) -> dict[str, set[st
 
 def _options(command: App) -> Iterator[str]:
     if command.default_command is not None:
-        for argument in command.assemble_argument_collection():
+        for argument in command.assemble_argument_collection().filter_by(parse=True):
             yield from (name.removeprefix("--") for name in argument.names if name.startswith("--"))

@@ -5,12 +5,15 @@ import sys
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import App, CycloptsError, Parameter
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.services.cli.config import config_file, fill, tidy_variables
+
+if TYPE_CHECKING:
+    from thinkrate.services.server.settings import Settings
 
 COMMANDS = {
     "serve": ("serve:serve", "Route OpenAI requests to engines."),
@@ -51,8 +54,37 @@ def launch(
         A TOML file of options. The command line comes first, then THINKRATE_* variables, then this.
     """
     tidy_variables(app, tokens)
+    # A pipe can be read only once, and so is not watched.
+    if config is not None and tokens[:1] == ("serve",) and config.expanduser().is_file():
+        _serve_and_watch(tokens, config.expanduser())
+    else:
+        _configure(tokens, config)
+        app(tokens)
+
+
+def _configure(tokens: tuple[str, ...], config: Path | None) -> None:
     app.config = partial(fill, file=config_file(app, tokens, config) if config else None)
-    app(tokens)
+
+
+def _serve_and_watch(tokens: tuple[str, ...], config: Path) -> None:
+    from thinkrate.services.server.settings import ConfigFile
+
+    file = ConfigFile(config, config.read_bytes(), partial(_settings_now, tokens, config))
+    _configure(tokens, config)
+    command, bound, unparsed = app.parse_args(tokens)
+    command(*bound.args, **bound.kwargs, **({"file": file} if "file" in unparsed else {}))
+
+
+def _settings_now(tokens: tuple[str, ...], config: Path) -> "Settings":
+    """What the same command would be given, with the file as it is now."""
+    from thinkrate.services.server.settings import Settings
+
+    _configure(tokens, config)
+    try:
+        _, bound, _ = app.parse_args(tokens, print_error=False, exit_on_error=False)
+    except CycloptsError as error:
+        raise InputError(str(error)) from None
+    return bound.kwargs.get("settings") or Settings()
 
 
 def main() -> None:

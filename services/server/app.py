@@ -15,11 +15,12 @@ from thinkrate.services.api import chat, errors, feedback, messages, passthrough
 from thinkrate.services.dashboard import routes as dashboard
 from thinkrate.services.server.access_keys import read_keys
 from thinkrate.services.server.operations import open_operations
-from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.reload import reloading
+from thinkrate.services.server.settings import ConfigFile, Settings
 
 
 @asynccontextmanager
-async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
+async def open_app(settings: Settings, file: ConfigFile | None = None) -> AsyncIterator[FastAPI]:
     app = FastAPI(
         title="thinkrate",
         version=version("thinkrate"),
@@ -33,8 +34,7 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
         app.include_router(endpoints.routes)
     async with AsyncExitStack() as stack:
         state.metrics = CollectorRegistry()
-        dollars = settings.scaling.currency.upper() in ("USD", "$")
-        opening = open_router(settings.engines, settings.routing, in_dollars=dollars)
+        opening = open_router(settings.engines, settings.routing, in_dollars=settings.scaling.in_dollars)
         state.router = await stack.enter_async_context(opening)
         local, callers = bool(server.local), read_keys(settings.access)
         state.learning = await stack.enter_async_context(
@@ -44,4 +44,5 @@ async def open_app(settings: Settings) -> AsyncIterator[FastAPI]:
         state.overrides = TaskControl(state.router, state.learning.shared, state.tasks)
         await stack.enter_async_context(shadowing(state.router, state.learning))
         state.operations = await stack.enter_async_context(open_operations(app, settings))
+        await stack.enter_async_context(reloading(file, settings, state.operations, state.metrics))
         yield app

@@ -17,7 +17,7 @@ class LineFormatter(logging.Formatter):
         message = record.getMessage().strip()
         if record.name == "asyncio":  # Its later lines quote tasks, with their arguments and results.
             message = message.partition("\n")[0]
-        fields: dict[str, Any] = {"logger": record.name}
+        fields: dict[str, Any] = {"logger": record.name} | getattr(record, "fields", {})
         if record.exc_info and record.exc_info[1] is not None:
             fields |= _where(record.exc_info[1])
         if sys.stderr.isatty():

@@ -1,4 +1,4 @@
-"""The router's Prometheus metrics. No label takes its value from a client."""
+"""The router's Prometheus metrics. No label but `task` takes its value from a client."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -20,9 +20,10 @@ from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.usage import TierUsage, used_by
 from thinkrate.router.query import Caller, Query
 from thinkrate.router.run import Run
+from thinkrate.services.server.task_metrics import GAUGES, TaskMetrics
 
 SECONDS = (0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 40, 80, 160, 320, 640)
-BY_KEY = ("thinkrate_key_tokens",)
+BY_KEY = ("thinkrate_key_tokens", *GAUGES)
 """The metrics that show their label `key`. The others have it only to keep each key to its own figures."""
 CAUSES = (
     "key",
@@ -48,19 +49,23 @@ def model_label(fleet: Fleet, query: Query) -> str:
 
 
 class ServerMetrics:
-    def __init__(self, operations: Operations, registry: CollectorRegistry) -> None:
+    def __init__(self, operations: Operations, tasks: TaskMetrics, registry: CollectorRegistry) -> None:
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"thinkrate_{name}", meaning, ("key", "model", *labels), registry=registry)
 
-        self._operations, self._fleet = operations, operations.router.fleet
+        self._operations, self._fleet, self._tasks = operations, operations.router.fleet, tasks
         self._requests = counter("requests", "Requests that started", "strategy", "outcome")
         self._samples = counter("samples", "Samples started for queries")
         self._tokens = counter("tokens", "Tokens; the cancelled are among the completion tokens", "kind")
-        self._answers = counter("tier_answers", "Replies of a cascade, by the tier that wrote them", "tier")
-        self._calls = counter("tier_calls", "Calls that reached an engine", "tier")
-        self._tier_tokens = counter("tier_tokens", "Tokens, with the prompt of every call", "tier", "kind")
-        self._cost = counter("cost", "Money spent, where prices are known", "tier")
-        self._audit_cost = counter("audit_cost", "Money spent on audits, after the replies")
+        self._answers = counter(
+            "tier_answers", "Replies of a cascade, by the tier that wrote them", "task", "tier"
+        )
+        self._calls = counter("tier_calls", "Calls that reached an engine", "task", "tier")
+        self._tier_tokens = counter(
+            "tier_tokens", "Tokens, with the prompt of every call", "task", "tier", "kind"
+        )
+        self._cost = counter("cost", "Money spent, where prices are known", "task", "tier")
+        self._audit_cost = counter("audit_cost", "Money spent on audits, after the replies", "task")
         self._charged = Counter(
             "thinkrate_key_tokens", "Tokens charged, as a quota counts them", ("key",), registry=registry
         )
@@ -73,6 +78,7 @@ class ServerMetrics:
         )
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry.register(self)
+        registry.register(tasks)
         ProcessCollector(registry=registry)
         operations.router.observers.append(self._observe)
         operations.pass_observers.append(self._passed)
@@ -111,37 +117,40 @@ class ServerMetrics:
 
     def _observe(self, run: Run) -> None:
         key, model = run.query.caller.name, model_label(self._fleet, run.query)
+        task = self._tasks.label(run.query)
         strategy = "control" if run.plan.control else run.query.options.strategy
         self._requests.labels(key, model, strategy, outcome_of(run)).inc()
         self._count(key, model, run.prompt_tokens, run.charge.completion)
         self._samples.labels(key, model).inc(run.ledger.samples)
         for used in used_by(run):
-            self._use(key, model, used.tier.name if run.query.tiers else model, used)
+            self._use(key, model, task, used.tier.name if run.query.tiers else model, used)
         if cancelled := run.cancelled_tokens:
             self._tokens.labels(key, model, "cancelled").inc(cancelled)
         if run.chosen:
             self._seconds.labels(model).observe(run.seconds)
         if run.tier is not None:
-            self._answers.labels(key, model, run.tier).inc()
+            self._answers.labels(key, model, task, run.tier).inc()
 
     def _audited(self, run: Run, cost: float) -> None:
         if cost and run.bill.unit == "money":
-            self._audit_cost.labels(run.query.caller.name, model_label(self._fleet, run.query)).inc(cost)
+            query = run.query
+            model, task = model_label(self._fleet, query), self._tasks.label(query)
+            self._audit_cost.labels(query.caller.name, model, task).inc(cost)
 
     def _passed(self, key: str, used: TierUsage) -> None:
         model = used.tier.model
         self._requests.labels(key, model, "none", "passed").inc()
         self._count(key, model, used.charge.prompt, used.charge.completion)
-        self._use(key, model, model, used)
+        self._use(key, model, "", model, used)
 
-    def _use(self, key: str, model: str, tier: str, used: TierUsage) -> None:
+    def _use(self, key: str, model: str, task: str, tier: str, used: TierUsage) -> None:
         prompt, completion = used.charge.prompt, used.charge.completion
         self._charged.labels(key).inc(prompt + completion)
-        self._calls.labels(key, model, tier).inc(used.calls)
-        self._tier_tokens.labels(key, model, tier, "prompt").inc(prompt)
-        self._tier_tokens.labels(key, model, tier, "completion").inc(completion)
+        self._calls.labels(key, model, task, tier).inc(used.calls)
+        self._tier_tokens.labels(key, model, task, tier, "prompt").inc(prompt)
+        self._tier_tokens.labels(key, model, task, tier, "completion").inc(completion)
         if used.tier.priced:
-            self._cost.labels(key, model, tier).inc(used.cost)
+            self._cost.labels(key, model, task, tier).inc(used.cost)
 
     def _count(self, key: str, model: str, prompt: int, completion: int) -> None:
         self._tokens.labels(key, model, "prompt").inc(prompt)

@@ -17,7 +17,7 @@ import uvloop
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.services.server.logs import start_logging
-from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.settings import ConfigFile, Settings
 from thinkrate.services.server.worker import Signals, WorkerPlace, work
 
 log = logging.getLogger(__name__)
@@ -26,8 +26,10 @@ RESTART_SECONDS = 1
 
 
 class WorkerPool:
-    def __init__(self, settings: Settings, listener: socket.socket, signals: Signals) -> None:
-        self._settings, self._listener = settings, listener
+    def __init__(
+        self, settings: Settings, file: ConfigFile | None, listener: socket.socket, signals: Signals
+    ) -> None:
+        self._settings, self._file, self._listener = settings, file, listener
         self._processes: dict[int, BaseProcess] = {}
         self._stopping = False
         self._failure: str | None = None
@@ -45,7 +47,15 @@ class WorkerPool:
         context, first = multiprocessing.get_context("spawn"), True
         while not self._stopping:
             ours, theirs = context.Pipe(duplex=False)
-            arguments = self._settings, self._listener, number, folder, first and number == 0, theirs
+            arguments = (
+                self._settings,
+                self._file,
+                self._listener,
+                number,
+                folder,
+                first and number == 0,
+                theirs,
+            )
             process = self._processes[number] = context.Process(target=_worker, args=arguments)
             with ours:
                 with theirs:
@@ -90,7 +100,13 @@ async def _readable(descriptor: int) -> None:
 
 
 def _worker(
-    settings: Settings, listener: socket.socket, number: int, folder: Path, greets: bool, verdict: Connection
+    settings: Settings,
+    file: ConfigFile | None,
+    listener: socket.socket,
+    number: int,
+    folder: Path,
+    greets: bool,
+    verdict: Connection,
 ) -> None:
     async def stop_if_orphaned(signals: Signals) -> None:
         parent = multiprocessing.parent_process()
@@ -101,10 +117,9 @@ def _worker(
     async def serve() -> None:
         signals = Signals()
         watching = asyncio.create_task(stop_if_orphaned(signals))
+        place = WorkerPlace(number, folder, greets, lambda: verdict.send(None))
         with suppress(asyncio.CancelledError):
-            await work(
-                settings, listener, signals, WorkerPlace(number, folder, greets, lambda: verdict.send(None))
-            )
+            await work(settings, file, listener, signals, place)
         watching.cancel()
 
     os.setsid()  # A terminal's Ctrl-C must reach it once, through its parent.

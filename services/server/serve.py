@@ -10,7 +10,7 @@ from dataclasses import replace
 from thinkrate.estimators.errors import InputError
 from thinkrate.services.server.access_keys import STRONG, read_keys, read_quotas
 from thinkrate.services.server.logs import start_logging
-from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.settings import ConfigFile, Settings
 from thinkrate.services.server.welcome import start_local
 from thinkrate.services.server.worker import Signals, work
 
@@ -18,9 +18,8 @@ BACKLOG = 4096
 OPEN_FILES = 2**20
 
 
-async def run(settings: Settings) -> None:
-    if bool(settings.server.local) == bool(settings.engines.upstream):
-        raise InputError("Give either --upstream URL or --local MODEL.")
+async def run(settings: Settings, file: ConfigFile | None = None) -> None:
+    settings.require_engines()
     read_quotas(settings.access)
     start_logging()
     _allow_many_sockets()
@@ -32,11 +31,11 @@ async def run(settings: Settings) -> None:
                 url = await start_local(stack, settings.server.local, settings.server.state)
                 settings = replace(settings, engines=replace(settings.engines, upstream=[url]))
             if settings.process.workers == 1:
-                await work(settings, listener, signals)
+                await work(settings, file, listener, signals)
             else:
                 from thinkrate.services.server.pool import WorkerPool
 
-                await WorkerPool(settings, listener, signals).run()
+                await WorkerPool(settings, file, listener, signals).run()
     if signals.interrupted:
         raise KeyboardInterrupt
 

@@ -1,11 +1,13 @@
 """Everything that `thinkrate serve` can be told."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated
 
 from cyclopts import Group, Parameter
 
+from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.settings import EngineSettings
 from thinkrate.router.learning.settings import LearningSettings
 from thinkrate.router.operations.settings import AccessSettings, ProcessSettings, ScalingSettings
@@ -40,3 +42,16 @@ class Settings:
     scaling: Annotated[ScalingSettings, section("Scaling")] = field(default_factory=ScalingSettings)
     access: Annotated[AccessSettings, section("Access")] = field(default_factory=AccessSettings)
     process: Annotated[ProcessSettings, section("Processes")] = field(default_factory=ProcessSettings)
+
+    def require_engines(self) -> None:
+        if bool(self.server.local) == bool(self.engines.upstream):
+            raise InputError("Give either --upstream URL or --local MODEL.")
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    path: Path
+    content: bytes = field(repr=False)
+    """What it held when the router started."""
+    parse: Callable[[], Settings] = field(repr=False)
+    """Gives the settings as they would be after a restart, or raises `InputError`."""

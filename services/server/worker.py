@@ -17,7 +17,7 @@ from thinkrate.router.operations.settings import ProcessSettings
 from thinkrate.services.server.app import open_app
 from thinkrate.services.server.connections import connection_class
 from thinkrate.services.server.metrics_workers import publish_metrics
-from thinkrate.services.server.settings import Settings
+from thinkrate.services.server.settings import ConfigFile, Settings
 from thinkrate.services.server.welcome import welcome
 
 M_ARENA_MAX = -8
@@ -86,13 +86,17 @@ def configure(app: FastAPI, settings: ProcessSettings) -> uvicorn.Config:
 
 
 async def work(
-    settings: Settings, listener: socket.socket, signals: Signals, place: WorkerPlace | None = None
+    settings: Settings,
+    file: ConfigFile | None,
+    listener: socket.socket,
+    signals: Signals,
+    place: WorkerPlace | None = None,
 ) -> None:
     # glibc would set 64 MiB of address space aside for each thread, although the GIL runs one at a time.
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)
     async with AsyncExitStack() as stack:
-        app = await stack.enter_async_context(open_app(settings))
+        app = await stack.enter_async_context(open_app(settings, file))
         if place is not None:
             await stack.enter_async_context(publish_metrics(app.state.metrics, place.folder, place.number))
             app.state.workers = place.folder, settings.process.workers

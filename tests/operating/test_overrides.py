@@ -7,6 +7,7 @@ import pytest
 from tests.services.test_guarded import PAIR, World
 from tests.support.wire import eventually
 from thinkrate.estimators.errors import InputError
+from thinkrate.router.execution.student.stored import erasures
 from thinkrate.router.tasks import overrides, stored
 from thinkrate.router.tasks.overrides import Overrides, Selector
 from thinkrate.router.tasks.registry import TaskKey
@@ -118,6 +119,7 @@ def test_a_reset_ends_trust_on_a_replica_where_the_task_is_idle(wire, serve_casc
     eventually(lambda: trusted(world.served) == [False])
     assert set(world.tiers(5)) == {"large"}
     assert events_of(other, "label")[-1] == ("reset", [])
+    assert erasures(other.app.state.learning.shared.store) == {TaskKey("local", "main", "label"): 1}
 
 
 def test_the_command_line_does_the_same(serve_cascade, capsys):

@@ -112,11 +112,11 @@ def test_counts_that_the_store_loses_are_put_back_and_that_is_logged(serve, wire
 def test_a_key_reads_its_own_spend_in_the_metrics_and_an_admin_the_sum(serve, wire):
     served = serve(wire.url, **KEYS, prompt_price=0, completion_price=10**6)
     for secret in ("secret-a", "secret-b", "secret-b"):
-        using(served, secret).post(thinkrate=SINGLE)
+        using(served, secret).post(thinkrate=SINGLE | {"task": "sums"})
     for secret, requests in (("secret-a", 1), ("secret-b", 2), ("secret-r", 3)):
         http = using(served, secret).http
         assert (
-            f'thinkrate_cost_total{{model="test-model",tier="test-model"}} {20.0 * requests}'
+            f'thinkrate_cost_total{{model="test-model",task="sums",tier="test-model"}} {20.0 * requests}'
             in http.get("/metrics").text
         )
         assert metric(http, "thinkrate_tier_tokens_total", kind="completion") == 20 * requests

@@ -110,7 +110,7 @@ def test_every_tier_of_a_cascade_is_counted_and_priced(serve, wire):
     ]
     served = serve(wire.url, cascade={"main": tiers})
     wire.respond = lambda body, _: boxed(42, 5 if body["user"] == "small" else 200, pace=0.0005)
-    receipts = [served.chat(model="main").thinkrate for _ in range(3)]
+    receipts = [served.chat(model="main", thinkrate={"task": "sums"}).thinkrate for _ in range(3)]
     found = scrape(served.url)
 
     def total(name):
@@ -120,8 +120,12 @@ def test_every_tier_of_a_cascade_is_counted_and_priced(serve, wire):
     assert total("key_tokens") == sum(one["total_tokens"] + one["all_prompt_tokens"] for one in receipts)
     assert total("tier_answers") == 3
     for tier in {receipt["tier"] for receipt in receipts}:
-        calls = found["thinkrate_tier_calls_total", ("main", tier)]
-        assert found["thinkrate_tier_tokens_total", ("prompt", "main", tier)] == calls * PROMPT_TOKENS > 0
+        calls = found["thinkrate_tier_calls_total", ("main", "sums", tier)]
+        assert (
+            found["thinkrate_tier_tokens_total", ("prompt", "main", "sums", tier)]
+            == calls * PROMPT_TOKENS
+            > 0
+        )
     assert served.client.models.retrieve("main").id == "main"
 
 

@@ -160,13 +160,21 @@ def sample_value(argument):
     return ("true", "true") if argument.is_flag() else ("1", "1")
 
 
-@pytest.mark.parametrize("command", [*(name for name in COMMANDS if name != "policy"), *POLICY_COMMANDS])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(name for name in COMMANDS if name not in ("policy", "task")),
+        *POLICY_COMMANDS,
+        "task list",
+        "task pin",
+    ],
+)
 def test_every_option_is_a_key_and_a_variable(command, tmp_path, monkeypatch):
     commands, apps, _ = app.parse_commands(command.split())
     values = {
         argument.name.removeprefix("--"): sample_value(argument)
         for argument in apps[-1].assemble_argument_collection()
-        if argument.name.startswith("--") and not argument.children
+        if argument.name.startswith("--") and argument.parse and not argument.children
     }
     (path := tmp_path / "thinkrate.toml").write_text(
         "\n".join([f'["{command}"]', *(f"{name} = {value}" for name, (value, _) in values.items())])
