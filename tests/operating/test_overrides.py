@@ -1,6 +1,7 @@
 """An operator pins, labels and resets tasks, on every replica."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,7 @@ from thinkrate.services.cli.main import app
 
 KEYS = {"api_key": ["alice:secret-a", "bob:secret-b"], "admin_key": ["root:secret-r"]}
 ROOT = {"Authorization": "Bearer secret-r"}
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 def tier_of(served, task="triage", key="unused"):
@@ -151,3 +153,12 @@ def test_pins_are_limited_in_number_and_can_still_be_lifted():
         held.set_pin(Selector("more"), "small")
     with pytest.raises(InputError, match="Upgrade thinkrate"):
         overrides.decode('{"format": 2}')
+
+
+def test_stored_overrides_of_format_1_open():
+    held = overrides.decode((FORMATS / "overrides-1.json").read_text())
+    tasks = [TaskKey(key, "main", "triage") for key in ("alice", "bob")]
+    assert [(held.pin(task), held.label(task)) for task in tasks] == [
+        ("large", "Ticket triage"),
+        (None, "Ticket triage"),
+    ]
