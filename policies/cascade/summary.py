@@ -1,6 +1,7 @@
 """What a task's evidence shows, as plain data for reports."""
 
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from msgspec import Struct
 
@@ -15,6 +16,7 @@ from thinkrate.policies.cascade.trust import Trust
 
 IDLE = 0.01
 """A tier that a route calls on fewer than this share of questions earns nothing."""
+RECENT = 30
 WHOLE, NONE = Interval(1.0, 1.0, 1.0), Interval(0.0, 0.0, 0.0)
 
 
@@ -30,6 +32,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """By tier, its calls for the mean question. The reference is last."""
     kinds: Sequence[str] = ()
     """Of input, that the route serves."""
+    waiting: Sequence[str] = ()
+    """The other kinds that have come lately, which the route leaves to the reference."""
     cost: Interval = WHOLE
     gap: Interval = NONE
     changed: Interval = NONE
@@ -78,6 +82,7 @@ def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, e
         route=", then ".join(_step(name, share) for name, share in calls.items() if share >= IDLE),
         calls=calls,
         kinds=sorted(choice.kinds) if choice else (),
+        waiting=sorted(_recent_kinds(evidence) - choice.kinds) if choice else (),
         cost=choice.cost if choice else WHOLE,
         gap=choice.gap if choice else NONE,
         changed=choice.changed if choice else NONE,
@@ -94,6 +99,12 @@ def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, e
 def _failing(evidence: TierEvidence) -> list[str]:
     tiers = {tier for own in evidence.health.failing.values() for tier in own if own[tier].count >= FAILURES}
     return [evidence.lineup.tiers[tier].name for tier in sorted(tiers)]
+
+
+def _recent_kinds(evidence: TierEvidence) -> set[str]:
+    """Of the latest audits, and of the last request, which may be of a kind that is never audited."""
+    audited = (row.kind for row in islice(reversed(evidence.rows.values()), RECENT))
+    return {*audited, next(reversed(evidence.ages), "")} - {""}
 
 
 def _calls(lineup: Lineup, choice: Choice | None) -> dict[str, float]:

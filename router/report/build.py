@@ -2,6 +2,7 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Collection
 
 from msgspec import Struct
 from msgspec.structs import asdict, replace
@@ -9,6 +10,7 @@ from msgspec.structs import asdict, replace
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.summary import Summary, summarise
+from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Unit
 from thinkrate.router.outcomes.store import Store
@@ -16,7 +18,8 @@ from thinkrate.router.outcomes.task_sums import Amounts, Mode, TaskPlace, TaskSu
 from thinkrate.router.report.figures import figures_of
 from thinkrate.router.report.period import totals_since, true_start
 from thinkrate.router.report.wording import advice, effort_of, evidence
-from thinkrate.router.tasks import stored
+from thinkrate.router.tasks import overrides, stored
+from thinkrate.router.tasks.overrides import Overrides
 from thinkrate.router.tasks.registry import TaskKey
 
 MAX_ROWS = 1000
@@ -29,6 +32,10 @@ class ReportRow(Struct, frozen=True, kw_only=True):
     key: str
     model: str
     task: str
+    label: str | None
+    """The name that an admin has given it."""
+    pin: str | None
+    """The tier to which an admin has pinned it."""
     mode: Mode
     reference: str
     """What would run with no router."""
@@ -69,7 +76,9 @@ class Report(Struct, frozen=True, kw_only=True):
     """The dearest first."""
 
 
-def build_report(store: Store, seconds: float, key: str | None = None) -> Report:
+def build_report(
+    store: Store, seconds: float, key: str | None = None, tasks: Collection[TaskKey] | None = None
+) -> Report:
     """Of at least the last so many seconds. It reads totals, and no request. It blocks."""
     until = time.time()
     since, uncosted = true_start(store, until - seconds), 0
@@ -77,7 +86,7 @@ def build_report(store: Store, seconds: float, key: str | None = None) -> Report
     latest: defaultdict[tuple[TaskKey, Mode], float] = defaultdict(float)
     for total in totals_since(store, since):
         place, amounts = total.place, total.amounts
-        if key is not None and place.key != key:
+        if key not in (None, place.key) or (tasks is not None and _task(place) not in tasks):
             continue
         if place.unit is None:
             uncosted += amounts.get("requests", 0)
@@ -86,15 +95,20 @@ def build_report(store: Store, seconds: float, key: str | None = None) -> Report
         if count := amounts.get("automatic"):
             own = _task(place), place.mode
             latest[own] = max(latest[own], amounts["times"] / count)
-    rows = []
+    rows, given = [], overrides.read(store)
     for place, amounts in _folded(places).items():
         task, sums = _task(place), sums_of(amounts)
         switched = place.mode == "shadow" and latest[task, "serving"] > latest[task, "shadow"]
         if sums.requests:
             summary = _summary(store, task, effort_of(sums)) if place.kind == "cascade" else None
-            rows.append(_row(place, sums, summary, since, switched=switched))
+            rows.append(_row(place, sums, summary, given, since, switched=switched))
     rows.sort(key=lambda row: (row.unit, -row.spent))
     return Report(since=since, until=until, uncosted=uncosted, rows=rows)
+
+
+def trust_of(store: Store, task: TaskKey) -> Trust:
+    data = stored.read(store, task)
+    return Trust() if data is None else stored.decode(data).trust
 
 
 def _task(place: TaskPlace) -> TaskKey:
@@ -110,23 +124,29 @@ def _folded(places: dict[TaskPlace, Amounts]) -> dict[TaskPlace, Amounts]:
     return kept
 
 
-def _summary(store: Store, task: TaskKey, effort: str) -> Summary | None:
+def _summary(store: Store, task: TaskKey, effort: str) -> Summary:
     """The task's present state, under the policy that serves. No figure of a period may rest on it."""
-    if (data := stored.read(store, task)) is None:
-        return None
-    return summarise(stored.decode(data).trust, effort, releases.read(store).serving)
+    return summarise(trust_of(store, task), effort, releases.read(store).origin)
 
 
 def _row(
-    place: TaskPlace, sums: TaskSums, summary: Summary | None, since: float, *, switched: bool
+    place: TaskPlace,
+    sums: TaskSums,
+    summary: Summary | None,
+    given: Overrides,
+    since: float,
+    *,
+    switched: bool,
 ) -> ReportRow:
     assert place.unit is not None
-    figures = figures_of(place, sums)
+    figures, pin = figures_of(place, sums), given.pin(_task(place)) if summary else None
     events = [event for event in summary.events if event.time >= since] if summary else []
     return ReportRow(
         key=place.key,
         model=place.model,
         task=place.task,
+        label=given.label(_task(place)),
+        pin=pin,
         mode=place.mode,
         reference=place.reference,
         requests=sums.requests,
@@ -136,7 +156,7 @@ def _row(
         checking=sums.checking,
         rated=sums.accuracy.count,
         evidence=evidence(place, sums),
-        advice=advice(place, sums, figures, summary, events, switched=switched),
+        advice=advice(place, sums, figures, summary, events, pin, switched=switched),
         events=events,
         **asdict(figures),
     )

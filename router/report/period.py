@@ -4,6 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -22,6 +23,9 @@ from thinkrate.router.outcomes.task_sums import (
 )
 from thinkrate.router.tasks.registry import TaskKey
 
+DRAWN_WITHIN: dict[TaskSpan, float] = {"hour": 4 * 86400, "minute": 3 * 3600}
+"""Traffic that began within so many seconds is drawn in that span."""
+
 
 class TaskStep(Struct, frozen=True):
     """A task's traffic in one minute, hour or day."""
@@ -35,6 +39,16 @@ class TaskStep(Struct, frozen=True):
     tiers: dict[str, TierSums]
 
 
+class TaskHistory(Struct, frozen=True):
+    step: int
+    """In seconds."""
+    steps: list[TaskStep]
+
+    @property
+    def requests(self) -> int:
+        return sum(step.requests for step in self.steps)
+
+
 def true_start(store: Store, wanted: float) -> int:
     """The latest time, at or before the one that is wanted, from which there are totals."""
     by_days_until, now = backfill(store), time.time()
@@ -46,21 +60,37 @@ def true_start(store: Store, wanted: float) -> int:
     return start
 
 
-def totals_since(store: Store, since: int) -> Iterator[TaskTotal]:
+def totals_since(store: Store, since: int, longest: TaskSpan = "day") -> Iterator[TaskTotal]:
     """Each request that began at that `true_start` or later is in exactly one of them."""
-    hour, day = (math.ceil(since / TASK_SPANS[span]) * TASK_SPANS[span] for span in ("hour", "day"))
-    yield from store.task_totals("minute", since, hour)
-    yield from store.task_totals("hour", hour, day)
-    yield from store.task_totals("day", day)
+    for span, longer in pairwise(TASK_SPANS):
+        if span == longest:
+            break
+        until = math.ceil(since / TASK_SPANS[longer]) * TASK_SPANS[longer]
+        yield from store.task_totals(span, since, until)
+        since = until
+    yield from store.task_totals(longest, since)
 
 
-def task_history(store: Store, task: TaskKey, span: TaskSpan, since: float) -> list[TaskStep]:
+def fitted_history(store: Store, task: TaskKey, since: int) -> TaskHistory:
+    """In days, hours or minutes: whichever suits how long the task has had traffic in the period."""
+    history = TaskHistory(TASK_SPANS["day"], task_history(store, task, "day", since))
+    for span, within in DRAWN_WITHIN.items():
+        if not history.steps or (since := max(since, history.steps[0].start)) < time.time() - within:
+            break
+        finer = TaskHistory(TASK_SPANS[span], task_history(store, task, span, since))
+        if finer.requests < history.requests:  # An earlier version's traffic is known only by the day.
+            break
+        history = finer
+    return history
+
+
+def task_history(store: Store, task: TaskKey, span: TaskSpan, since: int) -> list[TaskStep]:
     """One task's requests and spend by tier, for each span that had any, the oldest first. It blocks."""
     backfill(store)
     steps: defaultdict[tuple[int, Unit], Amounts] = defaultdict(dict)
-    for total in store.task_totals(span, since):
-        place = total.place
+    for total in totals_since(store, since, span):
+        place, start = total.place, total.start - total.start % TASK_SPANS[span]
         if place.unit is not None and TaskKey(place.key, place.model, place.task) == task:
-            add_amounts(steps[total.start, place.unit], total.amounts)
+            add_amounts(steps[start, place.unit], total.amounts)
     summed = ((step, sums_of(steps[step])) for step in sorted(steps))
     return [TaskStep(*step, own.requests, own.spent, own.checking, own.tiers) for step, own in summed]

@@ -26,14 +26,12 @@ def is_vague(share: Interval | None) -> bool:
     return share is None or share.high - share.low > VAGUE
 
 
-def incident_text(event: Event) -> str:
-    tiers, kind = ", ".join(event.tiers), f" on {event.kind}" if event.kind else ""
-    what = (
-        f"Trust was withdrawn from {tiers}"
-        if event.change == "withdrawn"
-        else f"Calls to {tiers} were failing"
-    )
-    return f"{what}{kind}. {event.cause}"
+def failing_tiers(summary: Summary) -> list[str]:
+    """A sentence for each tier that is left out now, with the cause that its last event gave."""
+    causes = {event.tiers[0]: event.cause for event in summary.events if event.change == "failing"}
+    return [
+        f"Mend or remove the tier {tier}. {causes.get(tier, 'It is left out.')}" for tier in summary.failing
+    ]
 
 
 def evidence(place: TaskPlace, sums: TaskSums) -> str:
@@ -54,10 +52,8 @@ def evidence(place: TaskPlace, sums: TaskSums) -> str:
 def _forecast(sums: TaskSums) -> str:
     runs = forecast_runs(sums).cost.count
     if not (early := sums.shadows.cost.count + sums.early_shadows.cost.count - runs):
-        return f"Measured on {runs:,} shadow runs."
-    return (
-        f"Measured on {runs:,} shadow runs, leaving out {early:,} from before a cheaper tier was first used."
-    )
+        return f"Measured on {runs:,} audits."
+    return f"Measured on {runs:,} audits, leaving out {early:,} from before a cheaper tier was first used."
 
 
 def _cost(sums: TaskSums) -> str:
@@ -86,6 +82,7 @@ def advice(
     figures: Figures,
     summary: Summary | None,
     events: Sequence[Event],
+    pin: str | None,
     *,
     switched: bool,
 ) -> str:
@@ -94,12 +91,20 @@ def advice(
         return "Nothing: later requests have a row of their own."
     if switched:
         return "Nothing: this task has been routed since."
-    if warnings := _warnings(place, sums, figures, events):
-        return " ".join(warnings)
+    failing = failing_tiers(summary) if summary else []
+    # An incident of a tier that is still left out needs no looking into.
+    unexplained = [event for event in events if event.change != "failing" or not failing]
+    steps = _warnings(place, sums, figures, unexplained)
+    if pin is not None:
+        steps.append(f"It is pinned to {pin}: lift the pin when audits may choose its route again.")
+    return " ".join([*failing, *(steps or [_next_step(place, sums, figures, summary)])])
+
+
+def _next_step(place: TaskPlace, sums: TaskSums, figures: Figures, summary: Summary | None) -> str:
     shadow = place.mode == "shadow"
     seen = forecast_runs(sums).cost.count if shadow else sums.requests
     if seen < ENOUGH:
-        return f"Wait for more traffic: advice needs {ENOUGH} {'shadow runs' if shadow else 'requests'}."
+        return f"Wait for more traffic: advice needs {ENOUGH} {'audits' if shadow else 'requests'}."
     if figures.saving is None:
         return "Look at a longer period: this one does not show what the reference costs."
     untrusted = summary is not None and not summary.trusted
@@ -111,6 +116,8 @@ def advice(
         caveat = f" Too {UNCHECKED}" if is_vague(figures.changed) else idle * (not untrusted)
         return ("Switch: restart without --shadow." if shadow else "Keep routing.") + caveat
     if summary is not None and untrusted:
+        if summary.student_aside is not None:
+            return f"No cheaper tier has earned trust, and the student stands aside. {summary.student_aside}"
         if summary.possible_cost is not None and summary.possible_cost > 1 - WORTHWHILE:
             return "No cheaper tier matches the reference on this task. Try other tiers, or the effort low."
         return "No cheaper tier has earned trust yet. Wait, send feedback, or record and train with labels."

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from thinkrate.estimators.difficulty.features import HASHED
 from thinkrate.estimators.records import Sample
 from thinkrate.router.engines.client import Json
-from thinkrate.router.outcomes.entries import ABANDONED, Entry, Logged
+from thinkrate.router.outcomes.entries import ABANDONED, Audit, Entry, Logged
 from thinkrate.router.outcomes.store import Filter, Store, scan
 
 Order = Literal["newest", "cost", "tokens", "seconds", "confidence", "reward"]
 
 MOST_READ = 20_000
-"""The latest requests that a report or a sorted list reads."""
+"""The latest requests that a sorted list reads."""
 MOST_LISTED = 1000
 LISTED_CHARACTERS = 500
 UNKNOWN = (
@@ -59,7 +59,9 @@ def whole(store: Store, id: str, key: str | None) -> Json:
     return _summary(entry) | {
         "messages": episode.record.messages,
         "calls": episode.record.samples,
-        "tiers": [{"name": tier.name, "model": tier.model} for tier in episode.record.tiers or ()],
+        "costs": episode.costs,
+        "fingerprint": episode.fingerprint or None,
+        "tiers": [replace(tier, fields={}) for tier in episode.record.tiers or ()],
         "hashed": _hashed(episode.record.samples),
         "chosen": episode.chosen,
         "notes": episode.notes,
@@ -71,7 +73,7 @@ def whole(store: Store, id: str, key: str | None) -> Json:
         "fields": episode.fields,
         "reference_cost": episode.reference_cost,
         "cancelled_tokens": episode.cancelled_tokens,
-        "audit_tokens": entry.audit and entry.audit.tokens,
+        "audit": entry.audit and _audit(episode, entry.audit),
         "graded": entry.right is not None,
         "right": entry.feedback and entry.feedback.text,
     }
@@ -118,6 +120,11 @@ def _summary(entry: Entry) -> Json:
         "reward": entry.reward,
         "agreement": entry.audit and entry.audit.agreement,
     }
+
+
+def _audit(episode: Logged, audit: Audit) -> Json:
+    replies = [{"tier": reply.tier, "changed": reply.changed} for reply in audit.replies]
+    return {"tokens": audit.tokens, "cost": episode.cost_of(audit), "replies": replies}
 
 
 def _episode(entry: Entry) -> Logged:

@@ -26,7 +26,7 @@ def learned(learning: Learning, weights: CostWeights, key: str | None) -> Json:
     """With a `key`, only that key's tasks."""
     policy, releases = learning.bandit.policy, learning.releases
     earlier = releases.history if releases.candidate else releases.history[:-1]
-    # Feedback on a cascade or a named strategy makes a task, though the bandit chooses for none of it.
+    # Feedback on a named strategy makes a task, though the bandit chooses for none of it.
     tasks = learning.task_reports(weights, key) if learning.chooses_arms else []
     return {
         "policy": policy.version,

@@ -10,8 +10,10 @@ from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.engines.client import Json
 from thinkrate.router.outcomes.store import Filter, Store
 from thinkrate.router.report.build import REST, ReportRow, build_report
-from thinkrate.router.report.wording import incident_text, is_vague
+from thinkrate.router.report.wording import is_vague
+from thinkrate.router.tasks.registry import TaskKey
 from thinkrate.services.dashboard.entries import shortened
+from thinkrate.services.dashboard.events import shown_event
 
 ReportPeriod = Literal["hour", "day", "week", "month"]
 
@@ -30,17 +32,12 @@ def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool)
     def shown(place: int, row: ReportRow) -> Json:
         rest = row.task == REST
         example = _example(store, row) if text and place < EXAMPLES and not rest else None
-        return asdict(row) | {
-            "rest": rest,
-            "example": example,
-            "incidents": len(row.incidents),
-            "changed_vague": is_vague(row.changed),
-        }
+        return shown_row(row) | {"rest": rest, "example": example}
 
     return {
         "key": key,
         "since": report.since,
-        "incidents": _incidents(report.rows),
+        "events": _events(report.rows),
         "uncosted": report.uncosted,
         "groups": [
             {"mode": mode, "unit": unit, "sum": summed(rows), "rows": [shown(*r) for r in enumerate(rows)]}
@@ -49,21 +46,15 @@ def overview(store: Store, period: ReportPeriod, key: str | None, *, text: bool)
     }
 
 
-def _incidents(rows: Sequence[ReportRow]) -> list[Json]:
+def _events(rows: Sequence[ReportRow]) -> list[Json]:
     """The latest first. A task's rows all have its events, which are given once."""
-    tasks = {(row.key, row.model, row.task): row for row in rows if row.incidents}
-    found: list[Json] = [
-        {
-            "key": row.key,
-            "model": row.model,
-            "task": row.task,
-            "time": event.time,
-            "text": incident_text(event),
-        }
-        for row in tasks.values()
-        for event in row.incidents
-    ]
-    return sorted(found, key=lambda incident: -incident["time"])
+    tasks = {TaskKey(row.key, row.model, row.task): row for row in rows if row.events}
+    found = [shown_event(event, task, row.label) for task, row in tasks.items() for event in row.events]
+    return sorted(found, key=lambda event: -event["time"])
+
+
+def shown_row(row: ReportRow) -> Json:
+    return asdict(row) | {"incidents": len(row.incidents), "changed_vague": is_vague(row.changed)}
 
 
 def summed(rows: Sequence[ReportRow]) -> Json:

@@ -13,11 +13,14 @@ from thinkrate.estimators.records import Tier
 from thinkrate.router.engines.client import Json
 from thinkrate.router.learning.service import Learning
 from thinkrate.router.learning.versions.releases import StaleError
+from thinkrate.router.learning.versions.trials import trial_results
 from thinkrate.router.outcomes.store import Filter, Store, StoreError
 from thinkrate.router.settings import Effort
+from thinkrate.router.tasks.registry import TaskKey
 from thinkrate.services.api.admin import operations_of, require_admin
+from thinkrate.services.api.admin_tasks import control_of
 from thinkrate.services.api.incoming import caller_of, query_of, read_object, router_of
-from thinkrate.services.dashboard import entries, overview, pages, traffic
+from thinkrate.services.dashboard import entries, overview, pages, tasks, traffic
 from thinkrate.services.dashboard.frontier import Curves, curves_of
 from thinkrate.services.dashboard.learning import Promotion, Rollback, learned
 from thinkrate.services.dashboard.race import race, rivals
@@ -29,12 +32,36 @@ api = APIRouter(prefix="/dashboard/api")
 
 T = TypeVar("T")
 Name = Annotated[str | None, Parameter(max_length=512)]
+GivenName = Annotated[str, Parameter(max_length=512)]
 
 
 @api.get("/overview")
 async def show_overview(request: Request, period: overview.ReportPeriod) -> Response:
     key, text = _own_key(request), _learning(request).keeps_text
     return await _read(request, lambda store: overview.overview(store, period, key, text=text), reuse=period)
+
+
+@api.get("/tasks")
+async def find_tasks(request: Request, name: GivenName, key: Name = None, model: Name = None) -> Response:
+    await _stored(_learning(request).flush())  # Its first request may have ended a moment ago.
+    whose = _own_key(request) or key
+    return await _read(request, lambda store: tasks.matching(store, name, whose, model))
+
+
+@api.get("/task")
+async def show_task(
+    request: Request, name: GivenName, key: GivenName, model: GivenName, period: overview.ReportPeriod
+) -> Response:
+    task = TaskKey(_own_key(request) or key, model, name)
+    view, learning = control_of(request).describe(task), _learning(request)
+    return await _read(request, lambda store: tasks.page(store, view, period, learning))
+
+
+@api.post("/verdict")
+async def give_verdict(request: Request) -> Response:
+    given = await _body(request, tasks.Rating)
+    counted = await _stored(tasks.rate(router_of(request), _learning(request), given, _own_key(request)))
+    return _json({"counted": counted})
 
 
 @api.get("/frontier")
@@ -44,7 +71,7 @@ async def show_frontier(request: Request) -> Response:
 
 @api.get("/now")
 async def show_now(request: Request) -> Response:
-    return _json(status(operations_of(request), _learning(request), caller_of(request)))
+    return _json(status(operations_of(request), _learning(request), control_of(request), caller_of(request)))
 
 
 @api.get("/failures")
@@ -92,7 +119,7 @@ async def list_requests(
 
 
 @api.get("/request")
-async def show_request(request: Request, id: Annotated[str, Parameter(max_length=512)]) -> Response:
+async def show_request(request: Request, id: GivenName) -> Response:
     await _stored(_learning(request).flush())  # It may have ended a moment ago.
     key = _own_key(request)
     return await _read(request, lambda store: entries.whole(store, id, key))
@@ -102,6 +129,13 @@ async def show_request(request: Request, id: Annotated[str, Parameter(max_length
 async def show_learning(request: Request) -> Response:
     weights, key = operations_of(request).snapshot().base_weights, _own_key(request)
     return _json(await asyncio.to_thread(learned, _learning(request), weights, key))
+
+
+@api.get("/trial")
+async def show_trial(request: Request) -> Response:
+    """It is of every key's traffic, so only an admin's has rows."""
+    listed, admin = _learning(request).releases, caller_of(request).admin
+    return await _read(request, lambda store: {"results": trial_results(store, listed) if admin else []})
 
 
 @api.get("/playground")

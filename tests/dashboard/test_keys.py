@@ -13,6 +13,7 @@ READS = (
     "failures",
     "now",
     "learning",
+    "trial",
     "frontier",
     "playground",
 )

@@ -2,7 +2,10 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.hostile import MARKUP
+from tests.support.billing import LARGE, SMALL
 from tests.support.learning import add_version, policy_named, rate, settle, store_of
+from tests.support.outcomes import batch_of
+from tests.support.reports import cascade_request
 from tests.support.wire import eventually
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.learning.versions import releases
@@ -90,6 +93,24 @@ def test_a_refused_candidate_shows_its_verdict_and_can_be_tried_promoted_and_rol
     confirm("Roll back")
     expect(candidate).to_contain_text("rolled back")
     assert served.chat().thinkrate["policy"] == shipped
+
+
+def test_a_cascades_trial_is_shown_in_cost(screen, served):
+    shipped, candidate = served.router.policy.version, add_version(store_of(served), policy_named("second"))
+    served.http.post("/dashboard/api/promote", json={"version": candidate, "share": 0.5, "expect": shipped})
+    dear = cascade_request((LARGE, "right", 20), policy=shipped)
+    wordy = cascade_request((SMALL, "right", 60), policy=candidate)
+    store_of(served).append(batch_of(dear, wordy))
+
+    screen.open(served, "learning")
+    (trial,) = screen.csv("The trial so far")
+    assert [float(trial[f"Cost each, {side}"]) for side in ("serving", "candidate")] == [
+        dear.cost,
+        wordy.cost,
+    ]
+    assert float(trial["Change in cost"]) == pytest.approx(wordy.cost / dear.cost - 1)
+    costs = {row["Version"]: float(row["USD for 1,000"]) for row in screen.csv(VERSIONS)}
+    assert costs == pytest.approx({shipped: 1000 * dear.cost, candidate: 1000 * wordy.cost})
 
 
 def test_a_promotion_from_a_page_that_is_out_of_date_is_refused(served):

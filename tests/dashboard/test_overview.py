@@ -53,6 +53,9 @@ def test_shadow_mode_shows_what_switching_would_save(screen, wire, serve):
     assert ends == [row.saving.value, row.saving.low, row.saving.high] and saved["Accuracy"] == "1"
 
     shown.get_by_role("link").click()
+    expect(screen.figure("Would save")).to_have_text(f"{row.saving.value:.1%}")
+    expect(screen.tile("Route")).to_contain_text("in place of a vote of 8.")
+    page.get_by_role("link", name="Its requests").click()
     screen.rows("Logged requests").first.get_by_role("link").click()
     expect(screen.fact("Its answer")).to_have_text("would be the same")
     expect(page.locator("main img, main b")).to_have_count(0)

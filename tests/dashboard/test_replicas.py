@@ -20,6 +20,7 @@ def test_a_replica_shows_the_others_traffic_and_says_when_redis_is_down(screen, 
     screen.open(first, "overview")
     expect(screen.column("Routed: by task", "Requests")).to_have_text(["3"])
     screen.rows("Routed: by task").get_by_role("link", name="sums").click()
+    page.get_by_role("link", name="Its requests").click()
     assert {row["Id"] for row in screen.shows("requests").csv("Logged requests")} == set(ids)
     screen.open(first, f"requests/{ids[1]}")
     expect(screen.figure("Answer")).to_have_text("answer A")

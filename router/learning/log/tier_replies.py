@@ -5,7 +5,7 @@ from thinkrate.estimators.answers.agreement import Agreement
 from thinkrate.estimators.answers.fields import compared_fields
 from thinkrate.estimators.answers.json_values import parsed
 from thinkrate.estimators.difficulty.features import HASHED
-from thinkrate.estimators.tiers.rows import FAILED
+from thinkrate.estimators.tiers.rows import BAD, FAILED
 from thinkrate.router.audits.judge import text_of
 from thinkrate.router.audits.plans import changed_in
 from thinkrate.router.learning.log.keys import Key
@@ -33,7 +33,9 @@ class TierReplies:
         assert route is not None
         last = len(row.calls) - 1
         changes = {slot: changed_in(row, slot) for slot in range(last) if row.pattern[slot] != FAILED}
-        shown = (routed, last) if self._text and changes.get(routed) else ()
+        # One pair is kept to be rated: the route's reply if it changed, or else the dearest valid one.
+        rateable = [slot for slot in (*changes, routed) if changes.get(slot) and row.pattern[slot] != BAD]
+        shown = (rateable[-1], last) if self._text and rateable else ()
         for slot, changed in (changes | {last: False}).items():
             reply = run.audit_replies[slot]
             labels = labels_of(reply.answer, shape) if row.calls[slot].labels else ()
@@ -46,21 +48,23 @@ class TierReplies:
                 changed=changed,
                 labels=[self._name(key, label, listed=label in shape.labels) for label in labels],
                 fields=[self._name(key, field, listed=field in listed) for field in fields],
-                text=text_of(reply)[:LONGEST_TEXT] if slot in shown else None,
+                text=text_of(reply).strip()[:LONGEST_TEXT] if slot in shown else None,
             )
             audit.replies.append(own)
         # The other side of a cheap reply is the reference, and that of the reference's is every cheap tier.
         others = changes.values() if routed == last else [changes.get(routed)]
-        if known := [not changed for changed in others if changed is not None]:
-            audit.agreement = sum(known) / len(known)
+        known = [not changed for changed in others if changed is not None]
+        audit.agreement = sum(known) / len(known) if known else None
 
     def _name(self, key: Key, name: str, *, listed: bool) -> str:
+        encoded = name.encode(errors="replace")  # JSON can spell half a surrogate pair, which no store takes.
+        shown = encoded.decode()[:LONGEST_NAME]
         if self._text:
-            return name[:LONGEST_NAME]
-        hashed = HASHED + key.sign(b"class", name.encode(errors="replace"), 6).hex()
+            return shown
+        hashed = HASHED + key.sign(b"class", encoded, 6).hex()
         if listed:
             self.known.pop(hashed, None)
-            self.known[hashed] = name[:LONGEST_NAME]
+            self.known[hashed] = shown
             if len(self.known) > MAX_KNOWN:
                 del self.known[next(iter(self.known))]
         return hashed

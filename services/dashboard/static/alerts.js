@@ -31,6 +31,10 @@ export function alerts(now, failures) {
     now.engines_down > 0 && `${plural(now.engines_down, "engine")} cannot be reached. See the engine's log.`,
     ...Object.entries(now.failing).map(([chore, why]) => `The router cannot ${chore}: ${why}`),
   ];
+  return [faults.filter(Boolean).map((fault) => h("p.banner.alarm", fault)), modeBanners(now)];
+}
+
+export function modeBanners(now) {
   const modes = [
     now.pass_through && "Pass-through is on: every request takes one sample. Turn it off at /admin/routing.",
     shadowNotice(now),
@@ -38,8 +42,5 @@ export function alerts(now, failures) {
       `A rollout is on (--rollout): ${share(1 - now.rollout)} of eligible requests take one sample, as a control group.`,
     now.draining && "This replica is shutting down.",
   ];
-  return [
-    faults.filter(Boolean).map((fault) => h("p.banner.alarm", fault)),
-    modes.filter(Boolean).map((mode) => h("p.banner", mode)),
-  ];
+  return modes.filter(Boolean).map((mode) => h("p.banner", mode));
 }

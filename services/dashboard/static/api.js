@@ -21,10 +21,10 @@ export function setKey(key) {
   if (key) sessionStorage.setItem(STORED, key);
 }
 
-async function call(path, body, signal) {
+async function call(path, body, signal, method = body ? "POST" : "GET") {
   const headers = { "Content-Type": "application/json" };
   if (hasKey()) headers.Authorization = `Bearer ${sessionStorage.getItem(STORED)}`;
-  const request = { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body), signal };
+  const request = { method, headers, body: body && JSON.stringify(body), signal };
   const response = await fetch(new URL(path, ROOT), request).catch((error) => {
     throw signal.aborted ? error : new Refusal("The router does not answer. Check that it is running.", 0);
   });
@@ -37,12 +37,12 @@ async function call(path, body, signal) {
 }
 
 /** A router that hangs would otherwise leave old figures on the screen for good. */
-async function promptly(path, body, signal) {
+async function promptly(path, body, signal, method) {
   const late = new AbortController();
   const refusal = new Refusal(`The router did not answer within ${PATIENCE_SECONDS} seconds.`, 0);
   const timer = setTimeout(() => late.abort(refusal), PATIENCE_SECONDS * 1000);
   try {
-    const response = await call(path, body, AbortSignal.any([late.signal, signal].filter(Boolean)));
+    const response = await call(path, body, AbortSignal.any([late.signal, signal].filter(Boolean)), method);
     return response.status === 204 ? null : await response.json();
   } catch (error) {
     throw late.signal.aborted ? refusal : error;
@@ -55,6 +55,7 @@ export const get = (name, signal, query = {}) =>
   promptly(`dashboard/api/${name}?${queryOf(query)}`, undefined, signal);
 
 export const post = (path, body) => promptly(path, body);
+export const put = (path, body) => promptly(path, body, undefined, "PUT");
 
 /** The data of a stream of server-sent events, as it arrives. */
 export async function* events(path, body, signal) {

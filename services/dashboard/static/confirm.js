@@ -1,11 +1,10 @@
 // A dialog that asks before a change, and shows the router's refusal.
 
-import { post } from "./api.js";
 import { fill, h } from "./dom.js";
 import { button } from "./parts.js";
 
-/** `body` gives what to post. `done` is called whatever came of it, since a refusal may mean an old page. */
-export function confirm({ verb, content, path, body }, done) {
+/** `send` makes the change. `done` is called whatever came of it, since a refusal may mean an old page. */
+export function confirm({ verb, content, send }, done) {
   const problem = h("p.problem", { role: "alert" });
   const go = h("button.primary", verb);
   const cancel = button("Cancel", () => dialog.close());
@@ -14,7 +13,7 @@ export function confirm({ verb, content, path, body }, done) {
     event.preventDefault();
     go.disabled = true;
     try {
-      await post(`dashboard/api/${path}`, body());
+      await send();
       dialog.close();
     } catch (error) {
       fill(problem, error.message);

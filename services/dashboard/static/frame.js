@@ -6,7 +6,8 @@ import { state } from "./parts.js";
 import { themeSwitch } from "./theme.js";
 
 /**
- * `views` maps a name to `{label, open}`. `open({argument, signal})` resolves to the view's nodes; the signal
+ * `views` maps a name to `{label, open}`, and one with no tab of its own names the tab that it is `under`.
+ * `open({argument, signal})` resolves to the view's nodes; the signal
  * aborts when the reader leaves. `explain(error, retry)` gives what to show if it fails.
  * Returns a function that ends the open view with an error.
  */
@@ -16,7 +17,7 @@ export function start(views, explain) {
   let [visit, name] = [new AbortController(), names[0]];
   fill(
     nav,
-    names.map((each) => h("a", { href: `#${each}` }, views[each].label)),
+    names.filter((each) => !views[each].under).map((each) => h("a", { href: `#${each}` }, views[each].label)),
   );
   document.querySelector(".tools").append(themeSwitch());
 
@@ -37,7 +38,8 @@ export function start(views, explain) {
     const { signal } = (visit = new AbortController());
     const { view, argument } = here();
     name = names.includes(view) ? view : names[0];
-    for (const link of nav.children) link.setAttribute("aria-current", link.hash === `#${name}` && "page");
+    const tab = `#${views[name].under ?? name}`;
+    for (const link of nav.children) link.setAttribute("aria-current", link.hash === tab && "page");
     document.title = `${views[name].label} · thinkrate`;
     main.setAttribute("aria-busy", true);
     fill(main, h(".loading", { role: "status" }, state("Loading…")));

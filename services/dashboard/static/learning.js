@@ -8,7 +8,7 @@ import { auditsOff } from "./live-tiles.js";
 import { card, heading, picker, state } from "./parts.js";
 import { calibrationCard, featuresCard } from "./predictor.js";
 import { setSubject, trafficSubject } from "./subject.js";
-import { versionsCard } from "./versions.js";
+import { trialCard, versionsCard } from "./versions.js";
 
 /** Why the bandit is choosing for no request now, whatever it has learned. */
 const idle = ({ pass_through, shadow, match }) =>
@@ -20,7 +20,7 @@ function unlearned(now) {
   const off = ["Every request gets the frozen policy, because of ", h("code", "--no-bandit"), "."];
   const waiting = [
     "It learns from requests that leave the depth of a vote to the router, once they get feedback at /v1/feedback or an audit. ",
-    now.cascades.length > 0 && "A cascade learns which tiers to trust on its own: see the Overview.",
+    now.cascades.length > 0 && "A cascade learns which tiers to trust on its own: see each task's page.",
   ];
   return card(
     { title: "Learned against frozen" },
@@ -43,7 +43,7 @@ function bandit(tasks, now) {
   const why = now.bandit && idle(now);
   return [
     why && h("p.banner.caution", `The bandit has no say in ordinary requests while ${why}.`),
-    now.bandit && !now.audits && h("p.banner", "The bandit learns from feedback alone. ", auditsOff()),
+    now.bandit && !now.audits && h("p.banner", "The bandit learns from feedback alone. ", auditsOff(now)),
     tasks.length ? body : unlearned(now),
   ];
 }
@@ -53,9 +53,10 @@ export async function learning({ signal }) {
   const problem = h("p.banner.alarm.stale", { role: "alert" });
 
   async function load() {
-    const [found, now, traffic, curves] = await Promise.all([
+    const [found, now, trial, traffic, curves] = await Promise.all([
       get("learning", signal),
       get("now", signal),
+      get("trial", signal),
       get("traffic", signal, { period: "month", by: "policy" }),
       get("frontier", signal),
     ]);
@@ -69,7 +70,8 @@ export async function learning({ signal }) {
     fill(
       body,
       bandit(found.tasks, now),
-      versionsCard({ ...found, versions, admin: now.admin }, reload),
+      trialCard(trial.results, found, now.currency),
+      versionsCard({ ...found, versions, admin: now.admin, currency: now.currency }, reload),
       h(
         ".columns",
         calibrationCard(whole.slice.calibration, exportedSubject(whole, curves)),

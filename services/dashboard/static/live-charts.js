@@ -7,18 +7,19 @@ import { meanAgreement, meanReward } from "./totals.js";
 
 const DAY = 86400;
 
-const stepName = (step) => (step === DAY ? "day" : step === 60 ? "minute" : `${step / 60} minutes`);
+export const stepName = (step) =>
+  ({ [DAY]: "day", 3600: "hour", 60: "minute" })[step] ?? `${step / 60} minutes`;
 
-function overTime({ since, until, step }, yaxis) {
+export function overTime({ since, until, step }, yaxis) {
   // Plotly centres a bar on its x, which is the start of its span.
   const range = [since - step / 2, until - step / 2].map(moment);
-  const tickformat = step === DAY ? "%b %-d" : "%H:%M";
+  const tickformat = step === DAY ? "%b %-d" : until - since > DAY ? "%H:%M<br>%b %-d" : "%H:%M";
   const xaxis = {
     type: "date",
     range,
     title: `${step === DAY ? "Day" : "Time"} (UTC)`,
     tickformat,
-    hoverformat: tickformat,
+    hoverformat: tickformat.replace("<br>", ", "),
     nticks: 7,
     tickangle: 0,
     showgrid: false,
@@ -26,7 +27,7 @@ function overTime({ since, until, step }, yaxis) {
   return { barmode: "stack", hovermode: "x unified", xaxis, yaxis: { rangemode: "tozero", ...yaxis } };
 }
 
-const bars = ({ series, step }, name, amount, marker) => ({
+export const bars = ({ series, step }, name, amount, marker) => ({
   type: "bar",
   name,
   x: series.map((row) => moment(row.group)),

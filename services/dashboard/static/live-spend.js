@@ -26,7 +26,7 @@ export function spendTable(onchange) {
   const by = picker({ label: "By", name: "by", options: Object.entries(GROUPS), usual: "start" }, onchange);
   const made = table({
     title: "Spend",
-    note: "Cost is all that was paid for, with failed requests, audits and shadow runs. Tokens each are those of an answered request.",
+    note: "Cost is all that was paid for, with failed requests and audits. Tokens each are those of an answered request.",
     controls: by.node,
   });
 

@@ -4,7 +4,7 @@ import { link } from "./address.js";
 import { h } from "./dom.js";
 import { compact, count, money, percent, plural, range, ratio, seconds, share, times } from "./format.js";
 import { tile } from "./parts.js";
-import { estimate, latencyWithin, tokensEach } from "./totals.js";
+import { costEach, estimate, latencyWithin, tokensEach } from "./totals.js";
 
 const large = (amount) => (amount < 1e7 ? count(amount) : compact(amount));
 
@@ -17,8 +17,7 @@ function costTile({ total, currency }) {
   const unpriced = total.requests - total.priced;
   return tile(
     { label: "Cost", value: money(total.cost), unit: currency },
-    total.priced > 0 &&
-      `${money(ratio(1000 * total.answered_cost, total.priced), currency)} for 1,000 answers`,
+    total.priced > 0 && `${money(costEach(total, 1000), currency)} for 1,000 answers`,
     unpriced > 0 && `Without ${plural(unpriced, "request")} on models with no prices`,
   );
 }
@@ -59,9 +58,16 @@ export function trafficTiles(traffic) {
   ];
 }
 
-export const auditsOff = () => ["Audits are off. Turn them on with ", h("code", "--audits 0.02"), "."];
+/** Cascades and shadow mode audit whatever that option says. */
+export const auditsOff = ({ cascades, shadow }) => [
+  cascades.length || shadow != null
+    ? "To audit routed votes too, add "
+    : "Audits are off. Turn them on with ",
+  h("code", "--audits 0.02"),
+  ".",
+];
 
-export function qualityTiles({ total, auditShare }) {
+export function qualityTiles({ total, auditShare, ...now }) {
   const [rated, audited] = [estimate(total.reward, total.feedback), estimate(total.agreement, total.audits)];
   return [
     tile(
@@ -87,11 +93,11 @@ export function qualityTiles({ total, auditShare }) {
         unit: audited && range(audited, share),
       },
       audited &&
-        `In ${plural(total.audits, "audit")}, how often a much larger vote gave the same answer. That vote can be wrong.`,
+        `In ${plural(total.audits, "audit")}, how often the other side gave the same answer: another vote, or the tiers that a request did not call. Either can be wrong.`,
       auditShare
         ? !audited &&
             `None yet. Up to ${percent(auditShare)} of requests get extra samples, to check their answers.`
-        : auditsOff(),
+        : auditsOff(now),
     ),
   ];
 }

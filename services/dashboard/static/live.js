@@ -4,6 +4,7 @@ import { alerts } from "./alerts.js";
 import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { fill, h } from "./dom.js";
+import { eventBanners } from "./events.js";
 import { latencyFigure, mixFigure, qualityFigure, requestsFigure, tokensFigure } from "./live-charts.js";
 import { loadCards } from "./live-load.js";
 import { spendTable } from "./live-spend.js";
@@ -105,9 +106,15 @@ export async function live({ signal }) {
         traffic.key == null ? "Every key's traffic" : `The traffic of the key ${traffic.key}`,
         ", on every replica that shares this log.",
       );
-      fill(notices, alerts(now, failures));
+      fill(notices, alerts(now, failures), eventBanners(now.events, "in the last hour"));
       load.draw(now);
-      drawTraffic({ ...traffic, currency: now.currency, auditShare: now.audits });
+      drawTraffic({
+        ...traffic,
+        currency: now.currency,
+        auditShare: now.audits,
+        cascades: now.cascades,
+        shadow: now.shadow,
+      });
     },
   });
   return [heading("Live", scope, period.node), current.warning, notices, tiles, load.node, blank, full];

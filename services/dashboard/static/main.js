@@ -11,6 +11,7 @@ import { button, field, state } from "./parts.js";
 import { playground } from "./playground.js";
 import { request } from "./request.js";
 import { requestList } from "./request-list.js";
+import { task } from "./task.js";
 
 function forgetKey() {
   setKey(null);
@@ -60,6 +61,7 @@ function explain(error, retry) {
 const fail = start(
   {
     overview: { label: "Overview", open: overview },
+    tasks: { label: "Task", under: "overview", open: (visit) => (visit.argument ? task : overview)(visit) },
     live: { label: "Live", open: live },
     requests: { label: "Requests", open: (visit) => (visit.argument ? request(visit) : requestList(visit)) },
     frontier: { label: "Frontier", open: servedFrontier },

@@ -1,11 +1,11 @@
 // The report's tasks of one mode and one unit of cost: their sums, and a row for each.
 
-import { link } from "./address.js";
 import { shorten } from "./calls.js";
 import { h } from "./dom.js";
 import { amount, count, money, percent, plural, range, times } from "./format.js";
-import { clipped, short, tile } from "./parts.js";
+import { short, tile } from "./parts.js";
 import { exported, numeric, ranged, tableOf, text, unshown } from "./table.js";
+import { taskLink } from "./task-link.js";
 
 const WORDS = {
   serving: {
@@ -56,15 +56,16 @@ function tiles({ mode, sum, rows }, cost) {
     ),
     tile(
       { label: "Spent", value: cost(sum.spent), unit: `on ${plural(sum.requests, "request")}` },
-      sum.checking > 0 && `${cost(sum.checking)} of it on shadow runs and audits, after the replies.`,
+      sum.checking > 0 && `${cost(sum.checking)} of it on audits, after the replies.`,
       sum.failed > 0 && h("span.problem", `${count(sum.failed)} of the requests failed.`),
     ),
   );
 }
 
-function taskLink(task, { model, key, rest }) {
-  return rest ? task : h("a", { href: link("requests", { model, key, task }) }, clipped(task));
-}
+const taskCell = (task, row) =>
+  row.rest
+    ? task
+    : [taskLink(row), row.label && h("small.name", task), row.pin && h("small.name", `pinned to ${row.pin}`)];
 
 function savingColumn(label) {
   const [column, ...ends] = ranged(label, (row) => row.saving, percent);
@@ -92,7 +93,9 @@ function columns({ mode, unit, rows }, currency) {
   ];
   const key = text("Key", (row) => row.key, short);
   return [
-    text("Task", (row) => row.task, taskLink),
+    text("Task", (row) => row.task, taskCell),
+    exported("Name", (row) => row.label),
+    exported("Pinned to", (row) => row.pin),
     text("Model", (row) => row.model, short),
     new Set(rows.map((row) => row.key)).size > 1 ? key : unshown(key),
     exported("Mode", (row) => row.mode),
@@ -109,7 +112,7 @@ function columns({ mode, unit, rows }, currency) {
     exported("Failed", (row) => row.failed),
     exported("Incidents", (row) => row.incidents),
     numeric(`Spent, ${name}`, (row) => row.spent, format),
-    exported(`On checks, ${name}`, (row) => row.checking),
+    exported(`On audits, ${name}`, (row) => row.checking),
     ranged(`Reference, ${name}`, (row) => row.reference_cost, format),
     savingColumn(WORDS[mode].saved),
     changedColumn(WORDS[mode].changed),
@@ -120,13 +123,26 @@ function columns({ mode, unit, rows }, currency) {
   ];
 }
 
+function accuracyOf({ rated, accuracy, reference_accuracy }) {
+  const within = (own) => (own ? `${percent(own.value)} (${range(own, percent)})` : "not measured");
+  return (
+    rated > 0 &&
+    h(
+      "p",
+      h("strong", "Accuracy: "),
+      `${within(accuracy)}; the reference's is ${within(reference_accuracy)}.`,
+    )
+  );
+}
+
 const detail = (row) => [
   row.advice && h("p", h("strong", "Next: "), row.advice),
   h("p.note", `The reference is ${row.reference}. ${row.evidence}`),
   row.example && h("p.note", `Its latest prompt: “${shorten(row.example, 150)}”`),
 ];
 
-export function taskGroup(group, groups, { currency, shadow }) {
+/** A group's title and tiles, and then what `below` makes of its title and rows. */
+function section(group, groups, { currency, shadow }, below) {
   const past = group.mode === "shadow" && shadow == null;
   const priced = group.unit === "money";
   const title = [
@@ -136,20 +152,29 @@ export function taskGroup(group, groups, { currency, shadow }) {
     .filter(Boolean)
     .join(", ");
   const rows = past ? group.rows.map((row) => ({ ...row, advice: null })) : group.rows;
-  const note = [
-    "A task is one prompt template, or the name that a client gives. Rare prompts share the task “other”.",
-    !priced && "Cost is in completion tokens. For money, serve with --prompt-price and --completion-price.",
-  ];
   const cost = (value) => (priced ? money(value, currency) : plural(value, "token"));
   return h(
     "section.stack.stacked",
     { role: "group", "aria-label": title },
     h("h2.section", title),
     tiles(group, cost),
-    tableOf(
-      { title: `${title}: by task`, note: note.filter(Boolean).join(" "), detail },
-      columns(group, currency),
-      rows,
-    ),
+    below(title, rows),
   );
 }
+
+export function taskGroup(group, groups, now) {
+  const note = [
+    "A task is one prompt template, or the name that a client gives. Rare prompts share the task “other”.",
+    group.unit !== "money" &&
+      "Cost is in completion tokens. For money, serve with --prompt-price and --completion-price.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+  return section(group, groups, now, (title, rows) =>
+    tableOf({ title: `${title}: by task`, note, detail }, columns(group, now.currency), rows),
+  );
+}
+
+/** For a group of one task. */
+export const taskFigures = (group, groups, now) =>
+  section(group, groups, now, (_, [row]) => h("div", accuracyOf(row), detail(row)));

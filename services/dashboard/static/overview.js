@@ -1,16 +1,25 @@
 // The Overview: what routing spent, saved and changed on this operator's own traffic.
 
-import { link } from "./address.js";
 import { alerts } from "./alerts.js";
 import { get } from "./api.js";
 import { fill, h } from "./dom.js";
-import { moment, plural } from "./format.js";
+import { eventBanners } from "./events.js";
+import { plural } from "./format.js";
 import { taskGroup } from "./overview-tasks.js";
-import { card, clipped, command, heading, picker } from "./parts.js";
+import { card, command, heading, lookUp, picker } from "./parts.js";
 import { keepCurrent, onChange } from "./refresh.js";
 import { setSubject, trafficSubject } from "./subject.js";
+import { taskAddress } from "./task-link.js";
 
 const PERIODS = { hour: "Last hour", day: "Last 24 hours", week: "Last 7 days", month: "Last 30 days" };
+
+export const periodPicker = (onchange) =>
+  picker({ label: "Period", name: "period", options: Object.entries(PERIODS), usual: "week" }, onchange);
+
+const search = () =>
+  lookUp({ label: "Task", verb: "Find", placeholder: "Name or fingerprint" }, (task) => {
+    location.hash = taskAddress({ task });
+  });
 
 function beginning({ cascades, match, shadow }) {
   const base = new URL("../../v1", import.meta.url).href;
@@ -54,29 +63,9 @@ function beginning({ cascades, match, shadow }) {
   );
 }
 
-const INCIDENTS_SHOWN = 10;
-
-function incidentBanner(incidents) {
-  const item = ({ key, model, task, time, text }) =>
-    h(
-      "li",
-      `${moment(time)} UTC, task `,
-      h("a", { href: link("requests", { model, key, task }) }, clipped(task)),
-      `: ${text}`,
-    );
-  const earlier = incidents.length - INCIDENTS_SHOWN;
-  return h(
-    ".banner.alarm",
-    { role: "group", "aria-label": "Incidents" },
-    h("strong", `${plural(incidents.length, "incident")} in this period.`),
-    earlier > 0 && ` The latest ${INCIDENTS_SHOWN} are below, and thinkrate report --json has them all.`,
-    h("ul", incidents.slice(0, INCIDENTS_SHOWN).map(item)),
-  );
-}
-
-function caveatsOf({ incidents, uncosted }) {
+function caveatsOf({ events, uncosted }) {
   return [
-    incidents.length > 0 && incidentBanner(incidents),
+    eventBanners(events, "in this period"),
     uncosted > 0 &&
       h(
         "p.note",
@@ -89,10 +78,7 @@ function caveatsOf({ incidents, uncosted }) {
 
 export async function overview({ signal }) {
   const [scope, notices, caveats, body] = [h("span"), h(".stack"), h(".stack"), h(".stack.groups")];
-  const period = picker(
-    { label: "Period", name: "period", options: Object.entries(PERIODS), usual: "week" },
-    () => current.update(),
-  );
+  const period = periodPicker(() => current.update());
   const drawGroups = onChange(({ groups, ...now }) => {
     const mode = now.shadow == null ? "serving" : "shadow";
     const inOrder = [...groups].sort((a, b) => (b.mode === mode) - (a.mode === mode));
@@ -122,7 +108,7 @@ export async function overview({ signal }) {
     },
   });
   return [
-    heading("What routing is doing for you", scope, period.node),
+    heading("What routing is doing for you", scope, search(), period.node),
     current.warning,
     notices,
     caveats,

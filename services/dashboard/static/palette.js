@@ -48,6 +48,18 @@ export function colour(name, opacity = 1) {
 }
 
 export const colourOf = (strategy, opacity) => colour(family(strategy), opacity);
+const TIER_COLOURS = [
+  "auto",
+  "race",
+  "first_finish",
+  "last_finish",
+  "vote",
+  "tree_of_thoughts",
+  "budget_forcing",
+];
+/** Of a cascade's tiers, the cheap ones are in colour, and the reference is grey. */
+export const tierColour = (place, tiers) =>
+  colour(place === tiers - 1 ? "medium" : TIER_COLOURS[place % TIER_COLOURS.length]);
 export const symbolOf = (strategy) => MARKS.get(family(strategy))?.[0] ?? "circle-open";
 export const inOrder = (strategies) => [...strategies].sort((a, b) => NAMES.indexOf(a) - NAMES.indexOf(b));
 

@@ -45,6 +45,16 @@ export function select(options, chosen, onchange = () => {}) {
   return node;
 }
 
+/** One line to type in, with a button that submits it. */
+export function lookUp({ label, verb, placeholder }, onsubmit) {
+  const input = h("input", { type: "search", required: true, placeholder, spellcheck: "false" });
+  const submit = (event) => {
+    event.preventDefault();
+    onsubmit(input.value.trim());
+  };
+  return h("form.controls", { onsubmit: submit }, field(label, input), h("button", verb));
+}
+
 export const button = (label, onclick, attributes) =>
   h("button", { type: "button", onclick, ...attributes }, label);
 
@@ -64,4 +74,5 @@ export function picker({ label, name, options, usual = "" }, onchange) {
 
 export const clipped = (value) => h("span.clip", { title: value }, value ?? NONE);
 export const short = (value) => h("span.clip.short", { title: value }, value ?? NONE);
+export const wrapped = (value) => h("span.wrap", value ?? NONE);
 export const command = (line) => h("code.command", line);

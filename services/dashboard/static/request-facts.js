@@ -1,12 +1,12 @@
 // One request's figures: how it ended, what it cost, and how it was routed.
 
-import { link } from "./address.js";
 import { waitOf } from "./calls.js";
 import { h } from "./dom.js";
 import { NONE, count, hundredths, money, percent, plural, seconds, share, times } from "./format.js";
 import { chip } from "./palette.js";
 import { card, clipped, facts, tile } from "./parts.js";
 import { isRouted } from "./request-rows.js";
+import { taskLink } from "./task-link.js";
 
 const BASES = {
   labels: "The chance that the answer is right, going by labels or feedback",
@@ -78,14 +78,23 @@ export function tiles(entry, calls, currency) {
   ];
 }
 
-function audit({ agreement, audit_tokens }) {
-  if (audit_tokens == null) return null;
-  const found =
-    agreement == null ? "No verdict" : `A larger vote ${agreement >= 0.5 ? "agreed" : "differed"}`;
-  return ["Audit", `${found}, for ${plural(audit_tokens, "more token")}`];
+function auditFinding({ agreement, audit, tiers, in_shadow }) {
+  if (agreement == null) return "No verdict";
+  const vote = in_shadow ? "The router's vote" : "A larger vote";
+  if (!tiers.length) return `${vote} ${agreement >= 0.5 ? "agreed" : "differed"}`;
+  const differing = new Set(audit.replies.filter((reply) => reply.changed).map((reply) => reply.tier));
+  return differing.size ? `${[...differing].join(", ")} differed from the reference` : "The tiers agreed";
 }
 
-export function routingCard({ draw, task, model, ...entry }) {
+/** What a shadow run's audit spent is on the card for shadow mode. */
+function auditFact(entry, currency) {
+  if (!entry.audit) return null;
+  const { tokens, cost } = entry.audit;
+  const spent = entry.cost == null ? plural(tokens, "more token") : `${money(cost, currency)} more`;
+  return ["Audit", [auditFinding(entry), !entry.in_shadow && `, for ${spent}`]];
+}
+
+export function routingCard({ draw, task, model, ...entry }, currency) {
   const routed = isRouted(entry);
   const automatic = entry.requested === "auto";
   return card(
@@ -95,7 +104,8 @@ export function routingCard({ draw, task, model, ...entry }) {
       automatic && (entry.match ? ["Matches", `a vote of ${entry.match}`] : ["Effort", entry.effort]),
       routed && ["Ran", chip(entry.strategy)],
       entry.tier && ["Tier that replied", entry.tier],
-      task && ["Task", h("a", { href: link("requests", { model, task }) }, task)],
+      task && ["Task", taskLink({ task, model, key: entry.key })],
+      entry.fingerprint && ["Template, still rare", entry.fingerprint],
       routed && ["Difficulty", share(entry.difficulty)],
       ["Model", model],
       entry.policy && ["Policy", entry.policy],
@@ -103,7 +113,7 @@ export function routingCard({ draw, task, model, ...entry }) {
       draw && ["Bandit's arm", `${draw.arm}, with a chance of ${share(draw.shares[draw.arm])}`],
       entry.control && ["Rollout group", "Control: one sample"],
       ["Prompt tokens", count(entry.prompt_tokens)],
-      audit(entry),
+      auditFact(entry, currency),
     ),
   );
 }
@@ -120,6 +130,6 @@ export function shadowCard({ in_shadow, shadow, cost }, currency) {
           ["Its answer", answer[shadow.changed]],
           ["Finding that out cost", spend(shadow.spent)],
         )
-      : h("p.note", "This request had no shadow run."),
+      : h("p.note", "This request was not audited."),
   );
 }

@@ -5,7 +5,7 @@ import { get } from "./api.js";
 import { fill, h } from "./dom.js";
 import { count } from "./format.js";
 import { inOrder } from "./palette.js";
-import { button, field, heading, picker, state } from "./parts.js";
+import { button, heading, lookUp, picker, state } from "./parts.js";
 import { addressOf, columns, words } from "./request-rows.js";
 import { setSubject, trafficSubject } from "./subject.js";
 import { table } from "./table.js";
@@ -28,19 +28,10 @@ const either = (yes, no) => [
 /** The list as the reader last had it, for a request's page to lead back to. */
 export let lastList = "#requests";
 
-function search() {
-  const input = h("input", {
-    type: "search",
-    required: true,
-    placeholder: "chatcmpl-…",
-    spellcheck: "false",
+const search = () =>
+  lookUp({ label: "Response id", verb: "Open", placeholder: "chatcmpl-…" }, (id) => {
+    location.hash = addressOf(id);
   });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    location.hash = addressOf(input.value.trim());
-  };
-  return h("form.controls", { onsubmit }, field("Response id", input), h("button", "Open"));
-}
 
 function filterPickers(choices, onchange) {
   const { params } = here();

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { callsOf, tokensOf } from "./calls.js";
 import { chart } from "./chart.js";
 import { fill, h } from "./dom.js";
-import { count, hundredths, moment, percent, thousandths } from "./format.js";
+import { amount, count, hundredths, moment, percent, thousandths } from "./format.js";
 import { card, clipped, field, heading, select, state } from "./parts.js";
 import { rating } from "./rating.js";
 import { feedbackTile, routingCard, shadowCard, tiles, troubles } from "./request-facts.js";
@@ -33,21 +33,29 @@ function prompt({ prompt, messages }) {
   );
 }
 
-function tiersTable({ tiers, tier: replied }, calls) {
+function tiersTable({ tiers, tier: replied }, calls, currency) {
   if (!tiers.length) return null;
   const own = (tier) => calls.filter((call) => call.tier === tier.name);
   const answers = (tier) => [...new Set(own(tier).flatMap((call) => call.answer ?? []))].join(", ") || null;
   const part = (tier) =>
     tier.name === replied ? "wrote the reply" : own(tier).length ? "called" : "not called";
+  const price = (label, name) =>
+    tiers.some((tier) => tier[name] != null) && numeric(label, (tier) => tier[name], amount);
+  const priced = tiers.some((tier) => tier.prompt_price != null || tier.completion_price != null);
+  const prices = priced ? ` Prices are in ${currency}, for a million tokens.` : "";
   return tableOf(
-    { title: "Tiers", note: "Cheapest first. The last is the reference." },
+    { title: "Tiers", note: `Cheapest first. The last is the reference.${prices}` },
     [
       text("Tier", (tier) => tier.name, clipped),
       text("Model", (tier) => tier.model, clipped),
       text("Part", part),
-      text("Answers", answers, clipped),
+      exported("Answers", answers),
       numeric("Calls", (tier) => own(tier).length, count),
       numeric("Tokens", (tier) => tokensOf(own(tier)), count),
+      price("Prompt price", "prompt_price"),
+      price("Cached price", "cached_price"),
+      price("Cache write price", "cache_write_price"),
+      price("Completion price", "completion_price"),
     ],
     tiers,
     (tier) => tier.name === replied,
@@ -70,7 +78,22 @@ function fieldsTable({ fields, hashed }) {
   );
 }
 
-const callsTable = (calls) =>
+/** Its lines add up to the request's cost. Requests that an earlier version logged have none. */
+function billColumns({ costs, cost }, currency) {
+  const line = (name) => (call) => costs[call.index] && (costs[call.index][name] ?? 0);
+  const ifAny = (label, name) => costs.some((own) => own[name]) && numeric(label, line(name), count);
+  const billed = (value, call) => [amount(value), line("billed")(call) ? h("small", "as billed") : null];
+  return (
+    costs.length > 0 && [
+      numeric("Prompt tokens", line("prompt_tokens"), count),
+      ifAny("Read from cache", "cached_tokens"),
+      ifAny("Written to cache", "written_tokens"),
+      cost != null && numeric(`Cost, ${currency}`, line("cost"), billed),
+    ]
+  );
+}
+
+const callsTable = (entry, calls, currency) =>
   tableOf(
     { title: "Calls", empty: h("p.note", "No call started.") },
     [
@@ -80,6 +103,7 @@ const callsTable = (calls) =>
       text("Answer", (call) => call.answer, clipped),
       numeric("Began at token", (call) => call.start, count),
       numeric("Tokens", (call) => call.tokens, count),
+      billColumns(entry, currency),
       numeric("Seconds", (call) => call.seconds, hundredths),
       calls.some((call) => call.score != null) && numeric("Score", (call) => call.score, thousandths),
       exported("Text", (call) => call.text),
@@ -150,13 +174,13 @@ export async function request({ argument, signal }) {
         ".stack",
         card({ title: "Prompt" }, prompt(entry)),
         timeline.node,
-        tiersTable(entry, calls),
+        tiersTable(entry, calls, now.currency),
         fieldsTable(entry),
         texts(calls),
       ),
       h(
         ".stack",
-        routingCard(entry),
+        routingCard(entry, now.currency),
         shadowCard(entry, now.currency),
         card(
           {
@@ -168,6 +192,6 @@ export async function request({ argument, signal }) {
       ),
     ),
     treeCard(calls),
-    callsTable(calls),
+    callsTable(entry, calls, now.currency),
   ];
 }

@@ -5,6 +5,8 @@ import { NONE, ratio, seconds } from "./format.js";
 export const meanReward = (total) => ratio(total.reward, total.feedback);
 export const meanAgreement = (total) => ratio(total.agreement, total.audits);
 export const tokensEach = (total) => ratio(total.completion_tokens, total.requests);
+/** Of so many answers, where they have prices. */
+export const costEach = (total, answers) => ratio(answers * total.answered_cost, total.priced);
 
 /** Wilson's 95% interval. It is a little wide for rewards between 0 and 1. */
 export function estimate(sum, trials) {

@@ -1,15 +1,17 @@
 // Policy versions side by side, and an admin's buttons.
 
+import { post } from "./api.js";
 import { confirm } from "./confirm.js";
 import { h } from "./dom.js";
-import { change, count, moment, percent, points, range, share } from "./format.js";
+import { amount, change, count, moment, money, percent, plural, points, range, share } from "./format.js";
 import { button, clipped, field } from "./parts.js";
-import { exported, numeric, tableOf, text } from "./table.js";
-import { meanAgreement, meanReward, tokensEach } from "./totals.js";
+import { exported, numeric, tableOf, text, unshown } from "./table.js";
+import { costEach, meanAgreement, meanReward, tokensEach } from "./totals.js";
 
-const verdict = ({ evidence }) =>
-  evidence &&
-  h(evidence.no_worse ? "p" : "p.problem", h("strong", "The learner's verdict: "), evidence.verdict);
+const verdict = ({ evidence, note }) =>
+  evidence
+    ? h(evidence.no_worse ? "p" : "p.problem", h("strong", "The learner's verdict: "), evidence.verdict)
+    : note && h("p", note);
 
 /** Every effort is shown, since one of them alone can flatter a version that the learner refused. */
 function heldOut({ evidence }) {
@@ -22,13 +24,14 @@ function heldOut({ evidence }) {
   return `By effort, with 90% intervals: ${efforts.join("; ")}.`;
 }
 
+const promote = (body) => post("dashboard/api/promote", body);
+
 function promotion(version, { serving, candidate }) {
   const ends = candidate && candidate !== version.name && ` That ends the trial of ${candidate}.`;
   return {
     verb: "Promote",
     content: [h("p", `Give all traffic, on every replica, to ${version.name}?`, ends), verdict(version)],
-    path: "promote",
-    body: () => ({ version: version.name, expect: serving }),
+    send: () => promote({ version: version.name, expect: serving }),
   };
 }
 
@@ -42,20 +45,50 @@ function trialOf(version, { serving, candidate }) {
       verdict(version),
       field("Its share, %", input),
     ],
-    path: "promote",
-    body: () => ({ version: version.name, share: input.valueAsNumber / 100, expect: serving }),
+    send: () => promote({ version: version.name, share: input.valueAsNumber / 100, expect: serving }),
   };
 }
 
 const rollback = ({ candidate, undoable, back }) => ({
   verb: candidate ? "End the trial" : "Roll back",
   content: h("p", `Take ${undoable} out of service, and give all traffic, on every replica, to ${back}?`),
-  path: "rollback",
-  body: () => ({ expect: undoable }),
+  send: () => post("dashboard/api/rollback", { expect: undoable }),
 });
 
+const FEEDBACK = { true: "no worse", false: "worse", null: "too little to tell" };
+
+/** Tiers' tokens differ in price, so the two sides are compared in cost. */
+export function trialCard(results, { candidate, serving }, currency) {
+  const sides = (label, value, show) =>
+    ["candidate", "serving"].map((side) => numeric(`${label}, ${side}`, (row) => value(row[side]), show));
+  const cost = (value, row) => (row.unit === "money" ? money(value, currency) : plural(value, "token"));
+  return (
+    results.length > 0 &&
+    tableOf(
+      {
+        title: "The trial so far",
+        note: `${candidate} beside ${serving}, since the trial began. Costs include audits and failures.`,
+      },
+      [
+        text("Model", (row) => row.model, clipped),
+        exported("Unit", (row) => (row.unit === "money" ? currency : row.unit)),
+        sides("Answered", (side) => side.requests, count),
+        sides("Cost each", (side) => side.cost, cost),
+        numeric(
+          "Change in cost",
+          (row) => (row.serving.cost ? row.candidate.cost / row.serving.cost - 1 : null),
+          change,
+        ),
+        unshown(sides("Feedback accuracy", (side) => side.reward, percent)),
+        text("By feedback", (row) => FEEDBACK[row.no_worse]),
+      ],
+      results,
+    )
+  );
+}
+
 export function versionsCard(releases, done) {
-  const { versions, admin, undoable, held, trial } = releases;
+  const { versions, admin, undoable, held, trial, currency } = releases;
   const action = (make, name) => {
     const { verb } = make();
     return button(verb, () => confirm(make(), done), {
@@ -81,7 +114,7 @@ export function versionsCard(releases, done) {
       note: notes.filter(Boolean).join(" "),
       controls: admin && undoable && action(() => rollback(releases)),
       empty: h("p.note", "The store has not answered yet. Reload in a moment."),
-      detail: (row) => row.evidence && [verdict(row), h("p.note", heldOut(row))],
+      detail: (row) => verdict(row) && [verdict(row), row.evidence && h("p.note", heldOut(row))],
     },
     [
       text("Version", (row) => row.name, clipped),
@@ -107,9 +140,15 @@ export function versionsCard(releases, done) {
         count,
       ),
       numeric("Tokens each", traffic(tokensEach), count),
+      versions.some((row) => row.traffic?.priced) &&
+        numeric(
+          `${currency} for 1,000`,
+          traffic((total) => costEach(total, 1000)),
+          amount,
+        ),
       numeric("Feedback accuracy", traffic(meanReward), percent),
       numeric("Audit agreement", traffic(meanAgreement), percent),
-      exported("Verdict", (row) => row.evidence?.verdict),
+      exported("Verdict", (row) => row.evidence?.verdict ?? row.note),
       exported("Held out", (row) => row.evidence && heldOut(row)),
       admin && { label: "Action", show: actions, numeric: true },
     ],
