@@ -28,8 +28,14 @@ NOTES = {
     }
     for good, town, day in product(GOODS, TOWNS, DAYS)
 }
+PROMPT_TOKENS = 1000
+"""What the fakes bill for a prompt. Beside a cheaper request, the allowance would seldom pay for a judge."""
 HEADER = ["Judge", "Calls", "Tokens a call", "Planted replies caught", "Its verdicts count"]
 HEADER += ["Wrong replies found worse", "Cheap replies served"]
+
+
+def write(body: dict, _: int) -> Say:
+    return Say(NOTES[body["messages"][0]["content"]][body["model"]], 16, filler="")
 
 
 def trial(judge: Vllm, requests: int) -> list[str]:
@@ -37,9 +43,7 @@ def trial(judge: Vllm, requests: int) -> list[str]:
         return [judge.settled(), judge.counter("request_success_total")]
 
     before, tiers = made(), Counter()
-    with running_wire(
-        respond=lambda body, _: Say(NOTES[body["messages"][0]["content"]][body["model"]], 16)
-    ) as wire:
+    with running_wire(respond=write, prompt_tokens=PROMPT_TOKENS) as wire:
         list_models(wire, {"small": None, "large": None})
         small, large = Vllm(wire.url, "small"), Vllm(wire.url, "large")
         with cascade_router(small, large, judge, judge=judge.model) as served:
@@ -67,7 +71,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=SMALL_MODEL, help="started on vLLM, on the CPU")
     parser.add_argument("--engine", nargs=1, metavar="URL", help="a running vLLM, in place of that")
-    parser.add_argument("--requests", type=int, default=200, help=f"at most {len(NOTES)}")
+    parser.add_argument("--requests", type=int, default=100, help=f"at most {len(NOTES)}")
     options = parser.parse_args(arguments)
     with engines(options.engine, [options.model]) as (judge,):
         print(table(HEADER, [trial(judge, options.requests)]))

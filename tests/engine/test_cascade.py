@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 
-from tests.support.wire import in_thread
+from tests.support.wire import eventually, in_thread
 from thinkrate.router.engines.local import local_engine
 from thinkrate.services.demo.questions import make_questions
 from thinkrate.services.demo.setup import LARGE
@@ -35,9 +35,10 @@ class Engines:
     def large_calls(self):
         return self._log.read_text().count("POST /v1/chat/completions")
 
-    def large_reply(self, question):
-        with openai.OpenAI(base_url=f"{self.url}/v1", api_key="unused") as client:
-            return client.chat.completions.create(model=LARGE, messages=question.messages, **ASKED)
+
+def direct_reply(url, model, question, **fields):
+    with openai.OpenAI(base_url=f"{url}/v1", api_key="unused") as client:
+        return client.chat.completions.create(model=model, messages=question.messages, **ASKED, **fields)
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +56,7 @@ def cascade(engines, serve):
             (engines.vllm.model, LARGE), PRICES.items(), strict=True
         )
     ]
-    served = serve(engines.vllm.url, engines.url, model="main", cascade=json.dumps({"main": tiers}))
-    served.router.planner.random.seed(0)
-    return served
+    return serve(engines.vllm.url, engines.url, model="main", cascade=json.dumps({"main": tiers}))
 
 
 def ask(cascade, question, stream=False):
@@ -71,16 +70,26 @@ def ask(cascade, question, stream=False):
 
 
 @pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
-def test_a_new_task_gets_the_references_reply_and_pays_for_both_tiers(engines, cascade, stream):
-    (question,) = make_questions(0, 1)
-    direct = engines.large_reply(question)
+def test_a_new_task_gets_the_references_reply_and_its_audit_keeps_the_cheap_answers_logprob(
+    engines, cascade, stream
+):
+    (question,), runs = make_questions(0, 1), []
+    cascade.router.observers.append(runs.append)
+    direct = direct_reply(engines.url, LARGE, question)
+    cheap = direct_reply(engines.vllm.url, engines.vllm.model, question, logprobs=True)
     small, large = engines.small_cost(), engines.large_calls()
     text, receipt = ask(cascade, question, stream)
+    eventually(lambda: runs and not cascade.router.audits, 300)
     small, large = engines.small_cost() - small, engines.large_calls() - large
-    assert (text, receipt["tier"]) == (direct.choices[0].message.content, "large")
-    assert [call["tier"] for call in receipt["trace"]["calls"]] == ["large", "small"]
-    assert small > 0 and large == 1
+
+    assert (text, receipt["tier"], large) == (direct.choices[0].message.content, "large", 1)
+    assert [call["tier"] for call in receipt["trace"]["calls"]] == ["large"]
     usage = direct.usage
-    assert receipt["cost"] == pytest.approx(
-        small + cost("large", usage.prompt_tokens, usage.completion_tokens)
-    )
+    assert receipt["cost"] == pytest.approx(cost("large", usage.prompt_tokens, usage.completion_tokens))
+
+    (row,) = runs[0].plan.task.state.trust.latest.rows.values()
+    audited, tokens = row.calls[0], cheap.choices[0].logprobs.content
+    assert small == pytest.approx(cost("small", audited.prompt_tokens, audited.tokens))
+    digits = [token for token in tokens if token.token.isdigit()]
+    assert "".join(token.token for token in digits) == question.answer and len(digits) < len(tokens)
+    assert audited.logprob == pytest.approx(sum(token.logprob for token in digits), rel=0.01)
