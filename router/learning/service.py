@@ -137,9 +137,10 @@ class Learning:
             )
             episode.names = dict(names.by_hash)
         self._writer.add(episode)
-        if finding is not None and finding.slot is not None:
+        if finding is not None and finding.cost is not None:
             # What it spent is in the episode.
             audit = Audit(id=run.id, tokens=0, cost=0.0, changed=finding.changed)
+            audit.agreement = None if finding.changed is None else float(not finding.changed)
             self.tier_replies.fill(audit, run, names.key, finding.slot)
             self._writer.add(audit, episode)
         if run.audit_chance is not None:
