@@ -92,7 +92,7 @@ class ShadowMode:
     async def _cascade(self, run: Run, route: Route, order: AuditTurn, audit: Audit) -> None:
         plan, own, served = run.plan.routed, run.outcome.call, reference_trail(run, route)
         assert plan is not None and own is not None
-        self._router.planner.learn(run.query, plan, run.driver.episode, run.id)
+        self._router.planner.learn(run.query, plan, run.driver.episode)
         self._router.planner.cascades.visited(plan, route, served, straight=True)
         if not route.audited:
             order.own.set()
@@ -118,7 +118,7 @@ class ShadowMode:
         query, plan, served = run.query, run.plan.routed, run.outcome.call
         assert plan is not None and served is not None
         if plan.strategy is not None and len(run.ledger.calls) == (query.request.n or 1):  # Its reply too.
-            self._router.planner.learn(query, plan, run.driver.episode, run.id)
+            self._router.planner.learn(query, plan, run.driver.episode)
             self._findings[run] = Finding(run.cost, False, served.answer, served.group)
             return
         strategy, extra = self._router.planner.strategy(query, plan), list[Episode]()
@@ -133,7 +133,7 @@ class ShadowMode:
             if len(made := await _draw(run, wanted, extra, audit)) < wanted:
                 return
             pool += made
-        self._router.planner.learn(query, plan, episode, run.id)
+        self._router.planner.learn(query, plan, episode)
         if len(fixed) > 1:  # No answer had a say in the reference vote's samples.
             plan.task.learn(Served(observe(query, plan, fixed, served, run.id, audit=True), plan.adaptive))
         if episode.outcome is not None and (call := episode.outcome.call) is not None:

@@ -140,7 +140,7 @@ class Service:
         calls, chosen, name = episode.ledger.calls, episode.outcome.call, str(self._requests)
         tiers = [call.spec.tier % len(self.tiers) for call in calls]
         reply = chosen and replies[permutation.received(calls, chosen.index)]
-        planner.learn(query, plan, episode, name)
+        planner.learn(query, plan, episode)
         if audit:
             audit_replayed(planner, query, plan, episode, permutation, name)
         if reply and self.feedback and self.random.random() < self.feedback:

@@ -39,7 +39,7 @@ def retrain(store: Store, after: int, *, promote: bool) -> str:
             return published
         report = f"No candidate was trained: {error}"
         if not (after or published):
-            raise InputError(report) from None
+            raise InputError(f"{report} No cascade has a trusted route with a new predictor.") from None
     store.set_value(RETRAINED, str(audits))
     return f"{published}\n{report}".strip()
 

@@ -91,7 +91,7 @@ def _for_cascade(
     if part.referee == "reference" and part.measure == "agreement":
         quality = f"the same answer on {point.accuracy.value:.1%} of queries"
     effect = f"{quality}, for {cost:.2f} times the cost of {part.tiers[-1].name} alone"
-    verdict = f"A loss of {margin:.0%} is ruled out."
+    verdict = f"A loss of {margin:.0%} in {part.noun} is ruled out."
     if not losses[point.setting].passes(margin):
         evidence = "These questions do" if judged else "Agreement alone does"
         verdict = f"{evidence} not rule out a loss of {margin:.0%}."

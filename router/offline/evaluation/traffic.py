@@ -99,7 +99,7 @@ class Traffic:
         for row, query, plan, episode, aimed in begun:
             self._served += 1
             _prefer_well_formed(episode, bench.permutations[row])
-            planner.learn(query, plan, episode, str(self._served))
+            planner.learn(query, plan, episode)
             audit_replayed(planner, query, plan, episode, bench.permutations[row], str(self._served))
             if mean is not None:
                 mean.observe(aimed, bench.billed(row, episode)[0])

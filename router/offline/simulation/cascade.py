@@ -114,7 +114,7 @@ def _serve(
         episode = permutation.begin(planner.strategy(query, plan), plan.context, planner.limits(query, None))
         play_together([play(episode, permutation)])
         assert episode.outcome is not None and episode.outcome.trail is not None and plan.route is not None
-        planner.learn(query, plan, episode, str(number))
+        planner.learn(query, plan, episode)
         audit_replayed(planner, query, plan, episode, permutation, str(number))
         chosen, score, reference = episode.outcome.call, bench.row(row, episode), workload.reference[row]
         rated, misjudged = random.random() < conditions.feedback, random.random() < conditions.noise
