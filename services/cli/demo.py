@@ -10,7 +10,7 @@ def demo(
     keep_serving: Annotated[bool, Parameter(negative=())] = False,
     port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 0,
 ) -> None:
-    """See a cascade save and a vote gain accuracy, with two small models on this machine's CPU.
+    """See a cascade and a student save, and a vote gain accuracy, with two small models on your CPU.
 
     It needs no GPU and no key. The first run downloads 1 GB of models.
 
@@ -19,7 +19,7 @@ def demo(
     seed
         Chooses the questions. Samples and audits are drawn afresh in every run.
     questions
-        How many the vote is asked, up to 180. The cascade is asked twice as many.
+        How many the vote is asked, up to 180. The cascade and the student are each asked twice as many.
     keep_serving
         Leave the router running afterwards, so that you can open its dashboard.
     port

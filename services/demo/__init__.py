@@ -1,1 +1,1 @@
-"""`thinkrate demo`: a cascade and a vote on two real models, ending in the report."""
+"""`thinkrate demo`: a cascade, a student and a vote on two real models, ending in the report."""

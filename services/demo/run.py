@@ -5,6 +5,7 @@ import socket
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
+from importlib.util import find_spec
 
 from fastapi import FastAPI
 from rich.console import Console
@@ -14,16 +15,17 @@ from thinkrate.router.engines.client import Json
 from thinkrate.router.report.build import Report, build_report
 from thinkrate.services.cli.report_text import show_report
 from thinkrate.services.demo import story
-from thinkrate.services.demo.questions import DemoQuestion, make_questions
+from thinkrate.services.demo.questions import DemoQuestion, make_label_questions, make_questions
 from thinkrate.services.demo.setup import (
     CASCADE_TASK,
+    STUDENT_TASK,
     VOTE_TASK,
     routing,
     start_engines,
     temporary_state,
     together,
 )
-from thinkrate.services.demo.traffic import TO_CASCADE, TO_VOTE, send
+from thinkrate.services.demo.traffic import TO_CASCADE, TO_STUDENT, TO_VOTE, send
 from thinkrate.services.server.logs import start_logging
 from thinkrate.services.server.worker import Signals
 
@@ -35,6 +37,7 @@ async def run(seed: int, count: int, port: int, *, keep_serving: bool) -> None:
     start_logging()
     signals, console = Signals(), Console(markup=False, highlight=False, emoji=False)
     questions, began = make_questions(seed, 3 * count), time.monotonic()
+    student = find_spec("onnxruntime") is not None
     with suppress(asyncio.CancelledError):
         async with AsyncExitStack() as stack:
             listener = stack.enter_context(socket.create_server(("127.0.0.1", port)))
@@ -44,12 +47,16 @@ async def run(seed: int, count: int, port: int, *, keep_serving: bool) -> None:
             console.print("Starting both models on the CPU. The first run downloads 1 GB.")
             with console.status("Starting") as status:
                 engines = await start_engines(stack, state, lambda line: status.update(Text(line)))
-            app = await stack.enter_async_context(routing(engines, state, listener))
+            app = await stack.enter_async_context(routing(engines, state, listener, student=student))
             console.print(f"The router is up, with its dashboard at {url}/dashboard\n", soft_wrap=True)
             await together(
                 _ask(url, TO_CASCADE, questions[count:], story.cascade_progress, console),
                 _ask(url, TO_VOTE, questions[:count], story.vote_progress, console),
             )
+            if student:
+                labelled = make_label_questions(seed, 2 * count)
+                console.print(story.student_introduction(labelled[0], len(labelled)))
+                await _ask(url, TO_STUDENT, labelled, story.student_progress, console)
             _conclude(await _report(app, time.monotonic() - began), console)
             console.print(f"\nThat took {time.monotonic() - began:.0f} seconds.")
             if not keep_serving:
@@ -90,6 +97,7 @@ def _conclude(report: Report, console: Console) -> None:
     console.print("\nThis is what `thinkrate report` shows.\n")
     show_report(report)
     rows = {row.task: row for row in report.rows}
-    for verdict in (story.cascade_verdict(rows[CASCADE_TASK]), story.vote_verdict(rows[VOTE_TASK])):
+    student = story.student_verdict(rows[STUDENT_TASK]) if STUDENT_TASK in rows else story.NO_STUDENT
+    for verdict in (story.cascade_verdict(rows[CASCADE_TASK]), student, story.vote_verdict(rows[VOTE_TASK])):
         console.print(f"\n{verdict}", style="bold")
     console.print(f"\n{story.CAVEAT}")

@@ -28,13 +28,14 @@ T = TypeVar("T")
 
 SMALL, LARGE = "HuggingFaceTB/SmolLM2-135M-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"
 NAMES = {SMALL: "SmolLM2-135M", LARGE: "SmolLM2-360M"}
-PRICES = {SMALL: 135, LARGE: 360}
-"""Of a million tokens: each model's millions of parameters."""
-CASCADE = "small-then-large"
-CASCADE_TASK, VOTE_TASK = "cascade", "vote"
+PRICES = {SMALL: 0.25, LARGE: 2.5}
+"""Of a million tokens."""
+CASCADE, WITH_STUDENT = "small-then-large", "student-then-large"
+CASCADE_TASK, STUDENT_TASK, VOTE_TASK = "cascade", "student", "vote"
 RULES = {
     # Low effort trusts a tier on about half the evidence that the default needs.
     CASCADE_TASK: {"comparable": True, "effort": "low"},
+    STUDENT_TASK: {"comparable": True, "effort": "low"},
     VOTE_TASK: {"comparable": True},
 }
 
@@ -73,16 +74,19 @@ async def start_engines(stack: AsyncExitStack, state: Path, progress: Callable[[
 
 
 @asynccontextmanager
-async def routing(engines: Sequence[str], state: Path, listener: socket.socket) -> AsyncIterator[FastAPI]:
+async def routing(
+    engines: Sequence[str], state: Path, listener: socket.socket, *, student: bool
+) -> AsyncIterator[FastAPI]:
     """It reads none of the user's variables or files, so it cannot write to another router's store."""
     tiers = [
         {"model": model, "name": NAMES[model], "prompt-price": price, "completion-price": price}
         for model, price in PRICES.items()
     ]
+    cascades = {CASCADE: tiers} | ({WITH_STUDENT: [{"student": True}, tiers[-1]]} if student else {})
     settings = Settings(
         engines=EngineSettings(upstream=list(engines)),
         server=ServerSettings(state=state),
-        routing=RoutingSettings(cascade=json.dumps({CASCADE: tiers}), task=json.dumps(RULES)),
+        routing=RoutingSettings(cascade=json.dumps(cascades), task=json.dumps(RULES)),
         learning=LearningSettings(mlflow=NO_MLFLOW, keep_text=True),
         process=ProcessSettings(drain_timeout=1),
     )

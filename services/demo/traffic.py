@@ -7,9 +7,18 @@ import aiohttp
 from thinkrate.estimators.errors import InputError
 from thinkrate.router.engines.client import Json
 from thinkrate.services.demo.questions import DemoQuestion
-from thinkrate.services.demo.setup import CASCADE, CASCADE_TASK, SMALL, VOTE_TASK, together
+from thinkrate.services.demo.setup import (
+    CASCADE,
+    CASCADE_TASK,
+    SMALL,
+    STUDENT_TASK,
+    VOTE_TASK,
+    WITH_STUDENT,
+    together,
+)
 
 TO_CASCADE = {"model": CASCADE, "temperature": 0, "thinkrate": {"task": CASCADE_TASK}}
+TO_STUDENT = {"model": WITH_STUDENT, "temperature": 0, "thinkrate": {"task": STUDENT_TASK}}
 TO_VOTE = {"model": SMALL, "temperature": 1, "thinkrate": {"task": VOTE_TASK}}
 MAX_TOKENS = 8
 CLIENTS = 16

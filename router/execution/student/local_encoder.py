@@ -38,7 +38,7 @@ class LocalEncoder:
         os.environ.update(NO_TELEMETRY)  # The libraries read these as they are imported.
         try:
             import onnxruntime
-            from huggingface_hub import snapshot_download
+            import huggingface_hub  # noqa: F401
             from tokenizers import Tokenizer
         except ImportError:
             raise InputError(
@@ -50,8 +50,7 @@ class LocalEncoder:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         try:
-            files = [weights, TOKENIZER, POOLING]
-            folder = Path(place if Path(place).is_dir() else snapshot_download(place, allow_patterns=files))
+            folder = Path(place) if Path(place).is_dir() else _from_hub(place, weights)
             self._pools_first = _pools_first(folder / POOLING)
             self.name = f"{_digest(folder / weights)} {_digest(folder / TOKENIZER)} {self._pools_first}"
             self._session = onnxruntime.InferenceSession(folder / weights, options, ["CPUExecutionProvider"])
@@ -111,6 +110,16 @@ class LocalEncoder:
         if states.ndim > 1:
             states = states[0] if self._pools_first else states.mean(axis=0)
         return unit(np.asarray_chkfinite(states))
+
+
+def _from_hub(model: str, weights: str) -> Path:
+    """A copy in the cache comes first: a newer one would have every student start afresh."""
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    cached = [try_to_load_from_cache(model, file) for file in (TOKENIZER, weights)]
+    if isinstance(cached[0], str) and isinstance(cached[1], str):
+        return Path(cached[0]).parent
+    return Path(snapshot_download(model, allow_patterns=[weights, TOKENIZER, POOLING]))
 
 
 def _pools_first(path: Path) -> bool:
