@@ -21,9 +21,10 @@ def fit_logistic(inputs: Floats, targets: NDArray[np.bool_], weights: Floats, pr
     from sklearn.linear_model import LogisticRegression
 
     centres = weights @ inputs / weights.sum()
-    # Half a row of each outcome keeps the fit finite where there has been only one.
+    # Half a row of each outcome keeps the fit finite where there has been only one. They differ a little,
+    # since an exact balance would start the solver at its optimum, which it reports as a failure to converge.
     scaled = np.vstack([(inputs - centres) * priors, np.zeros((2, len(priors)))])
-    targets, weights = np.append(targets, [False, True]), np.append(weights, [0.5, 0.5])
+    targets, weights = np.append(targets, [False, True]), np.append(weights, [0.5, 0.501])
     model = LogisticRegression(solver="newton-cholesky", tol=1e-4).fit(scaled, targets, weights)
     scores = _left_out(scaled, targets, weights, model.decision_function(scaled)).clip(-30, 30)
     loss = weights @ np.logaddexp(0, np.where(targets, -scores, scores))

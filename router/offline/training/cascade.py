@@ -114,7 +114,7 @@ def _row(question: Question, query: Query, lineup: Lineup, *, comparable: bool) 
     }
     trail = Trail({slot: _call(samples[place], question, place) for slot, place in places.items()})
     reader, kind = reader_of(query, comparable=comparable), kind_of(query, comparable=comparable)
-    row = row_of(trail, len(slots), reader, question.key, question.context.features, kind)
+    row = row_of(trail, len(slots), reader, query.stored_question, question.context.features, kind)
     for slot, place in places.items() if question.labelled else ():
         row.calls[slot].grade = float(question.correct[place])
     return None if row.pattern[-1] == FAILED or len(places) < 2 else row
