@@ -62,6 +62,8 @@ class TierEvidence(Struct, omit_defaults=True):
     withdrawals: int = 0
     distrusted: frozenset[str] = frozenset()
     """The kinds of input on which trust was withdrawn. No recording vouches for them again."""
+    lapsed: dict[str, str] = {}
+    """The kinds that lost trust in a review, with its origin. Other recordings cannot bring it back."""
     watch: Watch = field(default_factory=Watch)
     feedback: FeedbackWatch = field(default_factory=FeedbackWatch)
     controls: Controls = field(default_factory=Controls)
@@ -110,13 +112,12 @@ class TierEvidence(Struct, omit_defaults=True):
             return self.changes - last.changes >= max(LEAST_GROWTH, GROWTH * last.standing.rows)
         if recorded is None or EVERY_KIND in self.distrusted:
             return len(self.rows) >= FIRST_REVIEW
-        kept = sum(row.kind not in self.distrusted for row in recorded.rows.values())
-        return len(self.rows) + kept >= FIRST_REVIEW
+        return len(self.rows) + len(self._vouching(origin, recorded)) >= FIRST_REVIEW
 
     def review(self, origin: str, recorded: "TierEvidence | None", *, recording: bool = False) -> Review:
         rows, answered = list(self.rows.values()), self.answered
         if recorded is not None and EVERY_KIND not in self.distrusted:
-            rows[:0] = (row for row in recorded.rows.values() if row.kind not in self.distrusted)
+            rows[:0] = self._vouching(origin, recorded)
             answered += recorded.answered
         return Review(
             rows=rows[-MAX_ROWS:],
@@ -131,7 +132,12 @@ class TierEvidence(Struct, omit_defaults=True):
         )
 
     def keep(self, origin: str, reviewed: Reviewed) -> None:
-        self.reviews.pop(origin, None)
+        has = self._served_kinds(reviewed)
+        self.lapsed = {kind: own for kind, own in self.lapsed.items() if kind not in has}
+        if lost := self._served_kinds(self.reviews.pop(origin, None)) - has:
+            self.lapsed |= dict.fromkeys(lost, origin.removesuffix(FROZEN))
+            # A standing that has not seen these rows must not serve after a rollback.
+            self.reviews = {name: own for name, own in self.reviews.items() if not self.due(name, None)}
         self.reviews[origin] = reviewed
         if len(self.reviews) > KEPT_STANDINGS:
             del self.reviews[next(iter(self.reviews))]
@@ -194,6 +200,15 @@ class TierEvidence(Struct, omit_defaults=True):
             TierHealth(),
             FeedbackWatch(),
         )
+
+    def _vouching(self, origin: str, recorded: "TierEvidence") -> list[Row]:
+        version = origin.removesuffix(FROZEN)
+        barred = self.distrusted | {kind for kind, own in self.lapsed.items() if own != version}
+        return [row for row in recorded.rows.values() if row.kind not in barred]
+
+    def _served_kinds(self, reviewed: Reviewed | None) -> frozenset[str]:
+        choice = None if reviewed is None else reviewed.standing.options[self.effort].choice
+        return frozenset() if choice is None else choice.kinds
 
     def _misses_rare(self, row: Row) -> bool:
         """Where few answers are rare, each that a cheap tier gets wrong may change the guard's verdict."""

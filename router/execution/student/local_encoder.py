@@ -37,8 +37,8 @@ class LocalEncoder:
         """Load a folder, or a model on the hub. `SOURCE:FILE.onnx` names other weights. This blocks."""
         os.environ.update(NO_TELEMETRY)  # The libraries read these as they are imported.
         try:
-            import onnxruntime
             import huggingface_hub  # noqa: F401
+            import onnxruntime
             from tokenizers import Tokenizer
         except ImportError:
             raise InputError(
