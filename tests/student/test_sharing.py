@@ -17,7 +17,7 @@ from thinkrate.router.outcomes.store import StoreError
 from thinkrate.router.tasks.registry import TaskKey
 
 SEEN, NEW = tickets(90), tickets(20, seed=1)
-KEPT = Path(__file__).with_name("student-1.msgpack")
+KEPT = Path(__file__).parents[1] / "formats" / "student-1.msgpack"
 OTHER = TaskKey("local", "main", "other tickets")
 
 
