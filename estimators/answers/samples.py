@@ -85,10 +85,15 @@ class SampleReader:
         return reading._replace(free_text=True) if free_text else reading
 
     def _hold_back_misspelt(self) -> None:
-        """A value that the client could not parse votes only once another sample has written it properly."""
+        """A value that the client could not parse votes only once another sample has written it properly.
+
+        A cascade may return any one reply, so there such a reply is invalid.
+        """
         proper = {canonical(one.answer) for one in self.readings if one.answer and not one.misspelt}
         for index, reading in enumerate(self.readings):
-            if reading.misspelt and canonical(reading.answer or "") not in proper:
+            if reading.misspelt and self._cascade:
+                self.readings[index] = reading._replace(invalid=True, misspelt=False)
+            elif reading.misspelt and canonical(reading.answer or "") not in proper:
                 self.readings[index] = Reading()
 
     def _revise(self) -> None:

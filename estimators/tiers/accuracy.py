@@ -105,9 +105,9 @@ def _identifiable(groups: NDArray[np.int64], counts: Floats) -> bool:
 
     It is not with only two tiers; nor where there are only two answers to give, so that all mistakes
     coincide; nor where the reference is outvoted far more often than the best cheap tier, as it is by two
-    copies of one model; nor where cheap tiers often give an answer and none can be read from the reference.
+    copies of one model; nor where cheap tiers often give an answer and the reference gives none.
     """
-    if counts @ ((groups[:, -1] == _SILENT[UNREAD]) & (groups >= 0).any(axis=1)) > UNANSWERED * counts.sum():
+    if counts @ ((groups[:, -1] < 0) & (groups >= 0).any(axis=1)) > UNANSWERED * counts.sum():
         return False
     whole = (groups >= 0).all(axis=1)
     groups, counts = groups[whole], counts[whole]

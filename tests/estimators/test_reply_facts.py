@@ -398,3 +398,9 @@ def test_any_schema_and_reply_have_facts(schema, value, text, size):
             assert reading.answer is not None or reading.free_text
             assert len(labels_of(reading.answer, asked.shape)) <= 16
         assert all(isinstance(label, str) for label in asked.shape.labels)
+
+
+def test_in_a_cascade_a_date_in_another_pattern_than_was_asked_for_is_invalid():
+    asked = query("Today is 6/25/2019. What is the date tomorrow in MM/DD/YYYY?")
+    loose, proper = read(asked, "The answer is 6/26/2019.", "The answer is 06/26/2019.")
+    assert (loose.invalid, proper.invalid) == (True, False)

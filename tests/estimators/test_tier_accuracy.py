@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.cascades import Models
 from thinkrate.estimators.tiers.accuracy import chances_of
+from thinkrate.estimators.tiers.logistic import fit_logistic
 from thinkrate.estimators.tiers.rows import ABSTAINS, UNREAD, pattern_of
 
 
@@ -60,3 +61,9 @@ def test_one_pattern_alone_gives_finite_chances(pattern):
     chances = chances_of([pattern], np.array([1500.0]))
     assert ((chances.right >= 0) & (chances.right <= 1 + 1e-9)).all()
     assert np.isfinite(chances.influence).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_fit_to_inputs_that_tell_nothing_converges():
+    fit = fit_logistic(np.zeros((40, 6)), np.arange(40) < 20, np.ones(40), np.full(6, 2.0))
+    assert fit.held_out == pytest.approx(0.5, abs=0.02)

@@ -132,7 +132,7 @@ def _call(sample: Sample, question: Question, place: int) -> Call:
         answer=sample.answer,
         group=question.groups[place],
         abstains=sample.answer == ABSTAINED,
-        invalid=sample.invalid,
+        invalid=sample.invalid or sample.misspelt,
         free_text=sample.free_text,
         signals=sample.signals,
     )
