@@ -17,7 +17,7 @@ from thinkrate.policies.card import Card
 from thinkrate.policies.cost_weights import CostWeights
 from thinkrate.router.core import Router
 from thinkrate.router.learning.bandit.bandits import Bandits
-from thinkrate.router.learning.bandit.standings import TaskReport, task_reports
+from thinkrate.router.learning.bandit.standings import TaskStanding, task_reports
 from thinkrate.router.learning.bandit.updates import request_sums
 from thinkrate.router.learning.feedback.allowance import AuditAllowance
 from thinkrate.router.learning.feedback.audits import VoteAudits
@@ -98,7 +98,7 @@ class Learning:
         """As the store had them a second ago."""
         return self._serving.releases
 
-    def task_reports(self, weights: CostWeights, key: str | None = None) -> list[TaskReport]:
+    def task_reports(self, weights: CostWeights, key: str | None = None) -> list[TaskStanding]:
         """What the serving version has learned, against its frozen self. With a `key`, only its tasks."""
         return task_reports(self.bandit, weights, key)
 

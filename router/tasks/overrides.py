@@ -37,14 +37,14 @@ class Override(Struct, frozen=True):
     """None makes an exception to an earlier override that selects more."""
 
 
-Table = dict[str, list[Override]]
+ByTask = dict[str, list[Override]]
 """By the task's name, the latest last."""
 
 
 class Overrides(Struct):
     format: int = OVERRIDES_FORMAT
-    pins: Table = {}
-    labels: Table = {}
+    pins: ByTask = {}
+    labels: ByTask = {}
 
     def pin(self, task: TaskKey) -> str | None:
         return _latest(self.pins, task)
@@ -79,14 +79,14 @@ def decode(text: str | None) -> Overrides:
     return msgspec.json.decode(text, type=Overrides)
 
 
-def _latest(table: Table, task: TaskKey) -> str | None:
+def _latest(table: ByTask, task: TaskKey) -> str | None:
     for override in reversed(table.get(task.name, ())):
         if override.selector.selects(task):
             return override.value
     return None
 
 
-def _set(table: Table, new: Override, what: str) -> None:
+def _set(table: ByTask, new: Override, what: str) -> None:
     name = new.selector.task
     kept = [old for old in table.pop(name, ()) if not new.selector.covers(old.selector)]
     if new.value is not None or any(old.value is not None for old in kept):

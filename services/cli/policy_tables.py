@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from thinkrate.router.learning.bandit.estimates import ModelEstimates, Quantity
-from thinkrate.router.learning.bandit.standings import TaskReport
+from thinkrate.router.learning.bandit.standings import TaskStanding
 from thinkrate.router.learning.versions.releases import Releases
-from thinkrate.router.learning.versions.trials import TrialResult
+from thinkrate.router.learning.versions.trials import TrialComparison
 
 WIDE = 200
 VERDICTS = {True: "no worse", False: "worse", None: "too little feedback to tell"}
@@ -25,7 +25,7 @@ def show_versions(listed: Releases) -> None:
     _console().print(table)
 
 
-def show_trial(results: Sequence[TrialResult]) -> None:
+def show_trial(results: Sequence[TrialComparison]) -> None:
     if not results:
         return
     table = _table("Model", "Requests", "Cost of 1,000", "Feedback", "Mean reward", wrapped="Accuracy")
@@ -58,7 +58,7 @@ def show_estimates(models: Sequence[ModelEstimates]) -> None:
     console.print("Each arm is judged on the traffic for which it could have been drawn.")
 
 
-def show_learned(reports: Sequence[TaskReport]) -> None:
+def show_learned(reports: Sequence[TaskStanding]) -> None:
     console = _console()
     if not reports:
         console.print("The bandit has seen no traffic on this version, so it serves as it was trained.")

@@ -59,7 +59,7 @@ async def show_task(
 
 @api.post("/verdict")
 async def give_verdict(request: Request) -> Response:
-    given = await _body(request, tasks.Rating)
+    given = await _body(request, tasks.AuditRating)
     counted = await _stored(tasks.rate(router_of(request), _learning(request), given, _own_key(request)))
     return _json({"counted": counted})
 

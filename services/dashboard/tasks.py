@@ -22,9 +22,9 @@ UNKNOWN_TASK = "No task of this name, label or fingerprint has had traffic that 
 UNKNOWN_CHANGE = "The log has no changed answer with this id that this key may see."
 
 
-class Rating(Struct, forbid_unknown_fields=True):
+class AuditRating(Struct, forbid_unknown_fields=True):
     id: Annotated[str, Meta(max_length=512)]
-    verdict: verdicts.Verdict
+    verdict: verdicts.Preference
 
 
 def matching(store: Store, name: str, key: str | None, model: str | None) -> Json:
@@ -54,7 +54,7 @@ def page(store: Store, view: TaskView, period: ReportPeriod, learning: Learning)
     }
 
 
-async def rate(router: Router, learning: Learning, rating: Rating, key: str | None) -> bool:
+async def rate(router: Router, learning: Learning, rating: AuditRating, key: str | None) -> bool:
     """Keep the verdict, and grade that audit in its task's evidence. False if the evidence has dropped it."""
     shared = learning.shared
     entry = await shared.call(shared.store.entry, rating.id)

@@ -10,7 +10,7 @@ NUMBERS = range(10, 100)
 LABELLED = ("is late", "was lost", "has arrived", "is broken", "was paid")
 """The events whose last word is their label."""
 EVENTS = (*LABELLED, "never came")
-Examples = tuple[tuple[str, str], ...]
+Shots = tuple[tuple[str, str], ...]
 OF_NUMBERS = (("Order 7 is here.", "7"),)
 OF_LABELS = (("Order 7 is ready.", "ready"), ("Order 8 was sent.", "sent"))
 
@@ -18,7 +18,7 @@ OF_LABELS = (("Order 7 is ready.", "ready"), ("Order 8 was sent.", "sent"))
 class DemoQuestion(Struct, frozen=True):
     text: str
     answer: str
-    examples: Examples = OF_NUMBERS
+    examples: Shots = OF_NUMBERS
 
     @property
     def messages(self) -> list[Json]:

@@ -9,7 +9,7 @@ from thinkrate.policies.cost_weights import CostWeights
 SHOWN = 100
 
 
-class TaskReport(Struct, frozen=True):
+class TaskStanding(Struct, frozen=True):
     model: str
     key: str
     task: str
@@ -17,7 +17,7 @@ class TaskReport(Struct, frozen=True):
     report: BanditReport
 
 
-def task_reports(bandit: Bandit, weights: CostWeights, key: str | None = None) -> list[TaskReport]:
+def task_reports(bandit: Bandit, weights: CostWeights, key: str | None = None) -> list[TaskStanding]:
     """Those with the most evidence. With a `key`, only its own."""
     contexts = [context for context in bandit.contexts if key in (None, context_parts(context)[1])]
-    return [TaskReport(*context_parts(each), bandit.report(each, weights)) for each in contexts[:SHOWN]]
+    return [TaskStanding(*context_parts(each), bandit.report(each, weights)) for each in contexts[:SHOWN]]

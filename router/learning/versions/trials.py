@@ -23,7 +23,7 @@ class TrialSide(Struct, frozen=True):
     reward: float | None
 
 
-class TrialResult(Struct, frozen=True):
+class TrialComparison(Struct, frozen=True):
     """On one model or cascade. Tiers' tokens differ in price, so the two sides are compared in cost."""
 
     model: str
@@ -35,7 +35,7 @@ class TrialResult(Struct, frozen=True):
     """By the guard's tests, on feedback. None while neither it nor a loss is shown."""
 
 
-def trial_results(store: Store, listed: Releases) -> list[TrialResult]:
+def trial_results(store: Store, listed: Releases) -> list[TrialComparison]:
     """For each model that both versions have answered for. It blocks."""
     if listed.candidate is None:
         return []
@@ -46,7 +46,7 @@ def trial_results(store: Store, listed: Releases) -> list[TrialResult]:
     results = []
     for (model, unit, policy), ours in answered.items():
         if policy == listed.candidate and (theirs := answered.get((model, unit, listed.serving))):
-            results.append(TrialResult(model, unit, _side(ours), _side(theirs), _no_worse(ours, theirs)))
+            results.append(TrialComparison(model, unit, _side(ours), _side(theirs), _no_worse(ours, theirs)))
     return sorted(results, key=lambda result: result.model)
 
 
