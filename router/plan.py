@@ -50,10 +50,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether the client must get just what it would with no router, even where that is an error."""
     in_shadow: bool = False
     """Whether shadow mode has put the reference in place of routing."""
-    shadow: bool = False
-    """Whether the router will find out, after the reply, what it would have done."""
     routed: "Plan | None" = None
-    """In that case, the plan that it would have had."""
+    """The plan that it would have had, if it was drawn for a shadow run."""
     signals: frozenset[str] = frozenset()
     """Signals to gather, beyond those that the policy reads."""
     pressure: float = 0.0
@@ -66,6 +64,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     """The bandit's choice, if it made one."""
     scorer: str | None = None
     """What `auto` goes by, where answers cannot be compared."""
+
+    @property
+    def shadow(self) -> bool:
+        """Whether the router will find out, after the reply, what it would have done."""
+        return self.routed is not None
 
     @property
     def reference_votes(self) -> int:

@@ -68,7 +68,7 @@ class ShadowMode:
         if self._random.random() >= self._share:
             return replace(reference, audit_chance=self._share)
         routed = self._router.planner.settle(query, plan)
-        return replace(reference, shadow=True, routed=routed, audit_chance=self._share)
+        return replace(reference, routed=routed, audit_chance=self._share)
 
     def start(self, run: Run) -> None:
         if not run.plan.shadow:

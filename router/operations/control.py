@@ -219,7 +219,7 @@ class Operations:
 
     def _set_price(self, query: Query, plan: Plan) -> Plan:
         if self.pass_through:
-            plan = replace(plan.one_sample("pass-through"), unrouted=True, shadow=False)
+            plan = replace(plan.one_sample("pass-through"), unrouted=True, routed=None)
         elif plan.strategy is None and random.random() >= self.rollout:
             plan = replace(plan.one_sample("control group"), unrouted=True, control=True)
         queued = self.admission.waiting(self._fleet.known(query.reference), tenant_of(query))
