@@ -86,12 +86,25 @@ class TaskControl:
     async def label(self, selector: Selector, label: str | None) -> None:
         await self._change(lambda held: held.set_label(selector, label))
 
-    async def reset(self, selector: Selector) -> None:
+    async def reset(self, selector: Selector) -> bool:
+        """False if nothing is known of such a task."""
         await self._sync.sync()
-        for key, task in self._selected(selector):
+        selected = self._selected(selector)
+        for key, task in selected:
             await self._erase_student(key)
             task.learn(Reset(time.time()))
+        # Past a key's limit of tasks the oldest is forgotten, but its student's examples stay.
+        left = await self._shared.call(students.with_examples, self._shared.store, self._possible(selector))
+        for key in left:
+            await self._erase_student(key)
         await self._sync.publish()
+        return bool(selected or left)
+
+    def _possible(self, selector: Selector) -> list[TaskKey]:
+        """The selected task, under each key and cascade that may have it."""
+        callers = [selector.key] if selector.key else {key.caller for key, _ in self._router.tasks}
+        models = [selector.model] if selector.model else list(self._cascades.tiers)
+        return [TaskKey(caller, model, selector.task) for caller in callers for model in models]
 
     async def _erase_student(self, key: TaskKey) -> None:
         """A router with no student tier may share its store with one that has, or once had."""

@@ -62,15 +62,17 @@ async def list_tasks(request: Request) -> Response:
 
 @routes.post("/{name:path}/reset")
 async def reset_task(request: Request, selector: Selected) -> Response:
+    control = control_of(request)
     with using_store():
-        await control_of(request).reset(selector)
-    return await show_task(request, selector)
+        if not await control.reset(selector):
+            raise _unknown(selector)
+    return as_json({"tasks": control.listed(selector)})
 
 
 @routes.get("/{name:path}")
 async def show_task(request: Request, selector: Selected) -> Response:
     if not (tasks := control_of(request).listed(selector)):
-        raise HTTPException(404, f"No such task {selector.task!r} has had traffic.")
+        raise _unknown(selector)
     return as_json({"tasks": tasks})
 
 
@@ -85,3 +87,7 @@ async def change_task(request: Request, selector: Selected) -> Response:
         if change.label is not UNSET:
             await control.label(selector, (change.label or "").strip() or None)
     return as_json({"tasks": control.listed(selector)})
+
+
+def _unknown(selector: Selector) -> HTTPException:
+    return HTTPException(404, f"No such task {selector.task!r} has had traffic.")

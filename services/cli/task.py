@@ -79,7 +79,10 @@ def label(name: str, text: str, /, *, selection: Selected = EVERY) -> None:
 @app.command(sort_key=4)
 def reset(name: str, /, *, selection: Selected = EVERY) -> None:
     """Forget a task's evidence and its student, so that the reference serves until trust is earned again."""
-    _show(_call(selection, "POST", _path(name, selection, "/reset"), {})["tasks"])
+    if tasks := _call(selection, "POST", _path(name, selection, "/reset"), {})["tasks"]:
+        _show(tasks)
+    else:
+        print(f"Only a student's examples were left of {name!r}, and they are erased.")
 
 
 def _change(name: str, selection: Selection, change: dict[str, Any]) -> None:

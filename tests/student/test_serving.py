@@ -14,9 +14,12 @@ from tests.support.tiers import PRICES, TIERS, list_models
 from tests.support.wire import Say, eventually
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.cascade.summary import summarise
-from thinkrate.router.execution.student import upstream_encoder
+from thinkrate.router.execution.student import stored, upstream_encoder
 from thinkrate.router.learning.log.export import export
 from thinkrate.router.report.build import build_report
+from thinkrate.router.tasks import registry
+from thinkrate.router.tasks import stored as stored_tasks
+from thinkrate.router.tasks.registry import TaskKey
 from thinkrate.router.tiers import read_cascades
 
 STUDENT, SYSTEM = {"student": True}, "Sort this ticket."
@@ -191,6 +194,37 @@ def test_it_starts_from_an_exported_log(desk, embeddings, tmp_path):
     eventually(lambda: set(texts) <= set(embeddings.texts))
     again = desk.new(12)
     eventually(lambda: desk.tiers(texts=again) and summarise(desk.trust).student_aside is None)
+
+
+def test_it_starts_from_a_recording(desk, embeddings, tmp_path):
+    texts = desk.new(48)
+    with (tmp_path / "recording.jsonl").open("w") as file:
+        for text in texts:
+            record = {
+                "id": text,
+                "messages": [{"role": "system", "content": SYSTEM}, {"role": "user", "content": text}],
+                "samples": [{"tokens": 2, "text": labelled(desk.kinds[text])}],
+            }
+            print(json.dumps(record), file=file)
+    desk.start(student_examples=[tmp_path / "recording.jsonl"]).tiers()
+    eventually(lambda: desk.tiers(1) and set(texts) <= set(embeddings.texts))
+
+
+@pytest.mark.parametrize("forgotten", [False, True])
+def test_a_reset_erases_its_examples_even_once_the_task_is_forgotten(desk, monkeypatch, forgotten):
+    served, key = desk.start().served, TaskKey("local", "main", "tickets")
+    store = served.app.state.learning.shared.store
+    eventually(lambda: desk.tiers() and stored.with_examples(store, [key]))
+    if forgotten:
+        for module in (registry, stored_tasks):
+            monkeypatch.setattr(module, "MAX_TASKS", 1)
+        served.chat(thinkrate={"task": "newer"})
+        eventually(lambda: [own.name for own in stored_tasks.listed(store)] == ["newer"])
+        assert served.http.get("/admin/tasks/tickets").status_code == 404
+    assert served.http.post("/admin/tasks/tickets/reset").is_success
+    assert not stored.Shelf(store, key, 0).exists()
+    assert served.router.students.size == 0
+    assert served.http.post("/admin/tasks/unheard-of/reset").status_code == 404
 
 
 def test_where_it_stands_aside_the_task_says_why_and_nothing_is_embedded(desk, embeddings):

@@ -58,6 +58,9 @@ class Shelf:
     def __init__(self, store: Store, key: TaskKey, erasures: int) -> None:
         self._store, self._index = store, f"student:{msgspec.json.encode(key).decode()}:{erasures}"
 
+    def exists(self) -> bool:
+        return bool(self._store.get(self._index))
+
     def enlist(self, used: Collection[Outline]) -> list[Outline]:
         """List these lessons as in use, as far as there is room. Return all that are listed."""
         for _ in range(TRIES):
@@ -141,6 +144,11 @@ def erasures(store: Store) -> dict[TaskKey, int]:
         for name, count in store.values().items()
         if name.startswith(ERASED)
     }
+
+
+def with_examples(store: Store, keys: Collection[TaskKey]) -> list[TaskKey]:
+    erased = erasures(store)
+    return [key for key in keys if Shelf(store, key, erased.get(key, 0)).exists()]
 
 
 def erase(store: Store, key: TaskKey) -> None:
