@@ -8,8 +8,20 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from tests.support.cascades import PAIR, TIERS, Asked, Models, Service, fixed, labelled, shipped, trusting
+from tests.support.cascades import (
+    FLAT,
+    PAIR,
+    TIERS,
+    Asked,
+    Models,
+    Service,
+    fixed,
+    labelled,
+    shipped,
+    trusting,
+)
 from thinkrate.estimators.records import Tier
+from thinkrate.estimators.tiers.rows import Row, RowCall, packed
 from thinkrate.policies.cascade import audits, evidence
 from thinkrate.policies.cascade.migration import OldTrust, upgraded
 from thinkrate.policies.cascade.news import Reset
@@ -174,6 +186,27 @@ def test_it_stays_out_when_a_policy_that_trusts_it_is_promoted():
     assert from_reference(serve(service, Tickets(0.5), 300)) == 1
 
 
+@pytest.mark.parametrize(("recorded", "audited"), [(600, 80)])
+def test_a_rollback_does_not_bring_back_trust_that_a_review_took_away(recorded, audited):
+    """No alarm has gone off, and the earlier version's recording would outweigh the task's own rows."""
+    earlier, later = (trusting(Models((20, 20)), PAIR, count) for count in (recorded, 200))
+    service, random = Service(PAIR, policy=earlier), Random(0)
+    assert from_reference(serve(service, Tickets(), 50)) == 0
+    service.planner.policy = later
+    serve(service, Tickets(), 50)
+    evidence = service.task.state.trust.latest
+    (kind,) = evidence.ages
+    for question in range(audited):
+        differs = question < 20
+        cheap, other = (RowCall(100, 50, labels=(random.getrandbits(30),)) for _ in range(2))
+        calls = [cheap, other if differs else cheap]
+        evidence.add(Row(question, "ab" if differs else "aa", calls, packed(FLAT), kind))
+    serve(service, Tickets(), 1)
+    assert (changes(service)[-1], evidence.withdrawals) == (("withdrawn", ["tiny"]), 0)
+    service.planner.policy = earlier
+    assert from_reference(serve(service, Tickets(), 20)) == 1
+
+
 def test_one_that_comes_right_earns_its_trust_again():
     service = trusted_service()
     serve(service, Tickets(0.5), 400)
@@ -183,7 +216,9 @@ def test_one_that_comes_right_earns_its_trust_again():
 
 
 SYSTEM = [{"role": "system", "content": "Sort this message from a customer."}]
+PICTURE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}]}
 NEW_KINDS = {
+    "images": {"before": [*SYSTEM, PICTURE]},
     "template": {"before": [{"role": "system", "content": "Say which team is liable for this."}]},
     "script": {"before": SYSTEM, "prompt": "Где мой заказ, который я жду уже вторую неделю?"},
     "length": {"before": SYSTEM, "prompt": "Where is my order? " * 1000},
@@ -225,6 +260,19 @@ def test_the_margin_is_for_the_whole_conversation(slips, trusted):
             turns = [*turns, {"role": "assistant", "content": "Go on."}]
             served.append(service.serve(replace(tickets.ask(), before=turns)))
     assert from_reference(served[-120:]) == (not trusted)
+
+
+@pytest.mark.parametrize("cached", [0, 4900])
+def test_a_cheap_tier_serves_an_agent_only_if_it_is_cheaper_after_the_cache(cached):
+    """The reference's long prompts are cached, at a tenth of their price."""
+    tiers = [Tier("small", "small", {}, 1, 5, 0.1), Tier("large", "large", {}, 3, 15, 0.3)]
+    service, tickets, served = Service(tiers), Tickets(), []
+    for number in range(900):
+        asked = tickets.ask()
+        for (reply,), own in zip(asked.replies, (cached, 4900), strict=True):
+            reply.prompt_tokens, reply.cached_tokens = 5000, own
+        served.append(service.serve(asked, session=str(number // 4)))
+    assert from_reference(served[-50:]) == (not cached)
 
 
 def test_a_named_session_is_a_conversation_though_its_requests_repeat_nothing():

@@ -94,6 +94,16 @@ def test_a_kind_of_input_that_is_shown_to_lose_goes_to_the_reference_alone():
         assert list(rulings(reviews, losses))[-1] == {"text"}
 
 
+def test_an_answer_that_is_shown_to_lose_goes_to_the_reference():
+    """It is too common to be rare, and its loss is too small for the task's mean to show."""
+    labels = np.arange(3000) % 14
+    reviews = sliced(labels.tolist())
+    for seed in SEEDS:
+        losses = 1.0 * (labels == 0) * (np.random.default_rng(seed).random(3000) < 0.3)
+        assert losses.mean() < MARGIN
+        assert not list(rulings(reviews, losses))[-1]
+
+
 def test_a_trusted_tier_that_starts_to_get_half_wrong_is_out_within_300_requests():
     """Through the planner, its draws and its audits."""
     policy, out = trusting(Models((20, 20)), PAIR, count=150), 0

@@ -3,6 +3,8 @@
 import json
 import threading
 
+import pytest
+
 from tests.support.wire import Say, boxed
 
 VOTE = {"strategy": "vote", "samples": 5, "wait": True}
@@ -18,6 +20,18 @@ def test_confidence_and_difficulty_follow_the_vote(served, wire):
     assert 1 >= sure["confidence"] > split["confidence"] > scattered["confidence"] > 0
     assert sure["difficulty"] < 0.2 < 0.4 < scattered["difficulty"]
     assert sure["confidence_basis"] == "agreement"
+
+
+def test_a_caches_copies_are_no_surer_than_one_sample(served, wire):
+    working = "Each row has seven apples, and the crate has six such rows. " * 12
+
+    def confidence(*openings):
+        wire.script(*(Say(f"{opening} {working}\\boxed{{42}}") for opening in openings))
+        return served.chat(thinkrate=VOTE | {"samples": len(openings)}).thinkrate["confidence"]
+
+    copies, one, distinct = confidence(*"AAAAA"), confidence("A"), confidence(*"ABCDE")
+    assert copies == pytest.approx(one, abs=0.01)
+    assert distinct > copies + 0.05
 
 
 def test_the_other_answers_come_with_their_votes(served, wire):

@@ -52,6 +52,7 @@ class Reply(Struct):
     """Its answer, where that is one of a few. Otherwise each question has answers of its own."""
     logprob: float | None = None
     invalid: bool = False
+    cached_tokens: int = 0
 
 
 class Asked(Struct):
@@ -77,6 +78,7 @@ class Asked(Struct):
                 tier=tier.name,
                 prompt_tokens=reply.prompt_tokens,
                 invalid=reply.invalid,
+                cached_tokens=reply.cached_tokens,
             )
             for tier, own in zip(tiers, self.replies, strict=True)
             for reply in own
