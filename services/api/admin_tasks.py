@@ -46,7 +46,7 @@ async def selector_of(
     return Selector(name, key, model)
 
 
-Selected = Annotated[Selector, Depends(selector_of)]
+NamedTasks = Annotated[Selector, Depends(selector_of)]
 
 
 @routes.get("")
@@ -61,7 +61,7 @@ async def list_tasks(request: Request) -> Response:
 
 
 @routes.post("/{name:path}/reset")
-async def reset_task(request: Request, selector: Selected) -> Response:
+async def reset_task(request: Request, selector: NamedTasks) -> Response:
     control = control_of(request)
     with using_store():
         if not await control.reset(selector):
@@ -70,14 +70,14 @@ async def reset_task(request: Request, selector: Selected) -> Response:
 
 
 @routes.get("/{name:path}")
-async def show_task(request: Request, selector: Selected) -> Response:
+async def show_task(request: Request, selector: NamedTasks) -> Response:
     if not (tasks := control_of(request).listed(selector)):
         raise _unknown(selector)
     return as_json({"tasks": tasks})
 
 
 @routes.put("/{name:path}", openapi_extra=json_body(TaskChange))
-async def change_task(request: Request, selector: Selected) -> Response:
+async def change_task(request: Request, selector: NamedTasks) -> Response:
     control, change = control_of(request), await read_change(request, TaskChange)
     if change == TaskChange():
         raise InputError("Give `tier`, `label` or both. A null removes one.")
