@@ -22,10 +22,10 @@ SERVICE_LINK = re.compile(r"^\w+_(PORT=tcp://|PORT_\d+_TCP|SERVICE_(HOST|PORT))"
 # Options that share a name with another command's, and not its meaning. The bare name is the other's.
 NAMESAKES = {
     "ask": {"samples", "budget"},
-    "evaluate": {"effort", "match", "mean-tokens", "workers"},
+    "evaluate": {"effort", "judge", "match", "mean-tokens", "workers"},
     "simulate": {"arm", "price", "repeats"},
     "policy": {"json"},
-    "report": {"json"},
+    "report": {"json", "task"},
     "task": {"json"},
 }
 

@@ -73,6 +73,14 @@ def test_a_bare_key_does_not_reach_its_namesake(options):
     assert options("serve", text)["settings"].process.workers == 4
 
 
+def test_a_routers_rules_and_judge_reach_neither_the_report_nor_evaluate(options):
+    text = 'judge = "large"\n[task.invoices]\neffort = "high"'
+    assert options("report", text) == options("report", TASK='{"invoices": {}}') == {}
+    assert options("report --task invoices", text) == {"task": "invoices"}
+    assert "judge" not in options("evaluate t", text) | options("evaluate t", JUDGE="large")
+    assert options("evaluate t", '[evaluate]\njudge = "large"') == {"judge": "large"}
+
+
 def test_a_table_or_a_prefix_speaks_to_one_command(options):
     text = 'out = "traces.jsonl"\nsamples = 8\n[train]\nout = "policy"\n["policy list"]\njson = true'
     assert options("record p", text)["out"] == Path("traces.jsonl")
