@@ -1,5 +1,6 @@
 """An operator's say over tasks, on every replica: pin one, label it, or reset its trust."""
 
+import logging
 import time
 from collections.abc import Callable
 
@@ -19,6 +20,8 @@ from thinkrate.router.tasks import overrides
 from thinkrate.router.tasks.overrides import Overrides, Selector
 from thinkrate.router.tasks.registry import TaskKey
 from thinkrate.router.tasks.task import Task
+
+log = logging.getLogger(__name__)
 
 
 class TaskView(Struct, frozen=True, kw_only=True):
@@ -106,6 +109,12 @@ class TaskControl:
         models = [selector.model] if selector.model else list(self._cascades.tiers)
         return [TaskKey(caller, model, selector.task) for caller in callers for model in models]
 
+    async def restore(self) -> None:
+        """Put back the pins and labels that the store has lost. Nothing else ever deletes them."""
+        if self._read is not None and self._shared.value(overrides.VALUE) is None:
+            log.warning("The store has lost the tasks' pins and labels, which are being put back.")
+            await self._change(lambda _: None)
+
     async def _erase_student(self, key: TaskKey) -> None:
         """A router with no student tier may share its store with one that has, or once had."""
         if self._router.students is None:
@@ -115,18 +124,19 @@ class TaskControl:
 
     async def _change(self, edit: Callable[[Overrides], None]) -> Overrides:
         """Returns them as they were before."""
+        known = self._read
 
         def edited(text: str | None) -> str:
-            held = overrides.decode(text)
+            held = overrides.decode(text or known)
             edit(held)
             return encode(held)
 
         before = await self._shared.edit_value(overrides.VALUE, edited)
         self._follow()
-        return overrides.decode(before)
+        return overrides.decode(before or known)
 
     def _follow(self) -> None:
-        if (text := self._shared.value(overrides.VALUE)) != self._read:
+        if (text := self._shared.value(overrides.VALUE)) not in (None, self._read):
             self._cascades.follow(self._cascades.settings, overrides.decode(text))
             self._read = text
 

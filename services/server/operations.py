@@ -8,6 +8,7 @@ from fastapi import FastAPI
 
 from thinkrate.router.engines.fleet import background
 from thinkrate.router.learning.alerts import open_alerts
+from thinkrate.router.learning.task_sync import SYNC_SECONDS
 from thinkrate.router.operations.control import Operations
 from thinkrate.router.operations.quotas import Quotas
 from thinkrate.services.api import admin, admin_tasks
@@ -31,6 +32,7 @@ async def open_operations(app: FastAPI, settings: Settings) -> AsyncIterator[Ope
         router.observers.append(lambda run: log_request(run, model_label(router.fleet, run.query)))
     app.include_router(admin.routes)
     app.include_router(admin_tasks.routes)
+    learning.periodic.every(SYNC_SECONDS, "put back lost pins", app.state.overrides.restore)
     app.state.workers = None
     async with AsyncExitStack() as stack:
         alerts = await stack.enter_async_context(

@@ -109,6 +109,16 @@ def test_a_pin_is_refused_while_the_store_is_down(serve_cascade, redis_server):
     assert tier_of(served) == "small"
 
 
+def test_pins_that_the_store_loses_hold_and_are_put_back(serve_cascade, redis_server, caplog):
+    served = serve_cascade(PAIR, redis=redis_server.url)
+    store = served.app.state.learning.shared.store
+    put(served, tier="small")
+    redis_server.client.flushall()
+    eventually(lambda: overrides.read(store).pins)
+    assert tier_of(served) == tier_of(serve_cascade(PAIR, redis=redis_server.url)) == "small"
+    assert "lost the tasks' pins" in caplog.text
+
+
 def test_a_reset_ends_trust_on_a_replica_where_the_task_is_idle(wire, serve_cascade, tmp_path):
     world = World(wire, serve_cascade).start(state=tmp_path / "both").trusting()
     other = serve_cascade(PAIR, effort="low", state=tmp_path / "both")
