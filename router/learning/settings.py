@@ -54,9 +54,9 @@ class LearningSettings(LearnerSettings):
     secret: str | None = field(default=None, repr=False)
     """Signs ids and keys the hashes of answers. Give every replica the same one. It is never stored."""
     audits: float | None = None
-    """The share of requests that get extra samples to learn from: 0.02 with --local, otherwise 0."""
+    """The share of votes that are audited: 0.02 with --local, otherwise 0. Cascades set their own."""
     audit_tokens: int = 2_000_000
-    """The tokens that audits may spend in an hour, over all replicas."""
+    """Tokens an hour for all replicas' audits. Past it, only those that the guard needs are drawn."""
     explore: float = 0.2
     """The most traffic that the bandit may give to arms that do not look best."""
     bandit: bool = True

@@ -50,7 +50,7 @@ const resetting = (task) => ({
   content: h(
     "p",
     "Forget what audits have shown of this task, on every replica? Cheaper tiers must then earn trust again. ",
-    "Its figures, its name and any pin stay.",
+    "Its student's examples, if it has any, are erased. Its figures, its name and any pin stay.",
   ),
   send: () => post(pathOf(task, "/reset"), {}),
 });
