@@ -21,9 +21,9 @@ def route_sentence(summary: Summary, reference: str, pin: str | None) -> str:
     elif not summary.trusted:
         sentence = f"every request goes to {reference}, the reference, as no cheaper tier is trusted."
     else:
-        some = "on the kinds of input that audits vouch for, " * bool(summary.waiting)
+        some = "on the kinds of input that audits vouch for, " if summary.waiting else ""
         out = ", ".join(tier for tier in summary.failing if summary.calls[tier] >= IDLE)
-        but = f", except where {out} is left out for failing" * bool(out)
+        but = f", except where {out} is left out for failing" if out else ""
         sentence = f"{some}{_steps(summary)}, for {summary.cost.value:.0%} of the reference's cost{but}."
     return sentence[0].upper() + sentence[1:]
 
@@ -37,10 +37,11 @@ def _steps(summary: Summary) -> str:
         if calls < 1 - IDLE:
             steps.append(f"{calls:.0%} {'go on' if steps else 'of requests go'} to {tier}")
         else:
-            again = f" ({calls:.1f} samples each)" * (calls >= 1.05)
+            again = f" ({calls:.1f} samples each)" if calls >= 1.05 else ""
             steps.append(f"{'they go on' if steps else 'requests go'} to {tier}{again}")
-    steps.append(f"{f'{last:.0%}' if last >= IDLE else 'hardly any'} need {reference}")
-    return ", ".join(steps[:-1]) + " and " * (len(steps) > 1) + steps[-1]
+    share = f"{last:.0%}" if last >= IDLE else "hardly any"
+    ending = f"{share} need {reference}"
+    return f"{', '.join(steps)} and {ending}" if steps else ending
 
 
 def ways_to_save(
@@ -85,7 +86,7 @@ def _of_evidence(summary: Summary, evidence: TierEvidence) -> Iterator[str]:
     elif summary.possible_cost is not None and not explained:
         yield "No cheaper tier matches the reference on this task. Try other models as tiers."
     if waiting := summary.waiting:
-        more = f"; and {len(waiting) - MOST_KINDS:,} more" * (len(waiting) > MOST_KINDS)
+        more = f"; and {len(waiting) - MOST_KINDS:,} more" if len(waiting) > MOST_KINDS else ""
         kinds = "; ".join(waiting[-MOST_KINDS:]) + more
         yield f"These kinds of input go to the reference until they earn trust of their own: {kinds}."
 

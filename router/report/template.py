@@ -50,7 +50,8 @@ def shared_text(texts: Sequence[str]) -> str:
     parts = []
     for is_fixed, run in groupby(enumerate(split[0]), lambda word: word[0] in fixed):
         text = "".join(word for _, word in run)
-        parts.append(text if is_fixed else " " * text.startswith(" ") + SLOT)
+        slot = f" {SLOT}" if text.startswith(" ") else SLOT
+        parts.append(text if is_fixed else slot)
     return "".join(parts)
 
 

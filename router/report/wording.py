@@ -113,8 +113,10 @@ def _next_step(place: TaskPlace, sums: TaskSums, figures: Figures, summary: Summ
     if figures.saving.low > WORTHWHILE:
         if is_vague(figures.changed) and place.kind == "cascade" and not shadow:
             return f"It costs less, but too {UNCHECKED} Look at a longer period."
-        caveat = f" Too {UNCHECKED}" if is_vague(figures.changed) else idle * (not untrusted)
-        return ("Switch: restart without --shadow." if shadow else "Keep routing.") + caveat
+        step = "Switch: restart without --shadow." if shadow else "Keep routing."
+        if is_vague(figures.changed):
+            return f"{step} Too {UNCHECKED}"
+        return step if untrusted else step + idle
     if summary is not None and untrusted:
         if summary.student_aside is not None:
             return f"No cheaper tier has earned trust, and the student stands aside. {summary.student_aside}"
@@ -155,8 +157,6 @@ def _worth_of_samples(figures: Figures, *, shadow: bool) -> str:
             "The extra samples cost more than one. Send the right answers as feedback, to see what they buy."
         )
     if ours.low > theirs.high:
-        return (
-            "The extra samples buy accuracy, by your feedback."
-            + " Switch if that is worth their cost." * shadow
-        )
+        switch = " Switch if that is worth their cost." if shadow else ""
+        return f"The extra samples buy accuracy, by your feedback.{switch}"
     return "The extra samples cost more than one, and your feedback does not yet show what they buy."

@@ -35,7 +35,8 @@ def show_trial(results: Sequence[TrialComparison]) -> None:
         table.add_row(
             each.model,
             " / ".join(f"{side.requests:,}" for side in sides),
-            " / ".join(f"{1000 * side.cost:{form}}" for side in sides) + " tokens" * (each.unit == "tokens"),
+            " / ".join(f"{1000 * side.cost:{form}}" for side in sides)
+            + (" tokens" if each.unit == "tokens" else ""),
             " / ".join(f"{side.feedback:,}" for side in sides),
             " / ".join("none" if side.reward is None else f"{side.reward:.3f}" for side in sides),
             VERDICTS[each.no_worse],

@@ -105,7 +105,9 @@ def _duration(seconds: int) -> str:
 
 
 def _findings(found: Findings) -> Iterator[Section]:
-    source = f"from {found.audits:,} audits" + ". Names are kept only with --keep-text" * found.unnamed
+    source = f"from {found.audits:,} audits"
+    if found.unnamed:
+        source += ". Names are kept only with --keep-text"
     if answers := found.answers:
         rows = ([printable(a.name), f"{a.share:.1%}", *_shares(a.routed, a.tiers)] for a in answers)
         heads = ["Answer", "Requests", "As routed", *answers[0].tiers]
@@ -124,7 +126,7 @@ def _side_by_side(changes: Sequence[ChangedAnswer]) -> Table:
     rows = (
         [
             _lines(change.prompt[-CHARACTERS:]),
-            f"{change.tier}{', not returned' * (not change.routed)}:\n{_lines(change.text[:CHARACTERS])}",
+            f"{change.tier}{'' if change.routed else ', not returned'}:\n{_lines(change.text[:CHARACTERS])}",
             f"{change.reference}:\n{_lines(change.reference_text[:CHARACTERS])}",
         ]
         for change in changes

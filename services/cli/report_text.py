@@ -52,7 +52,8 @@ def task_title(task: str, label: str | None, model: str, key: str | None) -> str
 
 def requests_of(row: ReportRow) -> str:
     mode = "in shadow mode" if row.mode == "shadow" else "routed"
-    return f"{row.requests:,} requests {mode}" + f", of which {row.failed:,} failed" * bool(row.failed)
+    failed = f", of which {row.failed:,} failed" if row.failed else ""
+    return f"{row.requests:,} requests {mode}{failed}"
 
 
 def labelled_lines() -> Table:
@@ -64,7 +65,7 @@ def labelled_lines() -> Table:
 def figures_table(row: ReportRow, incidents: Sequence[Event] = ()) -> Table:
     amount, would = partial(amount_of, money=row.unit == "money"), row.mode == "shadow"
     table = labelled_lines()
-    audits = f", of which {amount(row.checking)} on audits" * bool(row.checking)
+    audits = f", of which {amount(row.checking)} on audits" if row.checking else ""
     table.add_row(
         "Spent",
         f"{amount(row.spent)} {'at your prices' if row.unit == 'money' else 'tokens'}{audits}",

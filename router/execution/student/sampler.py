@@ -11,12 +11,12 @@ from thinkrate.router.execution.sending.sender import OnProgress
 from thinkrate.router.execution.student.students import Students, key_of
 from thinkrate.router.query import Query
 
-DOUBT, STEEPNESS = 3.0, 16.0
+INTERCEPT, SLOPE = 3.0, 16.0
 """The predictor reads the log of a logprob's size. These spread margins over the range that models give."""
 
 
 def signals_of(margin: float) -> dict[str, float]:
-    return {ANSWER_LOGPROB: -exp(DOUBT - STEEPNESS * margin)}
+    return {ANSWER_LOGPROB: -exp(INTERCEPT - SLOPE * margin)}
 
 
 class StudentSampler:
