@@ -25,6 +25,7 @@ def queries_for(questions: Sequence[Question], policy: Policy, settings: Routing
     queries = [planner.resolve(query) for query in queries]
     for question, query in zip(questions, queries, strict=True):
         query.tiers = tuple(question.context.tiers) if question.is_cascade else ()
+        query.options.check = None  # A task's rules may give one, and a replay runs no scorer.
         query.features = tuple(question.context.features)
         if not question.has_text:
             query.comparable_chance = 1.0

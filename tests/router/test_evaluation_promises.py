@@ -7,6 +7,7 @@ from statistics import fmean
 import pytest
 from pytest import approx
 
+from tests.support import cascades
 from tests.support.traces import TIERS, made_up_cascade, made_up_traces, thinkrate, write_lines
 from tests.support.wire import Say
 from thinkrate.services.cli.main import app
@@ -60,6 +61,13 @@ def test_a_task_learns_that_its_samples_never_differ():
 def test_a_task_s_rules_are_replayed():
     traces = [trace | {"task": "tickets"} for trace in made_up_traces()]
     assert auto(evaluate(traces, task={"tickets": {"comparable": False}}, **MEDIUM)).samples == 1
+
+
+def test_a_task_with_a_check_is_replayed_without_it():
+    models = cascades.Models((9, 9))
+    traces = cascades.recorded([models.ask() for _ in range(20)], cascades.PAIR)
+    ruled, plain = (evaluate(traces, task={cascades.TASK: own}, **MEDIUM) for own in ({"check": "sql"}, {}))
+    assert auto(ruled).samples == auto(plain).samples
 
 
 def test_of_equal_answers_the_one_in_the_right_format_is_returned():
