@@ -12,7 +12,7 @@ from thinkrate.estimators.stats.running import Z, wilson
 from thinkrate.router.outcomes.entries import Logged, TierReply
 from thinkrate.router.outcomes.store import Filter, Store, scan
 from thinkrate.router.report import verdicts
-from thinkrate.router.report.verdicts import Rated
+from thinkrate.router.report.verdicts import AuditVerdict
 from thinkrate.router.tasks.registry import TaskKey
 
 MOST_AUDITS, MOST_ROWS, MOST_CHANGES = 1000, 50, 50
@@ -54,7 +54,7 @@ class ChangedAnswer(Struct, frozen=True, kw_only=True):
     routed: bool
     """Whether the route returned it, or in shadow mode would have."""
     in_shadow: bool
-    verdict: Rated | None
+    verdict: AuditVerdict | None
 
 
 class Findings(Struct, frozen=True, kw_only=True):

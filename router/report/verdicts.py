@@ -12,9 +12,9 @@ from thinkrate.policies.observation import request_hash
 from thinkrate.router.outcomes.entries import Entry, TierReply
 from thinkrate.router.outcomes.store import Store
 
-Rated = Literal["cheap", "reference", "both", "neither"]
+AuditVerdict = Literal["cheap", "reference", "both", "neither"]
 
-VERDICTS: tuple[Rated, ...] = get_args(Rated)
+VERDICTS: tuple[AuditVerdict, ...] = get_args(AuditVerdict)
 KEPT_SECONDS = 90 * 86400
 
 
@@ -23,7 +23,7 @@ def shown_reply(replies: Sequence[TierReply]) -> TierReply | None:
     return next((reply for reply in replies[:-1] if reply.text is not None), None)
 
 
-def graded(entry: Entry, verdict: Rated) -> Graded | None:
+def graded(entry: Entry, verdict: AuditVerdict) -> Graded | None:
     """What its task is to learn. None unless the entry has a changed answer to show."""
     replies = entry.audit.replies if entry.audit else []
     if entry.episode is None or entry.episode.served is None or (cheap := shown_reply(replies)) is None:
@@ -36,12 +36,12 @@ def graded(entry: Entry, verdict: Rated) -> Graded | None:
     return Graded(time=time.time(), request=request, reward=None, grades=grades, served=entry.episode.served)
 
 
-def read(store: Store, id: str) -> Rated | None:
+def read(store: Store, id: str) -> AuditVerdict | None:
     data = store.get(_name(id))
     return next((verdict for verdict in VERDICTS if verdict.encode() == data), None)
 
 
-def write(store: Store, id: str, verdict: Rated) -> None:
+def write(store: Store, id: str, verdict: AuditVerdict) -> None:
     store.put(_name(id), verdict.encode(), KEPT_SECONDS)
 
 

@@ -24,7 +24,7 @@ UNKNOWN_CHANGE = "The log has no changed answer with this id that this key may s
 
 class AuditRating(Struct, forbid_unknown_fields=True):
     id: Annotated[str, Meta(max_length=512)]
-    verdict: verdicts.Rated
+    verdict: verdicts.AuditVerdict
 
 
 def matching(store: Store, name: str, key: str | None, model: str | None) -> Json:
