@@ -28,7 +28,10 @@ PROMISING, JUDGED_PROMISING = 600, 12_000
 RECORDED_AGE = 15
 """The requests that a recorded question counts for."""
 RARE_ALLOWANCE = 0.05
-"""What may be spent on the requests to which the reference gave a rare answer."""
+"""What may be spent on the requests to which the reference gave a rare answer.
+
+It falls off after `PROMISING` of those, or a route that never quite passes would cost for ever.
+"""
 
 
 class AuditChances(Struct, frozen=True):
@@ -64,7 +67,9 @@ def chances(
         spend = min(spend, max(early, stake))
     rare = 0.0
     if standing is not None and choice is None and options.promise:
-        rare = min(RARE_ALLOWANCE, options.promise) / (added * standing.rare_share + 1e-9)
+        share = standing.rare_share + 1e-9
+        allowed = min(RARE_ALLOWANCE, options.promise) * min(1.0, PROMISING / (age * share))
+        rare = allowed / (added * share)
     return AuditChances(min(watching, 1.0), min(spend / added, 1.0), min(rare, 1.0))
 
 

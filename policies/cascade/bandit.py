@@ -45,7 +45,7 @@ class Preference(Struct, frozen=True):
         return -self.worth * steps * (loss + self.caution * losses.error) - log(cost)
 
 
-MEASURED = {"low": Preference(0.04, 10), "medium": Preference(0.016, 28, 1.0), "high": Preference(0.0, 150)}
+MEASURED = {"low": Preference(0.04, 10), "medium": Preference(0.018, 20, 1.0), "high": Preference(0.0, 150)}
 MODELLED = {"low": Preference(0.03, 5), "medium": Preference(0.014, 20), "high": Preference(0.0, 100)}
 """Where accuracy is estimated from how the tiers agree. That may be biased, so it is allowed less loss."""
 BOUNDED = {"low": Preference(0.08, 5), "medium": Preference(0.03, 10), "high": Preference(0.01, 50)}

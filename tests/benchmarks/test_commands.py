@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from benchmarks import prediction, shadow, trials
+from benchmarks import ablation, prediction, shadow, trials
 from benchmarks.sets import Setting
 from benchmarks.trial import run
 from benchmarks.trial.__main__ import trial
@@ -64,3 +64,13 @@ def test_the_prediction_benchmark_sets_a_forecast_beside_what_was_served(tmp_pat
     _, _, *figures, _ = capsys.readouterr().out.splitlines()[2].strip("|").split("|")
     predicted, served, *costs = (float(cell.strip(" %")) for cell in figures)
     assert min(predicted, served) >= 50 and all(1 <= cost <= 8 for cost in costs)
+
+
+@pytest.mark.parametrize(("what", "rows"), [("parts", len(ablation.PARTS)), ("constants", 2)])
+def test_no_variant_in_the_ablation_trusts_a_tier_that_is_half_wrong(what, rows, tmp_path, capsys):
+    _, *folder = invented.saved(invented.cascade(90), tmp_path, "cascade-math")
+    ablation.main([what, *folder, "--splits", "1"])
+    lines = capsys.readouterr().out.strip().splitlines()[2:]
+    cells = [cell.split(",") for line in lines for cell in line.strip("|").split("|")[1:]]
+    assert len(cells) == 2 * rows
+    assert all(0.85 < float(times) <= 1 and float(points) == 0 for times, points in cells)
