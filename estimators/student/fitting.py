@@ -1,10 +1,10 @@
 """Fit a student's classifier. Its leave-one-out scores come in closed form from the same inverse."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lu_factor, lu_solve
 from threadpoolctl import ThreadpoolController
 
 from thinkrate.estimators.student.classifier import Classifier, Indices, Targets, nearest
@@ -24,8 +24,6 @@ MIN_SKILL = 0.05
 """The share of a field's variance that held-out scores must explain. On noise they explain less than none."""
 BLOCK_ROWS = 256
 
-_THREADS = ThreadpoolController()
-
 
 class _Solution(NamedTuple):
     sharpness: float
@@ -35,6 +33,14 @@ class _Solution(NamedTuple):
     neighbours: Indices
     closest: Vectors
     """Each example's cosine to its nearest neighbour."""
+
+
+@cache
+def load_solver() -> ThreadpoolController:
+    """SciPy is slow to import, so only a router with a student does. Return the control of its threads."""
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController()
 
 
 def fit(examples: Sequence[StudentExample]) -> Classifier | str:
@@ -54,7 +60,7 @@ def fit(examples: Sequence[StudentExample]) -> Classifier | str:
     if max(values, default=0) < 2 or not min(values):
         return "The reference has not yet given two different labels several times each."
     vectors, wanted = np.stack([numbers[row.vector] for row in rows]), targets.one_hot()
-    with _THREADS.limit(limits=1):
+    with load_solver().limit(limits=1):
         share = min(NGRAM_SHARES, key=lambda share: _squared_error(vectors, wanted, share))
         vectors = np.ascontiguousarray(blended(vectors, share))
         solved = _solve(vectors, wanted)
@@ -85,6 +91,8 @@ def _squared_error(vectors: Quantised, wanted: Vectors, ngram_share: float) -> f
 
 
 def _solve(vectors: Quantised, wanted: Vectors) -> _Solution:
+    from scipy.linalg import lu_factor, lu_solve
+
     directions, count = unit(vectors), len(vectors)
     matrix = directions @ directions.T
     # Encoders differ in how widely their cosines spread, so the kernel is scaled by the mean distance.

@@ -103,7 +103,7 @@ def test_from_traffic_to_feedback_retraining_promotion_and_rollback(
             lambda: next((v for v in releases.read(store).versions[1:] if v.number), None), 400
         )
         assert (candidate.source, candidate.evidence.against) == ("learner", first)
-        assert "100 are needed" in candidate.evidence.verdict
+        assert "a loss of 1% is not ruled out" in candidate.evidence.verdict, "The questions are too few."
         assert releases.read(store).serving == first
         learner.terminate()
         assert learner.wait() == 0

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from thinkrate.estimators.answers.thinking import split_thinking
 from thinkrate.estimators.records import Record, Sample
 from thinkrate.estimators.student.examples import Examples, StudentExample
+from thinkrate.estimators.student.fitting import load_solver
 from thinkrate.estimators.student.labels import Label
 from thinkrate.estimators.student.vectors import packed
 from thinkrate.router.engines.client import Json
@@ -60,6 +61,7 @@ class Students:
     """A question is known by `Query.stored_question`, here and in the store."""
 
     def __init__(self, encoder: TextEncoder, *, max_bytes: int = MAX_BYTES) -> None:
+        load_solver()
         self._encoder, self._courses = encoder, Courses(max_bytes)
         self._backlog: set[asyncio.Task[None]] = set()
         self._embedding = asyncio.Semaphore(encoder.parallel)
