@@ -80,6 +80,7 @@ class CascadeAudits:
         """Returns the calls of every slot, and their row."""
         try:
             trail, news = await self._find(run, route, served, weight, audit)
+            self._queue.end_turn()
             # Rows join in the order drawn, or a tier that is slow where it is wrong would seem flawless.
             if order.before is not None and not (news.watched and news.watched.changed):
                 await order.before.wait()

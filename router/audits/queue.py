@@ -37,6 +37,8 @@ class AuditQueue:
         """Whether the operator's allowance has room for audits that only serve to learn."""
         self._fleet, self._tasks, self._turns = fleet, BackgroundTasks(), asyncio.Semaphore(RUNNING)
         self._backlog = 0
+        self._calling: set[object] = set()
+        """The asyncio tasks of the audits that have a turn."""
 
     def __len__(self) -> int:
         return len(self._tasks)
@@ -54,6 +56,12 @@ class AuditQueue:
         self._backlog += (places := 1 + run.query.prompt_tokens // TOKENS_A_PLACE)
         self._tasks.start(self._run(run, work, places, at_once))
 
+    def end_turn(self) -> None:
+        """The audit that calls this has made its calls. What it then waits for may need its turn."""
+        if (own := asyncio.current_task()) in self._calling:
+            self._calling.remove(own)
+            self._turns.release()
+
     async def stop(self) -> None:
         await self._tasks.stop()
 
@@ -62,11 +70,14 @@ class AuditQueue:
         try:
             while not at_once and self._fleet.use(run.query.reference) > BUSY and time.monotonic() < until:  # noqa: ASYNC110
                 await asyncio.sleep(POLL)
-            async with self._turns, asyncio.timeout(SECONDS):
+            await self._turns.acquire()
+            self._calling.add(asyncio.current_task())
+            async with asyncio.timeout(SECONDS):
                 await work(audit)
         except TimeoutError:
             log.warning("An audit was given up after %d seconds.", SECONDS)
         finally:
+            self.end_turn()
             self._backlog -= places
             for observe in self.observers:
                 observe(run, audit)
