@@ -103,7 +103,7 @@ class TierEvidence(Struct, omit_defaults=True):
         """A recording's own standing serves only until it is reviewed here, with the task's own rows."""
         if origin in self.reviews:
             return self.reviews[origin].standing
-        if recorded is not None and not self.distrusted and len(self.rows) < FIRST_REVIEW:
+        if recorded is not None and not (self.distrusted or self.lapsed) and len(self.rows) < FIRST_REVIEW:
             return recorded.standing(LIVE, None)
         return self.reviews[LIVE].standing if LIVE in self.reviews else None
 
@@ -136,8 +136,9 @@ class TierEvidence(Struct, omit_defaults=True):
         self.lapsed = {kind: own for kind, own in self.lapsed.items() if kind not in has}
         if lost := self._served_kinds(self.reviews.pop(origin, None)) - has:
             self.lapsed |= dict.fromkeys(lost, origin.removesuffix(FROZEN))
-            # A standing that has not seen these rows must not serve after a rollback.
-            self.reviews = {name: own for name, own in self.reviews.items() if not self.due(name, None)}
+            # After a rollback, no standing may serve that rests on a recording or has not seen these rows.
+            current = LIVE in self.reviews and not self.due(LIVE, None)
+            self.reviews = {LIVE: self.reviews[LIVE]} if current else {}
         self.reviews[origin] = reviewed
         if len(self.reviews) > KEPT_STANDINGS:
             del self.reviews[next(iter(self.reviews))]

@@ -186,7 +186,7 @@ def test_it_stays_out_when_a_policy_that_trusts_it_is_promoted():
     assert from_reference(serve(service, Tickets(0.5), 300)) == 1
 
 
-@pytest.mark.parametrize(("recorded", "audited"), [(600, 80)])
+@pytest.mark.parametrize(("recorded", "audited"), [(600, 80), (2500, 80), (600, 30)])
 def test_a_rollback_does_not_bring_back_trust_that_a_review_took_away(recorded, audited):
     """No alarm has gone off, and the earlier version's recording would outweigh the task's own rows."""
     earlier, later = (trusting(Models((20, 20)), PAIR, count) for count in (recorded, 200))
