@@ -36,6 +36,8 @@ class SampleReader:
         self._alone: list[Reading] = []
         self._invalid: list[bool] = []
         self._edges: dict[int, Edges] = {}
+        self._judged: dict[int, tuple[Reading, Reading]] = {}
+        """Each reply's last reading, before and after it was judged for free text."""
         self._fields = AnswerFields(shape)
 
     def add(self, text: str, calls: ToolCalls, *, lone: bool = False) -> Reading:
@@ -57,7 +59,10 @@ class SampleReader:
             self._invalid += [is_invalid(*reply, self.shape) for reply in self.replies[len(self._invalid) :]]
         if any(self._invalid):
             self._hold_back_invalid()
-        self.readings = list(map(self._with_free_text, self.readings, self.replies))
+        for index, reading in enumerate(self.readings):
+            if index not in self._judged or self._judged[index][0] is not reading:
+                self._judged[index] = reading, self._with_free_text(reading, self.replies[index])
+            self.readings[index] = self._judged[index][1]
         return self.readings[-1]
 
     def _hold_back_invalid(self) -> None:

@@ -51,7 +51,7 @@ def prompt_features(turns: Turns) -> tuple[float, ...]:
         min(sum(map(len, words)) / (len(words) or 1), 20),
         len(set(_OPTION.findall(text))),
     )
-    return tuple(round(float(value), 2) for value in (*features, *_sketch(text[-_SKETCHED:])))
+    return (*[round(float(value), 2) for value in features], *_sketch(text[-_SKETCHED:]))
 
 
 def placeholders(conversations: Sequence[Turns]) -> list[bool]:
@@ -68,7 +68,8 @@ def _sketch(text: str) -> list[float]:
         code = zlib.crc32(word.encode())
         sums[code % SKETCH] += 1 if code >> 16 & 1 else -1
     scale = math.sqrt(len(words) + 1)
-    return [total / scale for total in sums]
+    rounded = {total: round(total / scale, 2) for total in set(sums)}
+    return [rounded[total] for total in sums]
 
 
 def _asked(turns: Turns) -> str:

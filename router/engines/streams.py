@@ -1,11 +1,13 @@
 """Reading an engine's response, within limits of size, depth and time."""
 
+import asyncio
+import math
 import time
 from collections.abc import AsyncGenerator
 from typing import Any
 
 import msgspec
-from aiohttp import StreamReader
+from aiohttp import ClientResponse, StreamReader
 
 from thinkrate.router.engines.errors import EngineError, timed_out
 
@@ -36,22 +38,54 @@ class IdleTimer:
             raise timed_out()
 
 
-async def events(stream: StreamReader, idle: IdleTimer | None = None) -> AsyncGenerator[bytes, None]:
+class SilenceTimer:
+    """Stands in for a stream's socket timeout, which aiohttp would set anew at every read."""
+
+    __slots__ = ("_seconds", "_stream", "_timer", "since")
+
+    def __init__(self, response: ClientResponse) -> None:
+        self.since = time.monotonic()
+        """When the router began to wait for more, if it is waiting."""
+        self._stream = response.content
+        self._timer: asyncio.TimerHandle | None = None
+        protocol = response.connection and response.connection.protocol
+        if protocol and protocol.read_timeout:
+            self._seconds, protocol.read_timeout = protocol.read_timeout, None
+            self._check()
+
+    def cancel(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+
+    def _check(self) -> None:
+        silent = max(0, time.monotonic() - self.since)
+        if silent >= self._seconds:
+            self._stream.set_exception(timed_out())
+        else:
+            self._timer = asyncio.get_running_loop().call_later(self._seconds - silent, self._check)
+
+
+async def events(response: ClientResponse, idle: IdleTimer) -> AsyncGenerator[bytes, None]:
     """The payloads of a server-sent event stream, without comments or the closing `[DONE]`."""
-    begun = bytearray()
-    while block := await stream.readany():
-        *lines, rest = block.split(b"\n")
-        if begun and lines:
-            lines[0] = bytes(begun + lines[0])
-            begun.clear()
-        begun += rest
-        if len(begun) > LONGEST_LINE:
-            raise EngineError(f"The engine sent a line of more than {LONGEST_LINE >> 20} MiB.")
-        for line in lines:
-            if line.startswith(b"data:") and (data := line[5:].strip()) and data != b"[DONE]":
-                yield data
-        if idle is not None:
+    begun, stream, silence = bytearray(), response.content, SilenceTimer(response)
+    try:
+        while block := await stream.readany():
+            silence.since = math.inf
+            lines = block.split(b"\n")
+            rest = lines.pop()
+            if begun and lines:
+                lines[0] = bytes(begun + lines[0])
+                begun.clear()
+            begun += rest
+            if len(begun) > LONGEST_LINE:
+                raise EngineError(f"The engine sent a line of more than {LONGEST_LINE >> 20} MiB.")
+            for line in lines:
+                if line[:5] == b"data:" and (data := line[5:].strip()) and data != b"[DONE]":
+                    yield data
             idle.check()
+            silence.since = time.monotonic()
+    finally:
+        silence.cancel()
 
 
 async def whole(stream: StreamReader, idle: IdleTimer, limit: int) -> bytes:

@@ -26,7 +26,9 @@ class Relay:
                 return
             reply.relayed = call.relayed = True
             index = _choice_of(call) if (self._request.n or 1) > 1 else 0
-            await self._send(index, choice if self._request.logprobs else choice | {"logprobs": None})
+            if "logprobs" in choice and not self._request.logprobs:
+                choice = choice | {"logprobs": None}
+            await self._send(index, choice)
         elif call.index == 0 and call.open and self.thinker in (None, reply):
             delta = choice.get("delta") or {}
             if thinking := {field: delta[field] for field in REASONING_FIELDS if delta.get(field)}:

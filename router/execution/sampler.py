@@ -147,7 +147,8 @@ class Sampler:
                 len(calls), self.query.caller.name, self.query.batch
             ):
                 return
-            chunks = self._sender.chunks(requests, body, call_options.background, IdleTimer(engine.idle))
+            idle = IdleTimer(engine.idle)
+            chunks = self._sender.chunks(requests, body, call_options.background, idle, engine.decode)
             async with aclosing(chunks):
                 (response,) = [response async for response, _ in chunks]
             share_out(response, requests)

@@ -12,11 +12,13 @@ from thinkrate.services.api.incoming import query_of, read_object, router_of
 from thinkrate.services.api.schema import json_body
 
 routes = APIRouter()
+PATH = "/v1/chat/completions"
+CHUNK = "chat.completion.chunk"
 DONE = b"data: [DONE]\n\n"
 _encode = msgspec.json.Encoder().encode
 
 
-@routes.post("/v1/chat/completions", openapi_extra=json_body(ChatRequest))
+@routes.post(PATH, openapi_extra=json_body(ChatRequest))
 async def create_chat_completion(request: Request) -> Response:
     query = query_of(request, await read_object(request))
     return answer(router_of(request), query, ChatFormat())
@@ -24,7 +26,8 @@ async def create_chat_completion(request: Request) -> Response:
 
 class ChatFormat:
     def __init__(self) -> None:
-        self._begun = False
+        self._head = b""
+        """What every chunk has before its choices."""
 
     def whole(self, run: Run) -> Json:
         body = run.chosen[0].head | _head(run, "chat.completion")
@@ -33,10 +36,11 @@ class ChatFormat:
     def delta(self, run: Run, index: int, choice: Json) -> bytes:
         delta, opening = choice.get("delta") or {}, b""
         delta.pop("role", None)
-        if not self._begun:  # The SDK's stream helper needs the choices to first appear in order.
-            self._begun, role = True, {"role": "assistant", "content": ""}
+        if not self._head:  # The SDK's stream helper needs the choices to first appear in order.
+            self._head, role = _encode(_head(run, CHUNK))[:-1], {"role": "assistant", "content": ""}
             opening = b"".join(_chunk(run, [_choice(i, role)]) for i in range(run.query.request.n or 1))
-        return opening + _chunk(run, [_choice(index, delta, choice.get("logprobs"))])
+        own = _encode(_choice(index, delta, choice.get("logprobs")))
+        return b'%bdata: %b,"choices":[%b]}\n\n' % (opening, self._head, own)
 
     def end(self, run: Run) -> bytes:
         ends = [[_choice(c["index"], {}) | {"finish_reason": c["finish_reason"]}] for c in run.choices()]
@@ -60,6 +64,6 @@ def _choice(index: int, delta: Json, logprobs: Json | None = None) -> Json:
 
 
 def _chunk(run: Run, choices: list[Json], more: Json | None = None) -> bytes:
-    chunk = _head(run, "chat.completion.chunk")
+    chunk = _head(run, CHUNK)
     chunk["choices"] = choices
     return b"data: %b\n\n" % _encode(chunk | more if more else chunk)

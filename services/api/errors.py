@@ -30,6 +30,8 @@ ANTHROPIC_TYPES = {
 """Where Anthropic has a finer type than OpenAI."""
 OVERFLOWED, TOO_LONG = "context_length_exceeded", "prompt is too long"
 """The code by which OpenAI's clients, and the words by which Anthropic's, know to shorten a conversation."""
+EXPECTED = (InputError, EngineError, HTTPException, RequestValidationError, ClientDisconnect)
+"""The failures that are no fault of the router's."""
 
 
 class ErrorResponse(NamedTuple):
@@ -102,7 +104,7 @@ def install(app: FastAPI) -> None:
             error = HTTPException(404, f"There is no {request.url.path}. A client's base URL {ending}.")
         return describe(error).response(scope)
 
-    for kind in (InputError, EngineError, HTTPException, RequestValidationError, ClientDisconnect, Exception):
+    for kind in (*EXPECTED, Exception):
         app.add_exception_handler(kind, handle)
 
 

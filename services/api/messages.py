@@ -17,6 +17,7 @@ from thinkrate.services.api.token_counts import count_prompt
 from thinkrate.services.api.turn_state import TurnState, carried, seal
 
 routes = APIRouter()
+PATH = "/v1/messages"
 
 STOP_REASONS = {"length": "max_tokens", "content_filter": "refusal"}
 STOP_FIELDS = ("stop_reason", "matched_stop")
@@ -24,7 +25,7 @@ STOP_FIELDS = ("stop_reason", "matched_stop")
 PING = b'event: ping\ndata: {"type":"ping"}\n\n'
 
 
-@routes.post("/v1/messages", openapi_extra=json_body(MessagesRequest))
+@routes.post(PATH, openapi_extra=json_body(MessagesRequest))
 async def create_message(request: Request) -> Response:
     chat = as_chat(await read_object(request), MessagesRequest)
     form = MessagesFormat(thinks=chat.get("thinking") != {"type": "disabled"})

@@ -229,7 +229,7 @@ class Attempt:
         ended, runs_on = False, not self._engine.provider.cancel_saves
         self._unseen = runs_on
         idle = IdleTimer(self._engine.idle)
-        async with aclosing(events(response.content, idle)) as stream:
+        async with aclosing(events(response, idle)) as stream:
             async for data in stream:
                 reply = self._count(data)
                 ended |= any(choice.finish_reason for choice in reply.choices or ())

@@ -15,6 +15,7 @@ from thinkrate.services.api.schema import json_body
 from thinkrate.services.api.turn_state import TurnState, carried, seal
 
 routes = APIRouter()
+PATH = "/v1/responses"
 
 ECHOED = {
     **dict.fromkeys(("instructions", "max_output_tokens", "metadata", "reasoning", "temperature", "top_p")),
@@ -31,7 +32,7 @@ PARTS = {
 INCOMPLETE = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-@routes.post("/v1/responses", openapi_extra=json_body(ResponsesRequest))
+@routes.post(PATH, openapi_extra=json_body(ResponsesRequest))
 async def create_response(request: Request) -> Response:
     body = await read_object(request)
     return answer(router_of(request), query_of(request, as_chat(body)), ResponsesFormat(body))

@@ -14,6 +14,7 @@ from thinkrate.router.learning.task_control import TaskControl
 from thinkrate.services.api import chat, errors, feedback, messages, passthrough, responses, status
 from thinkrate.services.dashboard import routes as dashboard
 from thinkrate.services.server.access_keys import read_keys
+from thinkrate.services.server.direct import DirectMiddleware
 from thinkrate.services.server.operations import open_operations
 from thinkrate.services.server.reload import reloading
 from thinkrate.services.server.settings import ConfigFile, Settings
@@ -30,6 +31,7 @@ async def open_app(settings: Settings, file: ConfigFile | None = None) -> AsyncI
     )
     state, server = app.state, settings.server
     errors.install(app)
+    app.add_middleware(DirectMiddleware)
     for endpoints in (chat, responses, messages, feedback, passthrough, status, dashboard):
         app.include_router(endpoints.routes)
     async with AsyncExitStack() as stack:

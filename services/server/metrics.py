@@ -1,7 +1,8 @@
 """The router's Prometheus metrics. No label but `task` takes its value from a client."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 
 from prometheus_client import (
     CollectorRegistry,
@@ -50,8 +51,10 @@ def model_label(fleet: Fleet, query: Query) -> str:
 
 class ServerMetrics:
     def __init__(self, operations: Operations, tasks: TaskMetrics, registry: CollectorRegistry) -> None:
-        def counter(name: str, meaning: str, *labels: str) -> Counter:
-            return Counter(f"thinkrate_{name}", meaning, ("key", "model", *labels), registry=registry)
+        def counter(name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
+            """Gives the series with these values of its labels. Finding one costs more than counting."""
+            family = Counter(f"thinkrate_{name}", meaning, ("key", "model", *labels), registry=registry)
+            return cache(family.labels)
 
         self._operations, self._fleet, self._tasks = operations, operations.router.fleet, tasks
         self._requests = counter("requests", "Requests that started", "strategy", "outcome")
@@ -66,16 +69,17 @@ class ServerMetrics:
         )
         self._cost = counter("cost", "Money spent, where prices are known", "task", "tier")
         self._audit_cost = counter("audit_cost", "Money spent on audits, after the replies", "task")
-        self._charged = Counter(
+        charged = Counter(
             "thinkrate_key_tokens", "Tokens charged, as a quota counts them", ("key",), registry=registry
         )
-        self._seconds = Histogram(
+        seconds = Histogram(
             "thinkrate_request_seconds",
             "Time to a whole answer",
             ("model",),
             registry=registry,
             buckets=SECONDS,
         )
+        self._charged, self._seconds = cache(charged.labels), cache(seconds.labels)
         disable_created_metrics()  # type: ignore[no-untyped-call]
         registry.register(self)
         registry.register(tasks)
@@ -119,42 +123,42 @@ class ServerMetrics:
         key, model = run.query.caller.name, model_label(self._fleet, run.query)
         task = self._tasks.label(run.query)
         strategy = "control" if run.plan.control else run.query.options.strategy
-        self._requests.labels(key, model, strategy, outcome_of(run)).inc()
+        self._requests(key, model, strategy, outcome_of(run)).inc()
         self._count(key, model, run.prompt_tokens, run.charge.completion)
-        self._samples.labels(key, model).inc(run.ledger.samples)
+        self._samples(key, model).inc(run.ledger.samples)
         for used in used_by(run):
             self._use(key, model, task, used.tier.name if run.query.tiers else model, used)
         if cancelled := run.cancelled_tokens:
-            self._tokens.labels(key, model, "cancelled").inc(cancelled)
+            self._tokens(key, model, "cancelled").inc(cancelled)
         if run.chosen:
-            self._seconds.labels(model).observe(run.seconds)
+            self._seconds(model).observe(run.seconds)
         if run.tier is not None:
-            self._answers.labels(key, model, task, run.tier).inc()
+            self._answers(key, model, task, run.tier).inc()
 
     def _audited(self, run: Run, cost: float) -> None:
         if cost and run.bill.unit == "money":
             query = run.query
             model, task = model_label(self._fleet, query), self._tasks.label(query)
-            self._audit_cost.labels(query.caller.name, model, task).inc(cost)
+            self._audit_cost(query.caller.name, model, task).inc(cost)
 
     def _passed(self, key: str, used: TierUsage) -> None:
         model = used.tier.model
-        self._requests.labels(key, model, "none", "passed").inc()
+        self._requests(key, model, "none", "passed").inc()
         self._count(key, model, used.charge.prompt, used.charge.completion)
         self._use(key, model, "", model, used)
 
     def _use(self, key: str, model: str, task: str, tier: str, used: TierUsage) -> None:
         prompt, completion = used.charge.prompt, used.charge.completion
-        self._charged.labels(key).inc(prompt + completion)
-        self._calls.labels(key, model, task, tier).inc(used.calls)
-        self._tier_tokens.labels(key, model, task, tier, "prompt").inc(prompt)
-        self._tier_tokens.labels(key, model, task, tier, "completion").inc(completion)
+        self._charged(key).inc(prompt + completion)
+        self._calls(key, model, task, tier).inc(used.calls)
+        self._tier_tokens(key, model, task, tier, "prompt").inc(prompt)
+        self._tier_tokens(key, model, task, tier, "completion").inc(completion)
         if used.tier.priced:
-            self._cost.labels(key, model, task, tier).inc(used.cost)
+            self._cost(key, model, task, tier).inc(used.cost)
 
     def _count(self, key: str, model: str, prompt: int, completion: int) -> None:
-        self._tokens.labels(key, model, "prompt").inc(prompt)
-        self._tokens.labels(key, model, "completion").inc(completion)
+        self._tokens(key, model, "prompt").inc(prompt)
+        self._tokens(key, model, "completion").inc(completion)
 
 
 class MetricsView:

@@ -7,6 +7,7 @@ import random
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import httpx2
 import msgspec
@@ -32,6 +33,8 @@ from thinkrate.router.engines import probes, streams
 from thinkrate.router.engines.client import EngineError
 from thinkrate.router.engines.payload import Encoder, Joined, Spread
 from thinkrate.router.engines.settings import EngineSettings
+from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.text_chunks import text_chunk
 from thinkrate.router.execution.requests.refusals import tighter_limit
 from thinkrate.router.execution.sending import sender
 from thinkrate.router.query import Query
@@ -228,10 +231,41 @@ async def test_events_are_the_same_however_the_bytes_are_split():
         async def readany(self):
             return bytes(itertools.islice(left, chance.randint(1, 9)))
 
-    chance = random.Random(0)
+    chance, response = random.Random(0), SimpleNamespace(content=Blocks(), connection=None)
     for _ in range(100):
         left = iter(b': hi\r\n\r\ndata: {"a": 1}\r\n\r\nevent: x\ndata:[2]\n\ndata: [DONE]\n\n')
-        assert [data async for data in streams.events(Blocks())] == [b'{"a": 1}', b"[2]"]
+        found = [data async for data in streams.events(response, streams.IdleTimer(60))]
+        assert found == [b'{"a": 1}', b"[2]"]
+
+
+PLAIN_USAGE = {"prompt_tokens": 3, "completion_tokens": 2, "total_tokens": 5}
+
+
+@pytest.mark.parametrize(
+    ("choice", "rest", "is_text"),
+    [
+        ({}, {}, True),
+        ({"logprobs": None, "finish_reason": None}, {"usage": PLAIN_USAGE, "id": "a"}, True),
+        ({"delta": {"reasoning": "so", "reasoning_content": "so"}}, {"usage": None}, True),
+        ({"delta": {"content": ""}}, {}, False),
+        ({"delta": {"content": "a", "tool_calls": []}}, {}, False),
+        ({"finish_reason": "stop"}, {}, False),
+        ({"error": {"message": "no"}}, {}, False),
+        ({}, {"error": "no"}, False),
+        ({}, {"usage": PLAIN_USAGE | {"total_tokens": 9}}, False),
+        ({}, {"usage": PLAIN_USAGE | {"cost": 1}}, False),
+        ({}, {"timings": {"predicted_n": 2}}, False),
+    ],
+)
+def test_a_chunk_is_read_the_short_way_only_if_the_reply_comes_out_the_same(choice, rest, is_text):
+    chunk = {"choices": [{"index": 0, "delta": {"content": " more words"}} | choice]} | rest
+    text = text_chunk(msgspec.json.encode(chunk))
+    assert (text is not None) == is_text
+    if is_text:
+        long, short = Reply(), Reply()
+        assert long.add(chunk)["delta"] == short.add_text(text)["delta"]
+        for name in ("full_text", "tokens", "counted", "usage", "size", "pieces", "index", "extras"):
+            assert getattr(short, name) == getattr(long, name)
 
 
 DEEP = [msgspec.Raw(b"[" * depth + b"]" * depth) for depth in (300, 900, 5000)]

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import asdict
+
 from thinkrate.estimators.records import End, Sample
 from thinkrate.router.engines.client import EngineError, Json
 from thinkrate.router.execution.replies.fragments import (
@@ -14,17 +16,28 @@ from thinkrate.router.execution.replies.fragments import (
     in_chat_form,
     merge,
 )
+from thinkrate.router.execution.replies.text_chunks import TextChunk
 from thinkrate.router.execution.replies.usage import checked_usage, count_of
 
 REASONING_FIELDS = ("reasoning", "reasoning_content")
 TEXT_FIELDS = frozenset(("content", "refusal", *REASONING_FIELDS))
 BLOCK_FIELDS = ("reasoning_details", "thinking_blocks")
+NOT_KEPT = frozenset(("index", "delta", "message", "top_logprobs"))
+"""Of a choice's fields."""
 CHARACTERS_A_TOKEN = 4
 LOGPROB_BYTES = 500
 """The memory that one token's logprob takes, with its text and bytes."""
 
 
 class Reply:
+    # Python would give an object with over 30 attributes a dictionary of its own, which is slower.
+    __slots__ = (
+        *("head", "index", "usage", "tokens", "counted", "pieces", "size", "logprob_bytes", "finish_reason"),
+        *("end", "error", "again", "relayed", "forced", "resent_tokens", "score", "answer", "group"),
+        *("signals", "seconds", "logprobs", "token_logprobs", "token_texts", "extras", "_keeps_logprobs"),
+        *("_origin", "_texts", "_blocks", "_tool_calls", "_message", "_characters", "_unsound_logprobs"),
+    )
+
     def __init__(self, *, keeps_logprobs: bool = True, origin: str = "") -> None:
         """`origin` ends its tool calls' ids, if it has reasoning that only its own model may be sent."""
         self.head: Json = {}
@@ -80,6 +93,17 @@ class Reply:
                 key: value for key, value in chunk.items() if key not in ("choices", "usage", "timings")
             }
         return choice
+
+    def add_text(self, chunk: TextChunk) -> Json:
+        """As `add` would take in the same chunk, once the reply has its head."""
+        (choice,), usage = chunk.choices, chunk.usage
+        for field, text in choice.delta.items():
+            self.size += self._add_text(field, text)
+        self.index, self.pieces = choice.index, self.pieces + 1
+        if usage is not None:
+            self.usage = asdict(usage)
+        self._set_tokens(None if usage is None else usage.completion_tokens)
+        return {"delta": choice.delta}
 
     def text(self, field: str = "content") -> str:
         return str(self._texts.get(field, ""))
@@ -146,7 +170,7 @@ class Reply:
             grown = sum(self._tool_calls.add(one, self._mark(one)) for one in checked(pieces, list))
             self.size, self._characters = self.size + grown, self._characters + grown
         for field, value in choice.items():
-            if value is None or field in ("index", "delta", "message", "top_logprobs"):
+            if value is None or field in NOT_KEPT:
                 continue
             if field == "finish_reason":
                 self.finish_reason = checked(value, str) or self.finish_reason
@@ -159,17 +183,20 @@ class Reply:
 
     def _add_field(self, field: str, value: Any) -> int:
         if field in TEXT_FIELDS:
-            grown = (self._texts.get(field) or self._texts.setdefault(field, TextBuffer())).add(
-                checked(value, str)
-            )
-        elif field == "function_call":
-            grown = add_function(self._message.setdefault(field, {}), value)
-        elif field in BLOCK_FIELDS:
+            return self._add_text(field, checked(value, str))
+        if field in BLOCK_FIELDS:
             return sum(map(self._blocks.setdefault(field, ReasoningBlocks()).add, checked(value, list)))
-        else:
+        if field != "function_call":
             return merge(self._message, field, value)
+        grown = add_function(self._message.setdefault(field, {}), value)
         self._characters += grown
         return grown
+
+    def _add_text(self, field: str, text: str) -> int:
+        if field not in self._texts:
+            self._texts[field] = TextBuffer()
+        self._characters += len(text)
+        return self._texts[field].add(text)
 
     def _mark(self, piece: Any) -> str:
         thought = self._blocks or self._texts.keys() & REASONING_FIELDS
@@ -211,6 +238,9 @@ class Reply:
             count = usage.get("completion_tokens")
         if not count and (timings := chunk.get("timings")):
             count = count_of(checked(timings, dict).get("predicted_n") or 0)
+        self._set_tokens(count)
+
+    def _set_tokens(self, count: int | None) -> None:
         if count:
             self.tokens, self.counted = count, True
         elif not self.counted:

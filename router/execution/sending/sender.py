@@ -4,17 +4,21 @@ import time
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from functools import cached_property
+from typing import TypeVar
 
 from thinkrate.policies.calls import Call
 from thinkrate.router.engines.client import EngineError, Json
+from thinkrate.router.engines.endpoint import CHAT
 from thinkrate.router.engines.slots import Slot
 from thinkrate.router.engines.streams import IdleTimer, events
 from thinkrate.router.execution.charges import Meters, prompt_tokens
 from thinkrate.router.execution.relay import Relay
 from thinkrate.router.execution.replies.reply import Reply
+from thinkrate.router.execution.replies.text_chunks import TextChunk, text_chunk
 from thinkrate.router.execution.requests.engine_requests import EngineRequest
 from thinkrate.router.query import Query
 
+T = TypeVar("T")
 OnProgress = Callable[[Call, Reply], None]
 
 MOST_TOKENS = 1 << 19
@@ -37,8 +41,14 @@ class Sender:
     ) -> None:
         """Make one call, up to the end of its reply."""
         meter, reply, call = outgoing.meter, outgoing.reply, outgoing.meter.call
-        idle = IdleTimer(outgoing.engine.idle)
-        async with aclosing(self.chunks([outgoing], outgoing.body, batch, idle)) as chunks:
+        engine, idle = outgoing.engine, IdleTimer(outgoing.engine.idle)
+        is_plain = outgoing.path == CHAT and outgoing.as_chat is None and outgoing.stops is None
+
+        def decode(data: bytes) -> Json | TextChunk:
+            text = text_chunk(data) if is_plain and reply.head else None
+            return text or engine.decode(data)
+
+        async with aclosing(self.chunks([outgoing], outgoing.body, batch, idle, decode)) as chunks:
             try:
                 async for chunk, streamed in chunks:
                     choice = self.take(outgoing, chunk, idle)
@@ -63,8 +73,9 @@ class Sender:
         body: Json,
         batch: bool,
         idle: IdleTimer,
+        decode: Callable[[bytes], T],
         on_sent: Callable[[Slot], None] | None = None,
-    ) -> AsyncGenerator[tuple[Json, bool], None]:
+    ) -> AsyncGenerator[tuple[T, bool], None]:
         """Each event of one request for these calls, or its whole response; and whether it is an event."""
         engine, payload = requests[0].engine, requests[0].encoder.encode(body)
 
@@ -83,11 +94,11 @@ class Sender:
                 requests[0].path, payload, key=key, batch=batch, on_sent=sent
             ) as response:
                 if "stream" not in body or response.content_type == "application/json":
-                    yield engine.decode(await engine.read(response)), False
+                    yield decode(await engine.read(response)), False
                     return
-                async with aclosing(events(response.content, idle)) as stream:
+                async with aclosing(events(response, idle)) as stream:
                     async for data in stream:
-                        yield engine.decode(data), True
+                        yield decode(data), True
         except EngineError as error:
             failure = error
             raise
@@ -95,18 +106,13 @@ class Sender:
             for outgoing in requests:
                 outgoing.meter.stop(failure)
 
-    def take(self, outgoing: EngineRequest, chunk: Json, idle: IdleTimer) -> Json | None:
+    def take(self, outgoing: EngineRequest, chunk: Json | TextChunk, idle: IdleTimer) -> Json | None:
         """Add a chunk to its reply. Return its choice, if that says anything."""
         reply = outgoing.reply
-        if outgoing.as_chat is not None:
-            chunk = outgoing.as_chat(chunk)
-        if type(choices := chunk.get("choices")) is list and choices and type(choices[0]) is dict:
-            if choices[0].get("error"):  # As OpenRouter reports a failure after the reply has begun.
-                raise outgoing.engine.error_in(choices[0])
-            if outgoing.stops is not None:
-                outgoing.stops.apply(choices[0])
         tokens, size, logprob_bytes = reply.tokens, reply.size, reply.logprob_bytes
-        choice = reply.add(chunk)
+        choice = (
+            reply.add_text(chunk) if isinstance(chunk, TextChunk) else reply.add(_prepared(outgoing, chunk))
+        )
         self._meters.held += reply.size - size + reply.logprob_bytes - logprob_bytes
         if reply.tokens > tokens or not outgoing.meter.begun:
             outgoing.meter.advance()
@@ -131,3 +137,15 @@ class Sender:
     @cached_property
     def _prompt_guess(self) -> int:
         return prompt_tokens(self._query)
+
+
+def _prepared(outgoing: EngineRequest, chunk: Json) -> Json:
+    """As a chat's chunk, with the caller's `stop` applied."""
+    if outgoing.as_chat is not None:
+        chunk = outgoing.as_chat(chunk)
+    if type(choices := chunk.get("choices")) is list and choices and type(choices[0]) is dict:
+        if choices[0].get("error"):  # As OpenRouter reports a failure after the reply has begun.
+            raise outgoing.engine.error_in(choices[0])
+        if outgoing.stops is not None:
+            outgoing.stops.apply(choices[0])
+    return chunk

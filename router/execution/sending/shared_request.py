@@ -78,7 +78,7 @@ class SharedRequest:
 
     async def _stream(self, body: Json, batch: bool) -> None:
         async with aclosing(
-            self._sender.chunks(self._outgoing, body, batch, self._idle, self._sent)
+            self._sender.chunks(self._outgoing, body, batch, self._idle, self._engine.decode, self._sent)
         ) as chunks:
             async for chunk, streamed in chunks:
                 if not streamed:

@@ -1,6 +1,7 @@
 """The bandit of each policy version, as a snapshot that follows the store."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ NUMBERS_A_SECOND = 2000
 
 
 class Bandits:
-    """Every method but `hold` may block on the store."""
+    """Every method but `hold` and `unchanged` may block on the store."""
 
     def __init__(self, store: Store, arms: list[str], explore: float = EXPLORE) -> None:
         self._store, self._explore = store, explore
@@ -38,6 +39,11 @@ class Bandits:
         self._loaded[policy.version] = bandit = Bandit(policy, self.arms, {}, self._explore)
         self._stamps.pop(policy.version, None)
         return bandit
+
+    def unchanged(self, version: str, progress: Mapping[str, float]) -> Bandit | None:
+        """Its snapshot, if the store has nothing newer."""
+        fresh = self._stamps.get(version, math.nan) == progress.get(stamp_field(version))
+        return self._loaded.get(version) if fresh else None
 
     def current(self, version: str, progress: Mapping[str, float]) -> Bandit:
         """Raises `InputError` if the version's policy or state cannot be used."""

@@ -110,6 +110,8 @@ class ServedVersions:
     async def _usable(self, version: str | None, progress: dict[str, float]) -> Bandit | None:
         if version is None or version in self._refused:
             return None
+        if bandit := self._bandits.unchanged(version, progress):
+            return bandit
         try:
             return await self._shared.call(self._bandits.current, version, progress)
         except InputError as error:
