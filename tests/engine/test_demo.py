@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from tests.support.commands import PROGRAMS
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.router.report.build import ReportRow
-from thinkrate.services.demo.questions import make_questions
-from thinkrate.services.demo.story import cascade_verdict, vote_verdict
+from thinkrate.services.demo.questions import make_label_questions, make_questions
+from thinkrate.services.demo.story import cascade_verdict, student_verdict, vote_verdict
 
 UNKNOWN = ReportRow(**dict.fromkeys(ReportRow.__struct_fields__))
 
@@ -52,7 +52,7 @@ def test_a_short_run_ends_in_the_report_admits_to_no_saving_and_leaves_nothing(t
             url = re.search(r"The dashboard is at (\S+)/dashboard", said)[1]
             with urlopen(f"{url}/dashboard") as page, urlopen(f"{url}/v1/models") as models:
                 assert page.status == 200
-                assert len(json.load(models)["data"]) == 3
+                assert len(json.load(models)["data"]) == 4
             started = psutil.Process(demo.pid).children(recursive=True)
             demo.send_signal(signal.SIGINT)
             assert (demo.communicate(timeout=60)[0], demo.returncode) == ("", 130)
@@ -60,6 +60,8 @@ def test_a_short_run_ends_in_the_report_admits_to_no_saving_and_leaves_nothing(t
             demo.kill()
     assert "Task cascade, model small-then-large: 8 requests routed\n" in said
     assert re.search(r"Task vote, model \S+135M-Instruct: 4 requests routed\n", said)
+    assert "Task student, model student-then-large: 8 requests routed\n" in said
+    assert "Student, replies 1 to 8: 0 by the student" in said and "The student showed no saving" in said
     assert "Accuracy is from 8 ratings" in said and "Accuracy is from 4 ratings" in said
     assert "The cascade showed no saving" in said
     assert "The vote gained" not in said
@@ -91,6 +93,24 @@ def test_a_seed_gives_its_own_distinct_questions_and_each_holds_its_answer():
     assert questions == make_questions(3, 540) != make_questions(4, 540)
     assert len(set(questions)) == 540
     assert all(re.findall(r"\d+", each.text) == [each.answer] for each in questions)
+
+
+def test_each_message_to_label_is_distinct_and_ends_in_its_label():
+    questions = make_label_questions(3, 360)
+    assert len(set(questions)) == 360
+    assert all(each.text.endswith(f" {each.answer}.") for each in questions)
+
+
+@pytest.mark.parametrize(
+    ("saving", "said"),
+    [
+        (Interval(0.3, 0.25, 0.35), "cost 30% less"),
+        (Interval(0.02, -0.03, 0.07), "no saving"),
+        (None, "no saving"),
+    ],
+)
+def test_the_student_is_said_to_save_only_where_the_report_shows_it(saving, said):
+    assert said in student_verdict(replace(UNKNOWN, saving=saving))
 
 
 @pytest.mark.parametrize(
