@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 
 from thinkrate.router.execution.replies.usage import LARGEST_COUNT
 
-Count = Annotated[int, Meta(ge=1, lt=LARGEST_COUNT)]
+_Count = Annotated[int, Meta(ge=1, lt=LARGEST_COUNT)]
 Text = Annotated[str, Meta(min_length=1)]
 Delta = Annotated[dict[Literal["content", "reasoning", "reasoning_content"], Text], Meta(min_length=1)]
 
@@ -22,8 +22,8 @@ class _Choice(Struct, forbid_unknown_fields=True, gc=False):
 
 
 class _Usage(Struct, forbid_unknown_fields=True, gc=False):
-    prompt_tokens: Count
-    completion_tokens: Count
+    prompt_tokens: _Count
+    completion_tokens: _Count
     total_tokens: int
 
 
