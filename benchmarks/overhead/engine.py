@@ -15,6 +15,13 @@ from tests.support.wire import Say, Wire
 
 WORDS = (" then", " each", " row", " holds", " seven", " more.", " So", " we", " count", " again,")
 STEPS, STEP_TOKENS, STEP_END = 8, 32, "\n\n"
+DIMENSIONS = 384
+
+
+def embedding(text: str) -> list[float]:
+    """Near those of the texts that open with the same word."""
+    centre, noise = random.Random(text.split()[0]), random.Random(text)
+    return [round(centre.uniform(-1, 1) + noise.uniform(-0.5, 0.5), 6) for _ in range(DIMENSIONS)]
 
 
 class Engine:
@@ -26,6 +33,8 @@ class Engine:
         """A request's `prose` asks for no answer, and `fields` for JSON with so many, of which a few vary."""
         if body.get("prose"):
             return Say(". How can I help?", body.get("tokens", 256), self.pace, filler=WORDS)
+        if labels := body.get("labels"):
+            return self.label(body["messages"][-1]["content"], labels, body.get("errs", 0))
         if not (count := body.get("fields")):
             return self.sample(body.get("tokens"))
         values = {f"field_{n}": f"value {n + (self.chance.random() < 0.5 / count)}" for n in range(count)}
@@ -34,6 +43,12 @@ class Engine:
             return Say(text, 256, self.pace, filler="")
         call = {"id": "call_0", "type": "function", "function": {"name": "result", "arguments": text}}
         return Say(None, 16, self.pace, tool_calls=[call])
+
+    def label(self, question: str, labels: int, errs: float) -> Say:
+        """The question opens with its label, and a tier gives another one with the chance `errs`."""
+        wrong = self.chance.random() < errs
+        label = f"topic_{self.chance.randrange(labels)}" if wrong else question.split()[0]
+        return Say(json.dumps({"label": label}), 8, self.pace, filler="")
 
     def sample(self, tokens: int | None = None) -> Say:
         answer = 42 if self.chance.random() < 0.75 else self.chance.randrange(43, 100)
@@ -64,6 +79,10 @@ class Engine:
             return {"tokens": list(range(16))}
         if path == "/detokenize":
             return {"prompt": "A question."}
+        if path == "/pass":
+            return {"scores": [1.0] * len(body["candidates"])}
+        if path == "/v1/embeddings":
+            return {"data": [{"index": n, "embedding": embedding(t)} for n, t in enumerate(body["input"])]}
         if path == "/verify":
             return {"scores": [self.chance.random() for _ in body["candidates"]]}
         if path == "/v1/completions":

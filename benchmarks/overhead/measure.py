@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +43,14 @@ def cpu_seconds(pid: int) -> float:
     return total / 1e9
 
 
+def wait_for_quiet(pid: int) -> None:
+    """A router with a cascade goes on loading libraries after it is ready."""
+    before = 0.0
+    while (now := cpu_seconds(pid)) > before + 0.01:
+        before = now
+        time.sleep(0.5)
+
+
 def client() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(headers={"Authorization": f"Bearer {KEY}"}, raise_for_status=True)
 
@@ -77,6 +86,16 @@ async def cost(url: str, pid: int, engine: str, fields: dict, count: int) -> Cos
         cpu, made = cpu_seconds(pid) - cpu, await calls() - before
     memory = sum(process.memory_info().rss for process in family(pid))
     return Cost(1000 * cpu / len(waits), median(waits), made / len(waits), memory / 2**20)
+
+
+def repeated_ms(pid: int, send: Callable[[], object], seconds: float = 1.0, settle: float = 0.0) -> float:
+    """The CPU for each of the requests that one client sends in so long."""
+    count, cpu, began = 0, cpu_seconds(pid), time.perf_counter()
+    while count < 3 or time.perf_counter() - began < seconds:
+        send()
+        count += 1
+    time.sleep(settle)
+    return 1000 * (cpu_seconds(pid) - cpu) / count
 
 
 async def first_token_ms(url: str, count: int = 100) -> float:

@@ -3,23 +3,22 @@
     python -m benchmarks.overhead.wide FOLDER [--only TEXT] [--serve "--tiers test-model=effort --shadow 1"]
 
 The fake engine answers at once, so reads coalesce and figures are lower than those of the paced benchmark.
+The rows of cascades come last, from routers of their own. `--only cascade` runs just those.
 """
 
 import argparse
 import sys
-import time
 from pathlib import Path
 
 import httpx2
 
-from benchmarks.overhead import measure, proxies
+from benchmarks.overhead import cascades, measure, proxies
 from tests.support.serving import PROBLEM
 from tests.support.wire import MODEL
 from thinkrate.policies.catalog import STRATEGIES
 from thinkrate.router.engines.local import free_port
 
 CHAT = "/v1/chat/completions"
-SECONDS = 1.0
 SCORED = ("best_of_n", "weighted_vote", "beam", "dvts", "until_good", "checked_steps")
 
 
@@ -74,11 +73,8 @@ def milliseconds(client: httpx2.Client, pid: int, path: str, body: dict | None) 
     method = "GET" if body is None else "POST"
     if not (first := client.request(method, path, json=body)).is_success:
         return first.text[:150]
-    count, cpu, began = 0, measure.cpu_seconds(pid), time.perf_counter()
-    while count < 3 or time.perf_counter() - began < SECONDS:
-        client.request(method, path, json=body).raise_for_status()
-        count += 1
-    return f"{1000 * (measure.cpu_seconds(pid) - cpu) / count:.1f}"
+    cpu = measure.repeated_ms(pid, lambda: client.request(method, path, json=body).raise_for_status())
+    return f"{cpu:.1f}"
 
 
 def main() -> None:
@@ -102,6 +98,8 @@ def main() -> None:
             if options.only in name:
                 print(f"| {name} | {milliseconds(client, router.pid, path, body)} |", flush=True)
                 httpx2.get(f"{engine.url}/stats")
+        for name, cpu in cascades.rows(options.folder, engine.url, options.only):
+            print(f"| {name} | {cpu:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
