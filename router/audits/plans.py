@@ -26,6 +26,8 @@ GOLDEN = (5**0.5 - 1) / 2
 MORE_PATIENT = 10
 """An audit waits this many times longer for a cheap tier than a request does, to see what it would say."""
 REFERENCE_SECONDS = 1800.0
+RECENT, LEAST_NEW = 30, 0.2
+"""The requests over which the share of new questions is taken, and the least that it is taken to be."""
 
 
 class AuditDraw(Struct, frozen=True):
@@ -45,7 +47,9 @@ def draw(query: Query, plan: Plan, route: Route, trail: Trail, random: Random, *
         base = AUDITS if plan.comparable else JUDGED_AUDITS
     place = _next_place(plan.task, random, cheap=cheap)
     on_word = controller.arm is not None and controller.choice is None
-    if not learn or on_word or query.stored_question in evidence.rows:
+    is_new = query.stored_question not in evidence.rows
+    plan.task.new_share += (is_new - plan.task.new_share) / RECENT
+    if not learn or on_word or not is_new:
         return AuditDraw(base, place < base)
     if _is_free(query, plan, route):
         return AuditDraw(1.0, True)
@@ -53,7 +57,8 @@ def draw(query: Query, plan: Plan, route: Route, trail: Trail, random: Random, *
         # All its steps or none, so that each tier has the cache that it would have in serving it.
         whole = conversation_of(query) / 2**48 < own.learning
         return AuditDraw(1 - (1 - base) * (1 - own.learning), whole or place < base)
-    base = chance = max(base, own.learning)
+    # A question that is asked again teaches nothing, so its part of the allowance goes to the new ones.
+    base = chance = max(base, min(own.learning / max(plan.task.new_share, LEAST_NEW), 1.0))
     if own.rare > base and is_rare(route, trail):
         chance = own.rare
     return AuditDraw(chance, place < chance, round(base / chance, 4))

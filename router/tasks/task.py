@@ -49,7 +49,17 @@ class TaskState(Struct):
 
 
 class Task:
-    __slots__ = ("last_audit", "places", "plant", "state", "stored", "unshared", "urgent", "written")
+    __slots__ = (
+        "last_audit",
+        "new_share",
+        "places",
+        "plant",
+        "state",
+        "stored",
+        "unshared",
+        "urgent",
+        "written",
+    )
 
     def __init__(self, state: TaskState) -> None:
         self.state = state
@@ -62,6 +72,8 @@ class Task:
         """Whether other replicas should hear of those at once."""
         self.places: dict[bool, float] = {}
         """Where the draws for audits have got to: of cheap replies, and of the reference's."""
+        self.new_share = 1.0
+        """Of its latest requests, those whose question had no row yet."""
         self.last_audit: asyncio.Event | None = None
         """Set once the row of the latest audit has been added."""
         self.plant: tuple[int, str] | None = None

@@ -117,6 +117,16 @@ def test_poor_tiers_are_given_up_and_then_cost_next_to_nothing():
     assert service.summary().idle == ["tiny", "small"]
 
 
+def test_the_allowance_of_repeated_questions_goes_to_the_new_ones():
+    dear = (replace(TIERS[2], name="dear", model="dear"), TIERS[2])
+    service, models = Service(dear), Models((9, 9))
+    repeated = models.ask()
+    while not service.serve(repeated).audited:
+        pass
+    served = [service.serve(models.ask() if turn % 3 == 0 else repeated) for turn in range(150)]
+    assert 1.15 < cost(served) < 1.27
+
+
 def test_a_question_that_is_asked_again_is_not_fresh_evidence():
     service, models = Service(), Models((9, 9, 9))
     few = [models.ask() for _ in range(45)]
