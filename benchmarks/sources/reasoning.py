@@ -32,6 +32,7 @@ ANSWER = re.compile(r'"answer"\s*:\s*("(?:[^"\\]|\\.)*"|[^\n]+)', re.DOTALL)
 QUOTED = re.compile(r"""(['"])(.*)\1""", re.DOTALL)
 NUMBER = re.compile(r"[#$\s]*(-?[\d,]*\.?\d+)(%|_\w+)?\s*")
 """With any sign of its unit or its base."""
+UNIT = re.compile(r"(?<=\d)(:00)? [a-z]+$")
 
 
 def questions(task: str, key_of: Callable[[str], str], models: list[str], clone: Clone) -> Iterator[Question]:
@@ -61,6 +62,11 @@ def as_number(answer: str) -> str:
     return f"{float(found[1].replace(',', '')):.15g}" if found else answer.strip()
 
 
+def as_quantity(answer: str) -> str:
+    """A word problem's answer may name its unit, as in "5 hours" or "2:00 pm"."""
+    return as_number(UNIT.sub("", answer))
+
+
 def as_python(answer: str) -> str:
     """A string is the same with its quotes and without, since the answer's own field is a string."""
     quoted = QUOTED.fullmatch(answer)
@@ -76,9 +82,9 @@ def _recipe(task: str, key_of: Callable[[str], str], *models: str) -> Recipe:
 
 
 RECIPES = {
-    "cascade-gsm8k": _recipe("gsm", as_number, "gemini-1.5-flash", "gpt-4o-mini", "gpt-4o"),
+    "cascade-gsm8k": _recipe("gsm", as_quantity, "gemini-1.5-flash", "gpt-4o-mini", "gpt-4o"),
     "cascade-gsm8k-open": _recipe(
-        "gsm", as_number, "llama-3.1-8b", "gemma-2-9b", "llama-3.1-70b", "llama-3.1-405b"
+        "gsm", as_quantity, "llama-3.1-8b", "gemma-2-9b", "llama-3.1-70b", "llama-3.1-405b"
     ),
     "cascade-math": _recipe("math-l5", as_number, "deepseek-v2.5", "gpt-4o-mini", "claude-3.5-sonnet"),
     "cascade-math-open": _recipe("math-l5", as_number, "qwen2.5-7b", "qwen2.5-32b", "qwen2.5-72b"),

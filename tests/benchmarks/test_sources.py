@@ -173,3 +173,10 @@ def test_the_command_downloads_only_the_files_that_it_reads(clone, tmp_path, mon
     assert sources.main(["check-code", "dates", "--out", str(tmp_path / "again"), "--clones", pattern]) == 1
     assert "check-code was not built" in capsys.readouterr().err
     assert (tmp_path / "again/dates.jsonl.gz").read_bytes() == (tmp_path / "dates.jsonl.gz").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("answer", "key"), [("5 hours", "5"), ("2:00 pm", "2"), ("2:30 pm", "2:30"), ("$1,000.0", "1000")]
+)
+def test_a_word_problems_answer_may_name_its_unit(answer, key):
+    assert reasoning.as_quantity(answer) == key
