@@ -17,12 +17,12 @@ from thinkrate.estimators.tiers.rows import ABSTAINS, BAD, FAILED, UNREAD
 
 SPREAD = 2.3
 """The standard deviation of difficulty, in log odds."""
-COINCIDENCE, COINCIDENCE_DOUBT = 0.3, 0.1
+COINCIDENCE, COINCIDENCE_SD = 0.3, 0.1
 """The prior chance that two wrong answers are the same, and the standard deviation of its log odds."""
-ABILITY, ABILITY_DOUBT = 1.5, 4.0
-STEP, STEP_DOUBT = 1.0, 1.5
+ABILITY, ABILITY_SD = 1.5, 4.0
+STEP, STEP_SD = 1.0, 1.5
 """The prior of the reference's ability, and of how far below it another tier's is."""
-LEVEL_DOUBT = 0.05
+LEVEL_SD = 0.05
 """The same, for a tier that is held at the reference's ability."""
 SHARED = 0.04
 """The further mistakes that the cheap tiers are presumed to share, for each question that splits them all."""
@@ -138,8 +138,8 @@ class _Model:
         self.prior = np.array([*(ABILITY - STEP * ~level), ABILITY, np.log(1 / coincidence - 1)])
         contrasts = np.eye(tiers + 1)
         contrasts[: tiers - 1, tiers - 1] = -1
-        doubts = np.array([*np.where(level, LEVEL_DOUBT, STEP_DOUBT), ABILITY_DOUBT, COINCIDENCE_DOUBT])
-        self.precision: Floats = contrasts.T / doubts**2 @ contrasts
+        deviations = np.array([*np.where(level, LEVEL_SD, STEP_SD), ABILITY_SD, COINCIDENCE_SD])
+        self.precision: Floats = contrasts.T / deviations**2 @ contrasts
 
     def at(self, parameters: Floats) -> tuple[float, Floats, Floats]:
         """The log posterior; and for each pattern, each tier's chance and the likelihood's gradient."""

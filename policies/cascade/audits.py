@@ -16,7 +16,7 @@ FEWEST = 0.002
 """The share of requests that are audited where the reference serves and no tier shows promise."""
 ALLOWANCE = 0.24
 """While tiers are tried, the mean request costs at most this share more than the reference alone."""
-YOUTH, DECAY = 450, 4.0
+EARLY_REQUESTS, DECAY = 450, 4.0
 """The requests for which all of that is spent, and the power with which it then falls."""
 STAKE = 0.8
 """What is spent after that, as a share of the saving that it is expected to bring.
@@ -61,7 +61,7 @@ def chances(
     spend = 1 + ALLOWANCE - cost
     if standing is not None:
         age, left_out = max(age, 1), choice is None and options.choice is not None
-        early = spend * min(1.0, YOUTH / age) ** DECAY if options.improvable or left_out else 0.0
+        early = spend * min(1.0, EARLY_REQUESTS / age) ** DECAY if options.improvable or left_out else 0.0
         lasting = JUDGED_PROMISING if standing.judged else PROMISING
         stake = STAKE * options.promise / max(added, 1.0) * min(1.0, lasting / age) ** 2
         spend = min(spend, max(early, stake))

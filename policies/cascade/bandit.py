@@ -89,9 +89,12 @@ class RouteBandit:
         choice = self._best(effort, scored, rulings, before.choice)
         cost = 1.0 if choice is None else 1 - choice.coverage * (1 - choice.cost.value)
         ruled = list(zip(scored, rulings, strict=True))
-        hopes = [(self._cost(each, own.hopeful), own) for each, own in ruled if own.kinds != own.hopeful]
-        promises = [own.hope * (cost - hoped) for hoped, own in hopes]
+        prospects = [
+            (self._cost(each, own.candidates), own) for each, own in ruled if own.kinds != own.candidates
+        ]
+        promises = [own.pass_chance * (cost - possible) for possible, own in prospects]
         cheaper = any(self._table.mean(each.play.costs) < cost - WORTHWHILE for each in scored)
+        possible_costs = [possible for possible, own in prospects if own.pass_chance > RISK]
         return Options(
             choice=choice,
             streamed=self._best(effort, streamed, alone, before.streamed),
@@ -99,9 +102,9 @@ class RouteBandit:
                 e.play.arm.slots[0]: own.kinds for e, own in ruled if e.play.arm.is_lone and own.kinds
             },
             promise=round(max([0.0, *promises]), 4),
-            possible_cost=round(min([cost, *(hoped for hoped, own in hopes if own.hope > RISK)]), 4),
+            possible_cost=round(min([cost, *possible_costs]), 4),
             improvable=cheaper or self._unjudged,
-            obstacle=hopes[int(np.argmax(promises))][1].obstacle if hopes else None,
+            obstacle=prospects[int(np.argmax(promises))][1].obstacle if prospects else None,
         )
 
     def _ruling(self, scored: ScoredPlay, effort: str, held: Choice | None, before: Options) -> Ruling:

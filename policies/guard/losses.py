@@ -29,19 +29,23 @@ class Losses:
     """
 
     def __init__(
-        self, values: Floats, weights: Floats | None = None, counts: Floats | None = None, doubt: float = 0.0
+        self,
+        values: Floats,
+        weights: Floats | None = None,
+        counts: Floats | None = None,
+        variance: float = 0.0,
     ) -> None:
         """A value stands for `counts` requests, and no weight is above 1.
 
-        `doubt` is the further variance of their sum, where the values are only estimates.
+        `variance` is the further variance of their sum, where the values are only estimates.
         """
-        self._values, self._doubt = values, doubt
+        self._values, self._variance = values, variance
         self._weights = np.ones(len(values)) if weights is None else weights
         self._counts = np.ones(len(values)) if counts is None else counts
         shares = self._weights * self._counts
         self.size = float(shares.sum())
         self.mean = float(shares @ values) / (self.size or 1)
-        self._square = (float(shares @ values**2) + doubt) / (self.size or 1)
+        self._square = (float(shares @ values**2) + variance) / (self.size or 1)
 
     @property
     def error(self) -> float:
@@ -66,12 +70,12 @@ class Losses:
         """Whether a larger loss is shown."""
         return self.mean > margin and bool(self._fortunes(-BETS, margin).max() >= SHOWN**2 / 2)
 
-    def hope(self, margin: float) -> float:
+    def pass_chance(self, margin: float) -> float:
         """Roughly, the chance that more evidence will earn trust: that the loss is under half the margin."""
         return NormalDist(self.mean, self.error).cdf(margin / 2)
 
     def _fortunes(self, bets: Floats, margin: float) -> Floats:
         """Their logs, for each size of bet."""
         returns = np.log1p(np.outer(bets, self._weights * (margin - self._values.clip(-1, 1))))
-        found: Floats = returns @ self._counts - bets**2 * self._doubt / 2
+        found: Floats = returns @ self._counts - bets**2 * self._variance / 2
         return found

@@ -31,7 +31,7 @@ class RouteOutcomes(Struct, frozen=True):
     """What a route did on each row."""
 
     losses: Floats
-    doubts: Floats
+    variances: Floats
     """What each adds to the variance, where the losses are only estimates."""
     rare: Flags
     """Whether its own answer was a rare one."""
@@ -40,9 +40,9 @@ class RouteOutcomes(Struct, frozen=True):
 class Ruling(Struct, frozen=True):
     kinds: frozenset[str]
     """Those that the route may serve."""
-    hope: float
+    pass_chance: float
     """Roughly, the chance that more evidence will let it serve those that are not shown to lose."""
-    hopeful: frozenset[str]
+    candidates: frozenset[str]
     obstacle: str | None = None
     """Why it may serve none."""
 
@@ -81,8 +81,8 @@ class Slices:
         return not self.common.issuperset(labels)
 
     def losses(self, outcomes: RouteOutcomes, where: Flags) -> Losses:
-        doubt = max(float(outcomes.doubts[where].sum()), 0.0)
-        return Losses(outcomes.losses[where], self._weights[where], self._counts[where], doubt)
+        variance = max(float(outcomes.variances[where].sum()), 0.0)
+        return Losses(outcomes.losses[where], self._weights[where], self._counts[where], variance)
 
     def of_kinds(self, kinds: Collection[str]) -> Flags:
         where = self._unsorted.copy() if kinds else np.zeros(len(self._unsorted), bool)
@@ -98,24 +98,24 @@ class Slices:
             return self._obstacle(outcomes, where, margin, Losses.keeps if kept else test)
 
         step_margin = margin / self.steps
-        hopeful = [
+        candidates = [
             k for k, rows in self._kinds.items() if not self.losses(outcomes, rows).exceeds(step_margin)
         ]
-        pooled = [kind for kind in hopeful if kind in self._usual or kind in trusted]
+        pooled = [kind for kind in candidates if kind in self._usual or kind in trusted]
         why = obstacle(pooled, self.of_kinds(pooled))
         kinds = set(pooled)
         if why is not None:  # The kinds that it serves already are not unseated by the others.
             kinds.intersection_update(trusted)
             if len(kinds) == len(pooled) or obstacle(kinds, self.of_kinds(kinds)):
                 kinds.clear()
-        for kind in hopeful:
+        for kind in candidates:
             if kind not in kinds and [kind] != pooled and not obstacle([kind], self._kinds[kind]):
                 kinds.add(kind)
-        where = self.of_kinds(hopeful)
-        hope = self.losses(outcomes, where).hope(step_margin)
+        where = self.of_kinds(candidates)
+        pass_chance = self.losses(outcomes, where).pass_chance(step_margin)
         if (missed := self._missed(outcomes, where)).size:
-            hope = min(hope, missed.hope(_rare_margin(margin)))
-        return Ruling(frozenset(kinds), hope, frozenset(hopeful), None if kinds else why)
+            pass_chance = min(pass_chance, missed.pass_chance(_rare_margin(margin)))
+        return Ruling(frozenset(kinds), pass_chance, frozenset(candidates), None if kinds else why)
 
     def _obstacle(self, outcomes: RouteOutcomes, where: Flags, margin: float, test: Test) -> str | None:
         """What keeps a route from serving these rows' inputs."""

@@ -68,7 +68,7 @@ def _no_worse(ours: Total, theirs: Total) -> bool | None:
     losses = Losses(
         np.array([usual - 1, usual]),
         counts=np.array([ours.reward, max(ours.feedback - ours.reward, 0)]),
-        doubt=ours.feedback**2 * smoothed * (1 - smoothed) / theirs.feedback,
+        variance=ours.feedback**2 * smoothed * (1 - smoothed) / theirs.feedback,
     )
     if losses.exceeds(0):
         return False
