@@ -102,6 +102,8 @@ async def first_token_ms(url: str, count: int = 100) -> float:
     """The median wait for the first token of a streamed answer to a greeting."""
     greeting = [{"role": "user", "content": "Good morning! How are you today?"}]
     body, waits = request({"messages": greeting, "stream": True, "tokens": 3, "prose": True}), []
+    # In one task with the problems before it, the greeting would be voted on.
+    body["thinkrate"] = {"task": "greetings"}
     async with client() as session:
         for _ in range(count):
             began = time.perf_counter()

@@ -26,6 +26,8 @@ IDLE_READS = 4
 """Tasks with no traffic here that are read again in each turn, for what other replicas have added."""
 BYTES_A_SECOND = 100_000
 """A task with much evidence is written less often, unless it has news of trust."""
+ALL_BYTES_A_SECOND = 1_000_000
+"""The same for all busy tasks together, so that writing does not grow with their number."""
 RELIST_SECONDS = 600
 """How often a busy task is listed again, so that the list drops the idle ones first."""
 PUBLISHED = "tasks_published"
@@ -62,7 +64,9 @@ class TaskSync:
             if key not in self._listed or published != self._published:
                 await self._read(key)
         self._listed, self._published = set(listed), published
-        changed = {key: task for key, task in self._tasks if task.unshared and (whole or _is_due(task))}
+        busy = {key: task for key, task in self._tasks if task.unshared}
+        pause = sum(len(task.stored or b"") for task in busy.values()) / ALL_BYTES_A_SECOND
+        changed = {key: task for key, task in busy.items() if whole or _is_due(task, pause)}
         for key, task in changed.items():
             await self._write(key, task)
         self._idle = self._idle or deque(key for key, _ in self._tasks if key in self._listed)
@@ -139,8 +143,9 @@ class TaskSync:
                 self._busy, self._relisted = set(), time.monotonic()
 
 
-def _is_due(task: Task) -> bool:
-    return task.urgent or time.monotonic() - task.written >= len(task.stored or b"") / BYTES_A_SECOND
+def _is_due(task: Task, pause: float) -> bool:
+    own = len(task.stored or b"") / BYTES_A_SECOND
+    return task.urgent or time.monotonic() - task.written >= max(own, pause)
 
 
 def _graded(entry: Entry, episode: Logged, served: Routed, reward: float) -> Graded:
