@@ -35,15 +35,19 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Whether the first reply will say if it is worth choosing for."""
     match: int | None = None
     """The size of the vote whose accuracy is wanted."""
+    full_vote: bool = False
+    """Whether the guard has withdrawn that vote's early stop."""
     strategy: Strategy | None = None
     """None stands for the policy's `auto`."""
     name: str = "auto"
     reason: str | None = None
     """Why it takes one sample, where that is settled in advance."""
     audit: bool = False
-    """Whether a vote is to be deepened after the reply."""
+    """Whether a vote is to go on after the reply."""
+    deep_audit: bool = False
+    """Whether it goes deep enough to learn from, and not only as far as the guard needs."""
     audit_chance: float | None = None
-    """The probability of that, or of a shadow run."""
+    """The probability of an audit, or of a shadow run."""
     route: Route | None = None
     """For a cascade, once no hook may change the plan."""
     unrouted: bool = False

@@ -1,5 +1,6 @@
 """From a query to its plan and its strategy, with no I/O: the same for serving and for replay."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from random import Random
 
@@ -7,12 +8,15 @@ from msgspec.structs import replace
 
 from thinkrate.estimators.errors import InputError
 from thinkrate.estimators.records import Tier
+from thinkrate.policies.auto.until_sure import UntilSure
 from thinkrate.policies.bandit.recorded import RunRecorded, favoured
 from thinkrate.policies.calls import Call
 from thinkrate.policies.capabilities import ScorerInfo
+from thinkrate.policies.cascade.news import VoteFinished
 from thinkrate.policies.catalog import lacking, strategy_from
 from thinkrate.policies.cost_weights import Spend
 from thinkrate.policies.episode import Episode, Outcome, QueryContext, Strategy
+from thinkrate.policies.guard.votes import lead_of, loss_of
 from thinkrate.policies.ledger import Limits
 from thinkrate.policies.observation import Observation, ObservedCall, request_hash
 from thinkrate.policies.policy import DEPTH, Policy
@@ -20,6 +24,7 @@ from thinkrate.policies.strategies.if_readable import IfReadable
 from thinkrate.policies.strategies.several import Several
 from thinkrate.policies.strategies.single import Single
 from thinkrate.policies.strategies.until_good import UntilGood
+from thinkrate.policies.strategies.vote import Vote
 from thinkrate.router import gate
 from thinkrate.router.cascades import CascadePlanner, check_options
 from thinkrate.router.engines.providers import Provider
@@ -27,6 +32,7 @@ from thinkrate.router.execution.capabilities import capabilities_for
 from thinkrate.router.gate import Verdict
 from thinkrate.router.plan import Plan
 from thinkrate.router.query import Caller, Query
+from thinkrate.router.replay.driver import Permutation, replay
 from thinkrate.router.settings import RoutingSettings
 from thinkrate.router.tasks.registry import TaskKey, Tasks
 from thinkrate.router.tasks.task import Served, Task
@@ -35,6 +41,7 @@ RULED = ("effort", "vote_on", "match", "min_confidence", "comparable", "check")
 """The request options that a task's rules may supply."""
 RESAMPLING = frozenset(("vote", "race", "first_finish", "last_finish", "weighted_vote", "best_of_n"))
 """Strategies that do nothing but choose among plain samples."""
+WITHDRAWN = "early stops are withdrawn"
 
 
 class Planner:
@@ -141,6 +148,8 @@ class Planner:
         if any(call.tokens for call in observation.calls):
             voted = plan.adaptive or (plan.tentative and len(observation.calls) > 1)
             plan.task.learn(Served(observation, voted))
+        if plan.full_vote and plan.strategy is None:
+            _replay_early_stop(plan, calls[: plan.reference_votes])
         if lengths := [call.tokens for call in observation.calls if call.end == "finished" and call.tokens]:
             self.tasks.measure(query.model, sum(lengths) / len(lengths))
 
@@ -190,6 +199,12 @@ class Planner:
             return plan.one_sample("samples: 1")
         if query.tiers:
             return plan if len(query.tiers) > 1 else plan.one_sample("one sample")
+        # That samples never differ is judged by the first two, which the guard may have found to mislead.
+        may_vote = verdict in (Verdict.COMPARABLE, Verdict.NEVER_DIFFERS)
+        if may_vote and plan.reference_votes in plan.task.state.trust.full_votes:
+            return replace(
+                plan, adaptive=True, comparable=True, full_vote=True, name="vote", reason=WITHDRAWN
+            )
         if verdict is Verdict.COMPARABLE:
             return replace(plan, adaptive=True)
         if verdict in gate.SCORABLE and self.settings.auto_scorer is not None:
@@ -204,6 +219,9 @@ class Planner:
         if plan.scorer is not None:
             return UntilGood(plan.scorer, plan.weights.price, plan.samples)
         wanted = query.options.min_confidence
+        if plan.full_vote:
+            whole = Vote(samples=plan.reference_votes, wait=True)
+            return UntilSure(whole, plan.policy.confidence, wanted, plan.samples) if wanted else whole
         vote = plan.policy.vote(plan.weights, plan.samples, plan.match, wanted)
         if plan.adaptive and plan.policy.arms and not (plan.draw or plan.match or wanted):
             budget = self.limits(query, None).budget
@@ -246,6 +264,18 @@ def observe(
         audit=audit,
         spend=spend,
     )
+
+
+def _replay_early_stop(plan: Plan, calls: Sequence[Call]) -> None:
+    """A whole vote shows, at no cost, what stopping early would have lost."""
+    size = plan.reference_votes
+    if plan.match is None or sum(call.state in ("finished", "cut") for call in calls) < size:
+        return
+    early = plan.policy.match(plan.match, plan.samples)
+    (episode,) = replay(early, [Permutation.of_calls(calls, plan.context)])
+    if episode.outcome is not None and (chosen := episode.outcome.call) is not None:
+        lead = lead_of(calls[chosen.index], [call for call in calls if call.state == "finished"])
+        plan.task.learn(VoteFinished(time.time(), size, plan.effort, loss_of(lead, size)))
 
 
 def _named(query: Query, plan: Plan) -> Plan:

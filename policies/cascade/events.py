@@ -1,4 +1,4 @@
-"""A change in what a task's cheap tiers may serve."""
+"""A change in what a task's cheap tiers, or its early stops, may serve."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""What a task can hear of its cascade. Replicas share these, and each applies them in the same way."""
+"""What a task can hear of its cascade or vote. Replicas share these, and each applies them alike."""
 
 from collections.abc import Sequence
 
@@ -117,6 +117,15 @@ class Relearned(Struct, frozen=True, kw_only=True):
     """Why it stands aside, if it does."""
 
 
+class VoteFinished(Struct, frozen=True):
+    """One model's early stop has been compared with its whole vote."""
+
+    time: float
+    size: int
+    effort: str
+    loss: float
+
+
 class Reset(Struct, frozen=True):
     """The operator has asked for the task to start afresh."""
 
@@ -131,4 +140,4 @@ class Pinned(Struct, frozen=True):
     lifted: bool = False
 
 
-News = Visited | Audited | Concluded | Graded | Relearned | Reset | Pinned
+News = Visited | Audited | Concluded | Graded | Relearned | VoteFinished | Reset | Pinned

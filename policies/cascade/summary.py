@@ -49,6 +49,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The tiers that are left out, on some kind of input, for giving no reply."""
     student_aside: str | None = None
     """Why its student stands aside from most requests, in a sentence."""
+    full_votes: Sequence[int] = ()
+    """With one model, the sizes of vote that may not stop early."""
     events: Sequence[Event] = ()
     """The oldest first."""
 
@@ -56,7 +58,7 @@ class Summary(Struct, frozen=True, kw_only=True):
 def summarise(trust: Trust, effort: str | None = None, origin: str | None = None) -> Summary:
     """Of the line-up that was used last. By default, at its last effort and by its last review."""
     if (evidence := trust.latest) is None:
-        return Summary(events=trust.events)
+        return Summary(full_votes=trust.full_votes, events=trust.events)
     reviews = evidence.reviews
     origins = reversed(reviews) if origin is None else (origin, origin.removesuffix(FROZEN), LIVE)
     reviewed = next((reviews[name] for name in origins if name in reviews), None)

@@ -1,4 +1,4 @@
-"""One task's evidence on its cheap tiers, and the record of each gain and loss of trust."""
+"""One task's evidence on its cheap tiers or early stops, and the record of each gain and loss of trust."""
 
 from collections.abc import Sequence
 
@@ -18,16 +18,20 @@ from thinkrate.policies.cascade.news import (
     Relearned,
     Reset,
     Visited,
+    VoteFinished,
 )
 from thinkrate.policies.cascade.standing import Options
 from thinkrate.policies.guard.controls import Controls
 from thinkrate.policies.guard.losses import MARGINS
 from thinkrate.policies.guard.slices import ABSENT
+from thinkrate.policies.guard.votes import VoteWatch
 from thinkrate.policies.guard.watch import EVERY_KIND
 
 MAX_LINEUPS = 6
 """Replicas may have different tiers, and requests different checks. Past this, the longest unused goes."""
 MAX_EVENTS, MAX_TEMPLATES = 200, 256
+EARLY_STOPS = "early stops"
+"""What a vote's events have in place of a tier."""
 
 
 class Trust(Struct, omit_defaults=True):
@@ -39,16 +43,25 @@ class Trust(Struct, omit_defaults=True):
 
     templates: list[str] = []
     """In a named task, the fingerprints of those that its rows have, the latest last."""
+    votes: dict[int, VoteWatch] = {}
+    """With one model, by the size of the vote that it matches."""
 
     @property
     def latest(self) -> TierEvidence | None:
         return next(reversed(self.evidence.values()), None)
+
+    @property
+    def full_votes(self) -> list[int]:
+        """The sizes of vote that may not stop early."""
+        return [size for size, own in self.votes.items() if own.withdrawn]
 
     def apply(self, news: News) -> None:
         if isinstance(news, Visited):
             self._visit(news)
         elif isinstance(news, Audited):
             self._audit(news)
+        elif isinstance(news, VoteFinished):
+            self._count_vote(news)
         elif isinstance(news, Reset):
             self._reset(news)
         elif isinstance(news, Pinned):
@@ -169,7 +182,18 @@ class Trust(Struct, omit_defaults=True):
                 evidence.withdraw(EVERY_KIND)
                 self._tell(news.time, "withdrawn", list(served.tiers), cause)
 
+    def _count_vote(self, news: VoteFinished) -> None:
+        own = self.votes.setdefault(news.size, VoteWatch())
+        was_withdrawn, vote = own.withdrawn, f"vote of {news.size}"
+        own.add(news.loss, MARGINS[news.effort])
+        if own.withdrawn and not was_withdrawn:
+            cause = f"Audits show a loss against the whole {vote}, which each request now gets."
+            self._tell(news.time, "withdrawn", [EARLY_STOPS], cause)
+        elif was_withdrawn and not own.withdrawn:
+            self._tell(news.time, "trusted", [EARLY_STOPS], f"A loss against the whole {vote} is ruled out.")
+
     def _reset(self, news: Reset) -> None:
+        self.votes = {}
         for evidence in self.evidence.values():
             evidence.reset()
         self._tell(news.time, "reset", [], "The operator asked for the task to start afresh.")

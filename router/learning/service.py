@@ -76,7 +76,9 @@ class Learning:
         share = LOCAL_AUDITS * local if settings.audits is None else settings.audits
         self.audit_share, self.chooses_arms = share, settings.bandit
         self._allowance = AuditAllowance(settings.audit_tokens, shared)
-        self._auditor = VoteAudits(share, self._allowance, router.audits, meters.audits)
+        self._auditor = VoteAudits(
+            share, self._allowance, router.audits, meters.audits, guard=settings.audits != 0
+        )
         self._episodes: WeakKeyDictionary[Run, Logged] = WeakKeyDictionary()
         """Of the requests that an audit may still be holding."""
         kept = settings.keep_days * 86400
@@ -205,7 +207,7 @@ class Learning:
         """What a shadow run spent is logged with its request."""
         if run.plan.shadow:
             return
-        whole = audit.samples or (run.plan.route is not None and audit.cost is not None)
+        whole = audit.samples or (audit.changed if run.plan.route is None else audit.cost) is not None
         self._meters.audits.labels("finished" if whole else "broken off").inc()
         self._meters.audit_tokens.inc(audit.tokens)
         self._allowance.charge(audit.tokens)

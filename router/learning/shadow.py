@@ -5,14 +5,13 @@ its route over their replies. A vote is replayed, and given any further sample t
 """
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from random import Random
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from thinkrate.estimators.records import Sample
 from thinkrate.policies.calls import Call
 from thinkrate.policies.episode import Episode
 from thinkrate.policies.ledger import Limits
@@ -125,7 +124,7 @@ class ShadowMode:
         pool = [call for call in run.ledger.calls if call.state in ("finished", "cut")]
         fixed = list(pool)
         while True:
-            permutation = _permutation(pool, plan)
+            permutation = Permutation.of_calls(pool, plan.context)
             episode = permutation.begin(strategy, plan.context, run.ledger.limits)
             play_together([play(episode, permutation)])
             if not (wanted := _missing(episode, permutation, run)):
@@ -150,20 +149,6 @@ async def _draw(run: Run, samples: int, extra: list[Episode], audit: Audit) -> l
     driver = await more_samples(run, audit, samples, limits, sum(len(ledger.calls) for ledger in ledgers))
     extra.append(driver.episode)
     return [call for call in driver.episode.ledger.calls if call.state in ("finished", "cut")]
-
-
-def _permutation(pool: Sequence[Call], plan: Plan) -> Permutation:
-    samples = [
-        Sample(
-            call.tokens,
-            call.answer,
-            "finished" if call.state == "finished" else "cut",
-            signals=call.signals,
-            prompt_tokens=call.prompt_tokens,
-        )
-        for call in pool
-    ]
-    return Permutation(samples, [call.group for call in pool], range(len(pool)), plan.context)
 
 
 def _missing(episode: Episode, permutation: Permutation, run: Run) -> int:

@@ -41,6 +41,21 @@ class Permutation(Struct, frozen=True, gc=False):
     """In a cascade, the order of each other tier's samples."""
     repeat: int = 0
 
+    @classmethod
+    def of_calls(cls, calls: Sequence[Call], context: QueryContext) -> "Permutation":
+        """Of one model's calls that ran to their ends, in the order given."""
+        samples = [
+            Sample(
+                call.tokens,
+                call.answer,
+                "finished" if call.state == "finished" else "cut",
+                signals=call.signals,
+                prompt_tokens=call.prompt_tokens,
+            )
+            for call in calls
+        ]
+        return cls(samples, [call.group for call in calls], range(len(calls)), context)
+
     def received(self, calls: Sequence[Call], index: int) -> int | None:
         """The sample that the call at this index gets: the next of its tier's.
 

@@ -24,6 +24,7 @@ from thinkrate.router.tasks.registry import TaskKey
 
 MAX_ROWS = 1000
 REST = "(other tasks)"
+GUARDED = ("cascade", "vote")
 
 
 class ReportRow(Struct, frozen=True, kw_only=True):
@@ -100,7 +101,7 @@ def build_report(
         task, sums = _task(place), sums_of(amounts)
         switched = place.mode == "shadow" and latest[task, "serving"] > latest[task, "shadow"]
         if sums.requests:
-            summary = _summary(store, task, effort_of(sums)) if place.kind == "cascade" else None
+            summary = _summary(store, task, effort_of(sums)) if place.kind in GUARDED else None
             rows.append(_row(place, sums, summary, given, since, switched=switched))
     rows.sort(key=lambda row: (row.unit, -row.spent))
     return Report(since=since, until=until, uncosted=uncosted, rows=rows)
@@ -139,7 +140,8 @@ def _row(
     switched: bool,
 ) -> ReportRow:
     assert place.unit is not None
-    figures, pin = figures_of(place, sums), given.pin(_task(place)) if summary else None
+    figures = figures_of(place, sums)
+    pin = given.pin(_task(place)) if place.kind == "cascade" else None
     events = [event for event in summary.events if event.time >= since] if summary else []
     return ReportRow(
         key=place.key,

@@ -104,6 +104,9 @@ def _task_report(store: Store, task: TaskKey, report: Report, memory: InMemory) 
         summary, looser = (summarise(trust, effort, origin) for effort in (None, "low"))
         route = route_sentence(summary, tiers[-1], pin)
         ways = ways_to_save(summary, looser, evidence, found, pin)
+    elif latest is not None and latest.reference_votes in trust.full_votes:
+        route = f"Requests get the whole vote of {latest.reference_votes}, as its early stops lost accuracy."
+        ways = ["It stops early again once those votes rule out a loss.", NO_CASCADE]
     else:
         reference = f", in place of {TaskPlace.of(latest).reference}" if latest else ""
         route = f"Requests go to {task.model}, with as many samples as each one needs{reference}."

@@ -95,6 +95,8 @@ def advice(
     # An incident of a tier that is still left out needs no looking into.
     unexplained = [event for event in events if event.change != "failing" or not failing]
     steps = _warnings(place, sums, figures, unexplained)
+    if summary is not None and summary.full_votes:
+        steps.append("Each request gets the whole vote, until those votes show that it may stop early again.")
     if pin is not None:
         steps.append(f"It is pinned to {pin}: lift the pin when audits may choose its route again.")
     return " ".join([*failing, *(steps or [_next_step(place, sums, figures, summary)])])
@@ -107,7 +109,7 @@ def _next_step(place: TaskPlace, sums: TaskSums, figures: Figures, summary: Summ
         return f"Wait for more traffic: advice needs {ENOUGH} {'audits' if shadow else 'requests'}."
     if figures.saving is None:
         return "Look at a longer period: this one does not show what the reference costs."
-    untrusted = summary is not None and not summary.trusted
+    untrusted = place.kind == "cascade" and summary is not None and not summary.trusted
     idle = f" The route does without {', '.join(summary.idle)}." if summary and summary.idle else ""
     # A vote on the last tier can save with no cheaper tier trusted.
     if figures.saving.low > WORTHWHILE:
