@@ -51,7 +51,7 @@ def now():
 
 
 class Response:
-    headers, reason = {}, ""
+    headers, reason, connection = {}, "", None
 
     def __init__(self, blocks, content_type="application/json", status=200):
         self.status = status
