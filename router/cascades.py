@@ -113,6 +113,7 @@ class CascadePlanner:
             depth=self._depths.of(query),
             vote=vote if lineup.match else None,
             audited=plan.strategy is None and comparable,
+            ruled_tier=self._ruled_tier(query.task, [tier.name for tier in query.tiers]),
         )
 
     def visited(self, plan: Plan, route: Route, trail: Trail, *, straight: bool = False) -> None:
@@ -127,6 +128,7 @@ class CascadePlanner:
             depth=route.depth,
             straight=straight and route.audited,
             attempts=attempts_of(route.lineup, trail, trail.calls),
+            ruled_tier=route.ruled_tier,
         )
         plan.task.learn(visit)
 
@@ -134,8 +136,7 @@ class CascadePlanner:
         """The one of these to which an admin has pinned a task, or else its rules have."""
         if (tier := self.overrides.pin(task)) in tiers:
             return tier
-        rules = self.settings.rules.get(task.name)
-        return rules.tier if rules and rules.tier in tiers else None
+        return self._ruled_tier(task.name, tiers)
 
     def judge_of(self, tiers: Sequence[Tier]) -> Tier | None:
         """A judge that is one of the tiers has that tier's fields and prices."""
@@ -145,6 +146,10 @@ class CascadePlanner:
             return None
         own = (tier for tier in reversed(tiers) if name in (tier.name, tier.model) and not tier.student)
         return next(own, None) or self.priced(name, None, None)
+
+    def _ruled_tier(self, task: str, tiers: Collection[str]) -> str | None:
+        rules = self.settings.rules.get(task)
+        return rules.tier if rules and rules.tier in tiers else None
 
     def _judge_name(self, lineup: Lineup) -> str:
         return "" if (judge := self.judge_of(lineup.tiers)) is None else judge.model

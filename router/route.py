@@ -26,3 +26,5 @@ class Route(Struct, frozen=True, kw_only=True):
     """What the reference stands for, where that is a vote."""
     audited: bool
     """Whether an audit of it could show anything."""
+    ruled_tier: str | None = None
+    """The one to which the config file pins its task."""

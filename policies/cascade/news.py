@@ -26,6 +26,8 @@ class Visited(Struct, frozen=True, kw_only=True):
     straight: bool = False
     """Whether it went straight to the reference, which answered."""
     attempts: Sequence[TierAttempt] = ()
+    ruled_tier: str | None = None
+    """The one to which the config file pins the task."""
 
 
 class Watched(Struct, frozen=True):

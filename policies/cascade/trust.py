@@ -43,6 +43,8 @@ class Trust(Struct, omit_defaults=True):
 
     templates: list[str] = []
     """In a named task, the fingerprints of those that its rows have, the latest last."""
+    ruled_tier: str | None = None
+    """The one to which the config file pinned the task at its last request. Reports have no such file."""
     votes: dict[int, VoteWatch] = {}
     """With one model, by the size of the vote that it matches."""
 
@@ -90,7 +92,7 @@ class Trust(Struct, omit_defaults=True):
     def _visit(self, news: Visited) -> None:
         evidence = self._of(news.lineup)
         evidence.count(news.kind, news.depth)
-        evidence.effort = news.effort
+        evidence.effort, self.ruled_tier = news.effort, news.ruled_tier
         if news.judge != evidence.controls.judge:
             evidence.controls, evidence.ages = Controls(news.judge), {}
             evidence.unsettle()

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.summary import Summary, summarise
+from thinkrate.policies.cascade.summary import summarise
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Unit
@@ -36,7 +36,7 @@ class ReportRow(Struct, frozen=True, kw_only=True):
     label: str | None
     """The name that an admin has given it."""
     pin: str | None
-    """The tier to which an admin has pinned it."""
+    """The tier to which an admin or the config file has pinned it."""
     mode: Mode
     reference: str
     """What would run with no router."""
@@ -101,8 +101,7 @@ def build_report(
         task, sums = _task(place), sums_of(amounts)
         switched = place.mode == "shadow" and latest[task, "serving"] > latest[task, "shadow"]
         if sums.requests:
-            summary = _summary(store, task, effort_of(sums)) if place.kind in GUARDED else None
-            rows.append(_row(place, sums, summary, given, since, switched=switched))
+            rows.append(_row(store, place, sums, given, since, switched=switched))
     rows.sort(key=lambda row: (row.unit, -row.spent))
     return Report(since=since, until=until, uncosted=uncosted, rows=rows)
 
@@ -125,23 +124,17 @@ def _folded(places: dict[TaskPlace, Amounts]) -> dict[TaskPlace, Amounts]:
     return kept
 
 
-def _summary(store: Store, task: TaskKey, effort: str) -> Summary:
-    """The task's present state, under the policy that serves. No figure of a period may rest on it."""
-    return summarise(trust_of(store, task), effort, releases.read(store).origin)
-
-
 def _row(
-    place: TaskPlace,
-    sums: TaskSums,
-    summary: Summary | None,
-    given: Overrides,
-    since: float,
-    *,
-    switched: bool,
+    store: Store, place: TaskPlace, sums: TaskSums, given: Overrides, since: float, *, switched: bool
 ) -> ReportRow:
     assert place.unit is not None
-    figures = figures_of(place, sums)
-    pin = given.pin(_task(place)) if place.kind == "cascade" else None
+    figures, summary, pin = figures_of(place, sums), None, None
+    if place.kind in GUARDED:
+        # The task's present state, under the policy that serves. No figure of a period may rest on it.
+        trust = trust_of(store, _task(place))
+        summary = summarise(trust, effort_of(sums), releases.read(store).origin)
+        if place.kind == "cascade":
+            pin = given.pin(_task(place)) or trust.ruled_tier
     events = [event for event in summary.events if event.time >= since] if summary else []
     return ReportRow(
         key=place.key,

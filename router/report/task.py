@@ -49,7 +49,7 @@ class InMemory(Struct, frozen=True):
     """What a running router knows of a task, and its store does not."""
 
     pin: str | None = None
-    """By the config file."""
+    """By the config file as it is now. The store has the pin as of the task's last request."""
     names: Mapping[str, str] = {}
     """Of labels and fields, by their hashes."""
 
@@ -95,7 +95,8 @@ def _task_report(store: Store, task: TaskKey, report: Report, memory: InMemory) 
     latest = _latest(store, task, "auto") or _latest(store, task)
     described = latest.record.tiers if latest else evidence and evidence.lineup.tiers
     tiers = [tier.name for tier in described or ()]
-    pin = next((tier for tier in (given.pin(task), memory.pin) if tier in tiers), None)
+    ruled = trust.ruled_tier if memory is NOTHING_MORE else memory.pin
+    pin = next((tier for tier in (given.pin(task), ruled) if tier in tiers), None)
     found = findings(store, task, report.since, memory.names)
     if latest is not None and latest.requested != "auto":
         route = f"Its clients name a strategy, lately {latest.requested}, so the router chooses nothing."

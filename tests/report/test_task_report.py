@@ -272,3 +272,13 @@ def test_the_command_shows_one_task_by_its_label_and_its_text_stays_text(world, 
     assert "It is pinned to large" in command(capsys, "--state", state)
     with pytest.raises(InputError, match="No task 'missing'"):
         command(capsys, "--task", "missing", "--state", state)
+
+
+def test_the_command_sees_a_pin_by_the_config_file_until_it_is_taken_out(world, tmp_path, capsys):
+    state = tmp_path / "state"
+    world.start(state=state, task=json.dumps({"label": {"tier": "small"}})).ask()
+    reported(world, lambda report: report.tasks[0].pin == report.rows[0].pin == "small")
+    assert "Every request goes to small, because" in command(capsys, "--task", "label", "--state", state)
+    assert "It is pinned to small" in command(capsys, "--state", state)
+    world.start(state=state).ask()
+    reported(world, lambda report: report.tasks[0].pin is report.rows[0].pin is None)
