@@ -1,5 +1,6 @@
 """The router: from a query to its finished run, with no web framework."""
 
+import logging
 import secrets
 import time
 from collections.abc import AsyncIterator, Callable
@@ -39,6 +40,8 @@ from thinkrate.router.query import Query
 from thinkrate.router.run import Run
 from thinkrate.router.settings import NO_JUDGE, RoutingSettings
 from thinkrate.router.tiers import check_listed, without_student
+
+log = logging.getLogger(__name__)
 
 PlanHook = Callable[[Query, Plan], Plan]
 """Returns the plan, or another in its place."""
@@ -228,6 +231,7 @@ async def open_router(
             routing.cascades, {*(model["id"] for model in fleet.models()), *filter(fleet.may_serve, named)}
         )
         _check_judge(routing, fleet)
+        _warn_of_unused_trust(routing, policy)
         async with AsyncExitStack() as stack:
             comparer = stack.enter_context(closing(Comparer()))
             students = await stack.enter_async_context(open_students(routing, fleet))
@@ -240,6 +244,22 @@ async def open_router(
             finally:
                 await router.audits.stop()
                 await router.cascade_audits.reviewer.stop()
+
+
+def _warn_of_unused_trust(routing: RoutingSettings, policy: Policy) -> None:
+    """Recordings have no student, so what they showed is of another line-up."""
+    recorded = {
+        tuple(tier.model for tier in evidence.lineup.tiers)
+        for trust in policy.cascades.values()
+        for evidence in trust.evidence.values()
+    }
+    for name, tiers in routing.cascades.items():
+        if tiers[0].student and tuple(tier.model for tier in tiers[1:]) in recorded:
+            log.warning(
+                "The cascade %r has a student, so it cannot use the trust that the policy was trained with. "
+                "Its tiers must earn trust from live traffic.",
+                name,
+            )
 
 
 def _check_judge(routing: RoutingSettings, fleet: Fleet) -> None:

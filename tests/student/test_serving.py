@@ -8,13 +8,18 @@ from random import Random
 import anthropic
 import pytest
 from aiohttp import web
+from msgspec.structs import replace
 
 from tests.student.teaching import COMMON, FORM, KINDS, SCHEMA, labelled, tickets
 from tests.support.tiers import PRICES, TIERS, list_models
 from tests.support.wire import Say, eventually
 from thinkrate.estimators.errors import InputError
+from thinkrate.policies.cascade.evidence import TierEvidence
+from thinkrate.policies.cascade.lineup import Lineup
 from thinkrate.policies.cascade.summary import summarise
+from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.execution.student import stored, upstream_encoder
+from thinkrate.router.files.policies import load_policy, save_policy
 from thinkrate.router.learning.log.export import export
 from thinkrate.router.report.build import build_report
 from thinkrate.router.tasks import registry
@@ -208,6 +213,16 @@ def test_it_starts_from_a_recording(desk, embeddings, tmp_path):
             print(json.dumps(record), file=file)
     desk.start(student_examples=[tmp_path / "recording.jsonl"]).tiers()
     eventually(lambda: desk.tiers(1) and set(texts) <= set(embeddings.texts))
+
+
+def test_it_warns_that_trained_trust_goes_unused(desk, tmp_path, caplog):
+    lineup = Lineup.of(read_cascades({"main": TIERS}, ())["main"], resample=False)
+    trained = {"tickets": Trust({lineup.key: TierEvidence(lineup)})}
+    save_policy(replace(load_policy(None), cascades=trained), folder := tmp_path / "policy")
+    desk.start(TIERS, policy=folder)
+    assert "cannot use the trust" not in caplog.text
+    desk.start([STUDENT, *TIERS], policy=folder)
+    assert "'main' has a student, so it cannot use the trust" in caplog.text
 
 
 @pytest.mark.parametrize("forgotten", [False, True])
