@@ -54,7 +54,7 @@ class LearningSettings(LearnerSettings):
     secret: str | None = field(default=None, repr=False)
     """Signs ids and keys the hashes of answers. Give every replica the same one. It is never stored."""
     audits: float | None = None
-    """The share of votes deepened to learn from: 0.02 with --local. An explicit 0 also unguards --match."""
+    """The share of votes deepened to learn from: 0.02 with --local. 0 also stops the audits of --match."""
     audit_tokens: int = 2_000_000
     """Tokens an hour for all replicas' audits. Past it, only those that the guard needs are drawn."""
     explore: float = 0.2

@@ -5,6 +5,7 @@ import itertools
 import json
 from contextlib import asynccontextmanager
 from random import Random
+from statistics import fmean
 
 import pytest
 from msgspec.structs import replace
@@ -91,8 +92,7 @@ def test_early_stops_that_get_half_wrong_are_soon_withdrawn():
         return sorted(counts)
 
     counts = simulate(main())
-    print(counts[100], counts[190], counts[-1])
-    assert counts[int(0.95 * SEEDS)] <= 500 and counts[-1] <= 3000
+    assert counts[int(0.95 * SEEDS)] <= 300 and counts[-1] <= 3000
 
 
 def test_a_task_gets_the_whole_vote_until_its_early_stops_are_sound_again():
@@ -115,9 +115,12 @@ def test_a_task_gets_the_whole_vote_until_its_early_stops_are_sound_again():
 def test_healthy_traffic_keeps_its_early_stops_and_pays_little_for_audits(size):
     async def main():
         async with voting() as world:
+            chances = []
+            world.router.observers.append(lambda run: chances.append(run.audit_chance))
             served = [await world.ask(world.healthy(), size) for _ in range(2000)]
             assert (world.changes, len(world.audit_tokens) > 3) == ([], True)
-            assert sum(world.audit_tokens) < 0.025 * sum(each.tokens for each in served)
+            expected = sum(chances) * fmean(world.audit_tokens)
+            assert min(chances) > 0 and expected < 0.02 * sum(each.tokens for each in served)
 
     simulate(main())
 
