@@ -49,6 +49,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     """The tiers that are left out, on some kind of input, for giving no reply."""
     student_aside: str | None = None
     """Why its student stands aside from most requests, in a sentence."""
+    ruled_tier: str | None = None
+    """The one to which the config file pins the task."""
     full_votes: Sequence[int] = ()
     """With one model, the sizes of vote that may not stop early."""
     events: Sequence[Event] = ()
@@ -67,6 +69,7 @@ def summarise(trust: Trust, effort: str | None = None, origin: str | None = None
         questions=len(evidence.rows),
         failing=_failing(evidence),
         student_aside=evidence.student_aside,
+        ruled_tier=trust.ruled_tier,
         events=trust.events,
     )
     return known if reviewed is None else _with_standing(known, evidence, reviewed.standing, effort)
@@ -94,6 +97,7 @@ def _with_standing(known: Summary, evidence: TierEvidence, standing: Standing, e
         idle=[name for name, share in list(calls.items())[:-1] if share < IDLE],
         failing=known.failing,
         student_aside=known.student_aside,
+        ruled_tier=known.ruled_tier,
         events=known.events,
     )
 

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.policies.cascade.events import Event
-from thinkrate.policies.cascade.summary import summarise
+from thinkrate.policies.cascade.summary import Summary, summarise
 from thinkrate.policies.cascade.trust import Trust
 from thinkrate.router.learning.versions import releases
 from thinkrate.router.outcomes.entries import Unit
@@ -101,7 +101,8 @@ def build_report(
         task, sums = _task(place), sums_of(amounts)
         switched = place.mode == "shadow" and latest[task, "serving"] > latest[task, "shadow"]
         if sums.requests:
-            rows.append(_row(store, place, sums, given, since, switched=switched))
+            summary = _summary(store, task, effort_of(sums)) if place.kind in GUARDED else None
+            rows.append(_row(place, sums, summary, given, since, switched=switched))
     rows.sort(key=lambda row: (row.unit, -row.spent))
     return Report(since=since, until=until, uncosted=uncosted, rows=rows)
 
@@ -124,17 +125,24 @@ def _folded(places: dict[TaskPlace, Amounts]) -> dict[TaskPlace, Amounts]:
     return kept
 
 
+def _summary(store: Store, task: TaskKey, effort: str) -> Summary:
+    """The task's present state, under the policy that serves. No figure of a period may rest on it."""
+    return summarise(trust_of(store, task), effort, releases.read(store).origin)
+
+
 def _row(
-    store: Store, place: TaskPlace, sums: TaskSums, given: Overrides, since: float, *, switched: bool
+    place: TaskPlace,
+    sums: TaskSums,
+    summary: Summary | None,
+    given: Overrides,
+    since: float,
+    *,
+    switched: bool,
 ) -> ReportRow:
     assert place.unit is not None
-    figures, summary, pin = figures_of(place, sums), None, None
-    if place.kind in GUARDED:
-        # The task's present state, under the policy that serves. No figure of a period may rest on it.
-        trust = trust_of(store, _task(place))
-        summary = summarise(trust, effort_of(sums), releases.read(store).origin)
-        if place.kind == "cascade":
-            pin = given.pin(_task(place)) or trust.ruled_tier
+    figures, pin = figures_of(place, sums), None
+    if summary is not None and place.kind == "cascade":
+        pin = given.pin(_task(place)) or summary.ruled_tier
     events = [event for event in summary.events if event.time >= since] if summary else []
     return ReportRow(
         key=place.key,

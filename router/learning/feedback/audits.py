@@ -38,7 +38,7 @@ IDLE_SECONDS = 30
 """How long such a wave waits for that."""
 IDLE_POLL = 0.05
 
-Replies = dict[Call, Reply]
+_Replies = dict[Call, Reply]
 
 
 class VoteAudits:
@@ -102,7 +102,7 @@ class VoteAudits:
             more = sum(max(0, reply.tokens - call.tokens) for call, reply in run.replies.items())
             add_cost(audit, run, [Charge(completion=more)])
 
-    async def _deepen(self, run: Run, audit: Audit, replies: Replies, started: int) -> tuple[Replies, int]:
+    async def _deepen(self, run: Run, audit: Audit, replies: _Replies, started: int) -> tuple[_Replies, int]:
         """Returns the replies with the new ones, and how many calls have been started."""
         own, limit = run.driver.sampler, run.ledger.limits.sample
         ample = max(self._allowance.tokens // RUNNING, 2 * AUDIT_SAMPLES * run.ledger.spent)
@@ -128,7 +128,7 @@ def _may_stop_early(plan: Plan) -> bool:
     return free and plan.reference_votes > 1 and not plan.full_vote
 
 
-async def _own_samples(run: Run) -> Replies:
+async def _own_samples(run: Run) -> _Replies:
     """Those that the request gave up on run to their ends."""
     for call, task in run.driver.tasks.items():
         if not call.spec.plain:
@@ -137,7 +137,7 @@ async def _own_samples(run: Run) -> Replies:
     return _whole(run.replies, run.ledger.limits.sample)
 
 
-async def _finish_vote(run: Run, audit: Audit, replies: Replies, started: int) -> None:
+async def _finish_vote(run: Run, audit: Audit, replies: _Replies, started: int) -> None:
     """Sample until the vote is whole, or can no longer overturn the reply. A failed sample has no vote."""
     plan, limit, taken = run.plan, run.ledger.limits.sample, len(replies)
     size, own = plan.reference_votes, len(replies)
@@ -153,7 +153,7 @@ async def _finish_vote(run: Run, audit: Audit, replies: Replies, started: int) -
         plan.task.learn(VoteFinished(time.time(), size, plan.effort, loss_of(lead, max(taken, size))))
 
 
-def _lead(run: Run, replies: Replies) -> int:
+def _lead(run: Run, replies: _Replies) -> int:
     assert run.outcome.call is not None
     served = _as_ended(run.outcome.call, run.chosen[0])
     return lead_of(
@@ -168,7 +168,7 @@ def _as_ended(call: Call, reply: Reply) -> Call:
     )
 
 
-def _whole(replies: Replies, limit: int | None) -> Replies:
+def _whole(replies: _Replies, limit: int | None) -> _Replies:
     """The plain samples that ended as the caller's own would, and were not cut short by a budget."""
     return {
         call: reply
@@ -181,7 +181,7 @@ def _whole(replies: Replies, limit: int | None) -> Replies:
     }
 
 
-def _update_task(run: Run, replies: Replies) -> None:
+def _update_task(run: Run, replies: _Replies) -> None:
     calls = {call: _as_ended(call, reply) for call, reply in replies.items()}
     chosen = run.outcome.call and calls.get(run.outcome.call)
     run.plan.task.learn(
