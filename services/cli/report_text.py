@@ -53,7 +53,8 @@ def task_title(task: str, label: str | None, model: str, key: str | None) -> str
 def requests_of(row: ReportRow) -> str:
     mode = "in shadow mode" if row.mode == "shadow" else "routed"
     failed = f", of which {row.failed:,} failed" if row.failed else ""
-    return f"{row.requests:,} requests {mode}{failed}"
+    requests = "1 request" if row.requests == 1 else f"{row.requests:,} requests"
+    return f"{requests} {mode}{failed}"
 
 
 def labelled_lines() -> Table:

@@ -89,7 +89,7 @@ def _change(name: str, selection: Selection, change: dict[str, Any]) -> None:
     if tasks := _call(selection, "PUT", _path(name, selection), change)["tasks"]:
         _show(tasks)
     else:
-        print(f"No such task {name!r} has had traffic yet. This will hold for it once it has.")
+        print(f"The router lists no task {name!r} yet. This will hold from its next request.")
 
 
 def _path(name: str, selection: Selection, action: str = "") -> str:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import deepcopy
 
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -9,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from thinkrate.router.learning.alerts import Alerts
 from thinkrate.router.learning.task_control import TaskControl
 from thinkrate.router.query import Query
-from thinkrate.router.tasks.registry import TaskKey, Tasks
+from thinkrate.router.tasks.registry import Tasks
 
 MAX_LABELLED = 50
 """The tasks of one key that get series of their own: the first that it uses."""
@@ -28,10 +29,7 @@ class TaskMetrics:
         self._labelled: defaultdict[str, set[str]] = defaultdict(set)
 
     def label(self, query: Query) -> str:
-        own = self._labelled[query.caller.name]
-        if len(own) < MAX_LABELLED:
-            own.add(query.task)
-        return query.task if query.task in own else REST
+        return _label(query.task, self._labelled[query.caller.name])
 
     def collect(self) -> Iterator[Metric]:
         gauges = [GaugeMetricFamily(*named, labels=("key", "model", "task")) for named in GAUGES.items()]
@@ -52,15 +50,20 @@ class TaskMetrics:
     def _trust(self) -> dict[tuple[str, str, str], list[float]]:
         """The tasks that share a label show the highest of their values."""
         found: dict[tuple[str, str, str], list[float]] = {}
+        # A task from the store or another replica takes a spare label, but keeps none from a later request.
+        labelled = deepcopy(self._labelled)
         for key, task in self._tasks:
             if key.model not in self._alerts.references.cascades:
                 continue
             view, events = self._control.describe(key), task.state.trust.events
             incident = max((event.time for event in events if event.incident), default=0)
             values = [float(view.trusted), float(view.tier is not None), incident]
-            labels = key.caller, key.model, self._name(key)
+            labels = key.caller, key.model, _label(key.name, labelled[key.caller])
             found[labels] = [max(pair) for pair in zip(values, found.get(labels, values), strict=True)]
         return found
 
-    def _name(self, key: TaskKey) -> str:
-        return key.name if key.name in self._labelled[key.caller] else REST
+
+def _label(task: str, labelled: set[str]) -> str:
+    if len(labelled) < MAX_LABELLED:
+        labelled.add(task)
+    return task if task in labelled else REST

@@ -138,3 +138,16 @@ def test_metrics_name_a_bounded_number_of_tasks_and_a_key_sees_its_own(serve_cas
         assert f'thinkrate_cost_total{{model="main",task="{task}",tier="large"}}' in alices
     assert 'thinkrate_task_pinned{key="alice",model="main",task="(other tasks)"} 1.0' in alices
     assert "task-c" not in all_ and "task-bob" in all_ and "bob" not in alices
+
+
+def test_metrics_name_a_task_that_only_another_replica_has_served(serve_cascade, monkeypatch, tmp_path):
+    monkeypatch.setattr(task_metrics, "MAX_LABELLED", 1)
+    busy, idle = (serve_cascade(PAIR, state=tmp_path / "both", **KEYS) for _ in range(2))
+
+    def metrics():
+        return idle.http.get("/metrics", headers=ROOT).text
+
+    tier_of(busy, "theirs", "secret-a")
+    eventually(lambda: 'thinkrate_task_trusted{key="alice",model="main",task="theirs"}' in metrics())
+    tier_of(idle, "own", "secret-a")
+    assert 'thinkrate_tier_answers_total{model="main",task="own",tier="large"} 1.0' in metrics()

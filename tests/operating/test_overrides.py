@@ -141,7 +141,7 @@ def test_the_command_line_does_the_same(serve_cascade, capsys):
         app(["task", *words, "--url", served.url, "--key", key])
         return capsys.readouterr().out
 
-    assert "has had traffic yet" in run("pin", "eu/a b", "small", "--of-key", "alice")
+    assert "lists no task 'eu/a b' yet" in run("pin", "eu/a b", "small", "--of-key", "alice")
     assert "eu/a b has had no traffic, and is pinned to small" in run("list")
     assert [tier_of(served, "eu/a b", key) for key in ("secret-a", "secret-b")] == ["small", "large"]
     assert "[red]Triage" in run("label", "eu/a b", "[red]Triage")

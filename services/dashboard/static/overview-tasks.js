@@ -137,7 +137,7 @@ function accuracyOf({ rated, accuracy, reference_accuracy }) {
 
 const detail = (row) => [
   row.advice && h("p", h("strong", "Next: "), row.advice),
-  h("p.note", `The reference is ${row.reference}. ${row.evidence}`),
+  h("p.note", `Reference: ${row.reference}. ${row.evidence}`),
   row.example && h("p.note", `Its latest prompt: “${shorten(row.example, 150)}”`),
 ];
 
