@@ -50,6 +50,12 @@ def test_the_wheel_holds_every_file_of_the_package(wheel):
         assert {name for name in archive.namelist() if name.startswith("thinkrate/")} == sources
 
 
+def test_every_extra_can_be_installed_together(tmp_path):
+    lock = tmp_path / "lock.txt"
+    uv("pip", "compile", "pyproject.toml", "--all-extras", "--python", sys.executable, "--output-file", lock)
+    assert "\nvllm==" in lock.read_text()
+
+
 def test_the_base_install_has_no_torch_and_names_the_extra(installed, tmp_path):
     assert not list(installed.glob("lib/*/site-packages/torch"))
     command = [installed / "bin" / "thinkrate", "serve", "--local", "any/model"]
