@@ -21,8 +21,6 @@ from thinkrate.services.server.settings import ConfigFile, Settings
 from thinkrate.services.server.welcome import welcome
 
 M_ARENA_MAX = -8
-YOUNG_OBJECTS = 10_000
-"""Between collections. At Python's 700, each collection walks the requests that are still running."""
 KEEP_ALIVE = 75
 """Over the 60 s after which load balancers drop an idle connection, lest they send on a closing one."""
 
@@ -122,7 +120,6 @@ async def work(
 
         signals.handle = drain
         gc.freeze()
-        gc.set_threshold(YOUNG_OBJECTS)
         await server.serve([listener])
         for task in (left := list(server.server_state.tasks)):
             task.cancel()
