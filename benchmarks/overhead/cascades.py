@@ -26,6 +26,8 @@ TIERS = {
 }
 TRUSTED = 20
 """Replies in a row from a cheap tier."""
+SETTLING = 1000
+"""Requests after that, by which audits and fits have thinned out."""
 MOST_REQUESTS = 20_000
 Row = tuple[str, float]
 
@@ -64,6 +66,8 @@ def form(properties: dict) -> dict:
 
 def trusted(traffic: Traffic) -> Iterator[Row]:
     yield "earning trust", traffic.earn_trust(lambda: traffic.ask(traffic.question()))
+    for _ in range(SETTLING):
+        traffic.ask(traffic.question())
     yield "trusted", traffic.ms(lambda: traffic.ask(traffic.question()))
     yield "a prompt ten times as long", traffic.ms(lambda: traffic.ask(traffic.question(words=200)))
 
@@ -111,9 +115,12 @@ def tasks(traffic: Traffic) -> Iterator[Row]:
         for _ in range(10 * count):
             send()
         yield f"{count}, a request", traffic.ms(send)
-        for path in ("/admin/tasks", "/dashboard/api/overview?period=day", "/metrics"):
+        for path in ("/admin/tasks", "/metrics"):
             cpu = measure.repeated_ms(traffic.pid, lambda at=path: traffic.client.get(at).raise_for_status())
             yield f"{count}, {path}", cpu
+        cpu = measure.cpu_seconds(traffic.pid)  # Once, since its reply is then kept for a while.
+        traffic.client.get("/dashboard/api/overview?period=day").raise_for_status()
+        yield f"{count}, the Overview", 1000 * (measure.cpu_seconds(traffic.pid) - cpu)
         yield f"{count}, an idle second", measure.repeated_ms(traffic.pid, partial(time.sleep, 1))
         yield f"{count}, thinkrate report", command_ms("report", "--state", traffic.state)
 
