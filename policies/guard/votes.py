@@ -13,7 +13,7 @@ from thinkrate.policies.guard.losses import Losses
 from thinkrate.policies.guard.watch import EVERY_KIND, Watch
 
 AUDITED_SAMPLES = 0.2
-"""The chance of an audit, times the size of the vote. Audits then add under 2% to the tokens, at any size."""
+"""The chance of an audit, times the size of the vote. Audits then add 1 to 2% to the tokens."""
 LONE = 0.25
 """The share of that chance for a task that takes one sample, and so has less to pay for audits with."""
 CHANGED, USUAL = 0.25, 0.05
