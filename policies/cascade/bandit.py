@@ -93,7 +93,8 @@ class RouteBandit:
             (self._cost(each, own.candidates), own) for each, own in ruled if own.kinds != own.candidates
         ]
         promises = [own.pass_chance * (cost - possible) for possible, own in prospects]
-        cheaper = any(self._table.mean(each.play.costs) < cost - WORTHWHILE for each in scored)
+        served = 1.0 if choice is None else choice.cost.value
+        cheaper = any(self._table.mean(each.play.costs) < served - WORTHWHILE for each in scored)
         possible_costs = [possible for possible, own in prospects if own.pass_chance > RISK]
         return Options(
             choice=choice,
