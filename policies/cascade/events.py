@@ -29,7 +29,7 @@ class Event(Struct, frozen=True, omit_defaults=True):
 
     @property
     def text(self) -> str:
-        kind = f" on {self.kind}" if self.kind else ""
+        kind = f" for one kind of input ({self.kind})" if self.kind else ""
         return f"{HEADLINES[self.change].format(tiers=', '.join(self.tiers))}{kind}. {self.cause}"
 
     @property

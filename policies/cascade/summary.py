@@ -132,5 +132,5 @@ def _basis(standing: Standing) -> str:
 
 def _step(name: str, calls: float) -> str:
     if calls > 1.005:
-        return f"{name} {calls:.1f} times"
+        return f"{name} ({calls:.1f} samples a request)"
     return name if calls > 0.995 else f"{name} on {calls:.0%}"
