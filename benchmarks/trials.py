@@ -30,6 +30,7 @@ COLUMNS: dict[str, Callable[[Json], str]] = {
     "Worst class": lambda row: f"{row['worst_class']:+.1f}" if "worst_class" in row else "",
     "Cost": lambda row: f"{row['cost']:.2f}",
     "First pass's cost": lambda row: f"{row['first_pass_cost']:.2f}",
+    "Pays after": lambda row: ", ".join(map(str, row.get("pays_after", ()))).replace("None", "never"),
     "Wait": lambda row: str(row["wait"]),
     "Report error": lambda row: f"{row['report_error']:+.1f}" if "report_error" in row else "",
     "Calibration error": lambda row: str(row.get("confidence", {}).get("calibration_error", "")),

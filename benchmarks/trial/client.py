@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 
 import aiohttp
@@ -39,6 +39,8 @@ class Pass:
     outcomes: list[Outcome]
     spent: float
     reference_cost: float
+    savings: list[float] = field(default_factory=list)
+    """Its reference's cost less its bill, as each reply came."""
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,19 @@ class Client:
         engine = self.router.engine
         waiting, outcomes = Random(turn).sample(questions, len(questions)), []
 
+        before, reference_cost, savings = engine.billed, 0.0, []
+
         async def work() -> None:
+            nonlocal reference_cost
             while waiting:
-                outcomes.append(await self._ask(waiting.pop(), turn))
+                outcomes.append(outcome := await self._ask(waiting.pop(), turn))
+                reference_cost += engine.workload.cost(outcome.reference)
+                savings.append(reference_cost - (engine.billed - before))
 
         engine.begin(turn)
-        before = engine.billed
         await asyncio.gather(*(work() for _ in range(CLIENTS)))
         await engine.quiet()
-        reference_cost = sum(engine.workload.cost(outcome.reference) for outcome in outcomes)
-        return Pass(outcomes, engine.billed - before, reference_cost)
+        return Pass(outcomes, engine.billed - before, reference_cost, savings)
 
     async def _ask(self, question: Question, turn: int) -> Outcome:
         body = {"model": self.router.model} | question.request

@@ -3,6 +3,7 @@
 reference, accuracy   The share of right answers with no router, and with it, in percent
 points, cost          The accuracy gained over the reference, and what was paid
 first_pass_cost       What was paid for the first pass that a router saw, scored or not
+pays_after            For each router, the requests after which its whole bill stayed below the reference's
 agreement             How often the answer was the reference's, in percent
 wait                  The mean latency, in replies of the reference. Rough: all tiers run at one speed
 failed                Requests that got an error, or a reply that no model gave
@@ -60,6 +61,7 @@ def _served(splits: list[Split], scores: dict[Rule, Score], reference: Score) ->
     }
     if errors := [split.report_error for split in splits if split.report_error is not None]:
         result["report_error"] = _percent(max(errors, key=abs))
+        result["pays_after"] = [split.pays_after for split in splits]
     if all(each.question.label is not None for each in outcomes):
         result["worst_class"] = _percent(_worst_class(outcomes))
     stated = [each for each in outcomes if each.confidence is not None]

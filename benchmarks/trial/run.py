@@ -21,6 +21,7 @@ class Split:
     scored: list[Pass]
     report_error: float | None
     """The saving that the report claims over all passes, less the saving by the engine's bill."""
+    pays_after: int | None = None
 
 
 async def run(workload: Workload, options: Options) -> list[Split]:
@@ -54,7 +55,17 @@ async def _split(router: Thinkrate, seen: list[Question], scored: list[Question]
     if engine.workload.is_cascade:
         saved = 1 - (engine.billed - before) / sum(each.reference_cost for each in every)
         error = _claimed_saving(await router.report()) - saved
-    return Split(every[0], passes, error)
+    return Split(every[0], passes, error, pays_after(every))
+
+
+def pays_after(passes: list[Pass]) -> int | None:
+    """The requests after which the whole bill stayed below the reference's, if it ended so."""
+    savings, earlier = [], 0.0
+    for each in passes:
+        savings += [earlier + saving for saving in each.savings]
+        earlier += each.reference_cost - each.spent
+    behind = max((count for count, saving in enumerate(savings, 1) if saving <= 0), default=0)
+    return behind if behind < len(savings) else None
 
 
 def _serve_options(engine: Engine, options: Options) -> list[object]:

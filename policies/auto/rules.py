@@ -2,7 +2,7 @@
 
 The predictor says what a whole deep vote would gain. How much of that the next sample buys, and how many
 should be in flight, follow the rules here. Their constants are the same for every model. Each one stays
-because replay is measurably worse without it, which `benchmarks/rules.py` shows.
+because replay is measurably worse without it.
 """
 
 import math

@@ -14,7 +14,7 @@ from benchmarks.trial.client import Outcome, Pass
 from benchmarks.trial.figures import figures
 from benchmarks.trial.grading import Grade
 from benchmarks.trial.options import Options, parse
-from benchmarks.trial.run import Split
+from benchmarks.trial.run import Split, pays_after
 from benchmarks.workload import Workload
 from tests.benchmarks import invented
 
@@ -55,6 +55,7 @@ def test_figures_of_a_router_that_always_takes_the_small_tier():
         **{"reference": 100, "accuracy": 50, "points": -50, "agreement": 50, "worst_class": -100},
         **{"cost": 0.1, "first_pass_cost": 1.1, "vs_tuned": 1, "wait": 2, "failed": 0, "report_error": -2},
         **{"confidence": {"auc": 0.5, "calibration_error": 0.25}, "tiers": None, "hindsight_cost": None},
+        "pays_after": [None],
     }
     assert found["tiers"] == {"small": {"accuracy": 50, "cost": 0.1}, "large": {"accuracy": 100, "cost": 1}}
 
@@ -84,3 +85,8 @@ def test_the_trial_takes_the_arguments_of_every_set(tmp_path):
     assert Options(check=True, learn=1, serve=["--judge", "off"]) in parsed
     with pytest.raises(SystemExit, match="no workload in"):
         parse(["another", *named[1:]])
+
+
+def test_a_router_pays_once_its_savings_have_made_up_for_its_audits():
+    learning, saving = Pass([], 12, 10, [-1, -2]), Pass([], 4, 10, [1, 2, 3, 6])
+    assert (pays_after([learning]), pays_after([learning, saving]), pays_after([saving])) == (None, 4, 0)
