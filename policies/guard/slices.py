@@ -62,6 +62,7 @@ class Slices:
         self._kinds: dict[str, Flags] = {kind: kinds == kind for kind in dict.fromkeys(kinds.tolist())}
         self._unsorted = self._kinds.pop("", np.zeros(len(rows), bool))
         self.kinds, self._usual = frozenset(self._kinds), self._usual_kinds()
+        self._main = self._main_kinds(np.array([bool(row.calls[-1].labels) for row in rows]))
         places: dict[int, list[int]] = {}
         for place, row in enumerate(rows):
             for label in row.calls[-1].labels:
@@ -101,7 +102,8 @@ class Slices:
         candidates = [
             k for k, rows in self._kinds.items() if not self.losses(outcomes, rows).exceeds(step_margin)
         ]
-        pooled = [kind for kind in candidates if kind in self._usual or kind in trusted]
+        main = [kind for kind in candidates if kind in self._main]
+        pooled = [kind for kind in main if kind in self._usual or kind in trusted]
         why = obstacle(pooled, self.of_kinds(pooled))
         kinds = set(pooled)
         if why is not None:  # The kinds that it serves already are not unseated by the others.
@@ -111,7 +113,7 @@ class Slices:
         for kind in candidates:
             if kind not in kinds and [kind] != pooled and not obstacle([kind], self._kinds[kind]):
                 kinds.add(kind)
-        where = self.of_kinds(candidates)
+        where = self.of_kinds(main or candidates)
         pass_chance = self.losses(outcomes, where).pass_chance(step_margin)
         if (missed := self._missed(outcomes, where)).size:
             pass_chance = min(pass_chance, missed.pass_chance(_rare_margin(margin)))
@@ -140,6 +142,14 @@ class Slices:
         """Of recall on the rare answers. To be right with a common answer gains none."""
         recall = np.where(outcomes.rare, outcomes.losses, outcomes.losses.clip(0))
         return Losses(recall[where & self.rare])
+
+    def _main_kinds(self, answered: Flags) -> frozenset[str]:
+        """Those that have answers, or those of free text alone, whichever have more rows.
+
+        Only they are tested together. Otherwise a stray answer amid prose, being rare, would bar all of it.
+        """
+        with_answers = frozenset(kind for kind, own in self._kinds.items() if answered[own].any())
+        return max(with_answers, self.kinds - with_answers, key=lambda kinds: self.of_kinds(kinds).sum())
 
     def _usual_kinds(self) -> set[str]:
         """Those that the rows as a whole speak for: they came early on, and went on coming."""

@@ -94,6 +94,15 @@ def test_a_kind_of_input_that_is_shown_to_lose_goes_to_the_reference_alone():
         assert list(rulings(reviews, losses))[-1] == {"text"}
 
 
+def test_a_stray_answer_amid_prose_holds_back_only_its_own_kind():
+    kinds = ["question" if number % 20 == 0 else f"prose {number % 3}" for number in range(200)]
+    rows = [Row(0, "--", [RowCall()] * 2, b"", kind) for kind in kinds]
+    rows[100] = Row(0, "-a", [RowCall(), RowCall(labels=(7,))], b"", "question")
+    outcomes = RouteOutcomes(1.0 * (np.arange(200) == 100), np.zeros(200), np.zeros(200, bool))
+    ruling = Slices(rows, (), 10**6, 1.0).rule(outcomes, MARGIN, Losses.earns, ())
+    assert ruling.kinds == {"prose 0", "prose 1", "prose 2"} and ruling.pass_chance > 0.9
+
+
 def test_an_answer_that_is_shown_to_lose_goes_to_the_reference():
     """It is too common to be rare, and its loss is too small for the task's mean to show."""
     labels = np.arange(3000) % 14
