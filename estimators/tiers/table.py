@@ -120,6 +120,7 @@ class Table:
         shifts = members.T @ (after - before) / sizes[:, None]
         reach = np.bincount(self._patterns[~self.graded], minlength=len(sizes)) / sizes
         self._surprises[self.graded] = (after - before - shifts[patterns]) * reach[patterns, None]
+        self._slopes = self._slopes * (MODEL_WEIGHT / sizes)[:, None, None]  # The model's remaining say.
         self.right = (self.right + shifts[self._patterns]).clip(0, 1)
         self.right[self.graded] = after
 
