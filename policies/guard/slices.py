@@ -20,8 +20,11 @@ ABSENT = 1000
 """The requests after which an answer that has not come up is taken to be absent."""
 SEEN, SEEN_IN_ALL = 8, 70
 """The rows that a kind of input needs to be served on the task's evidence, and that all kinds together do."""
-EARLY = 0.25
-"""A kind that first came after this share of the rows is new, and must earn trust on its own."""
+EARLY, LATE = 0.25, 0.6
+"""These shares cut the rows in three. A kind that is missing from any part must earn trust on its own.
+
+Such are a new kind, and the first requests of each new template, which come before it is recognised.
+"""
 LEAST_SLICE = 3
 
 Test = Callable[[Losses, float], bool]
@@ -156,9 +159,9 @@ class Slices:
         sorted_rows = np.flatnonzero(~self._unsorted)
         if self._counts[sorted_rows].sum() < SEEN_IN_ALL:
             return set()
-        early, middle = (sorted_rows[int(share * len(sorted_rows))] for share in (EARLY, 0.5))
-        kinds = self._kinds.items()
-        return {k for k, own in kinds if own.sum() >= SEEN and own[: early + 1].any() and own[middle:].any()}
+        cuts = [sorted_rows[int(share * len(sorted_rows))] for share in (EARLY, LATE)]
+        seen = ((kind, own) for kind, own in self._kinds.items() if own.sum() >= SEEN)
+        return {kind for kind, own in seen if all(part.any() for part in np.split(own, cuts))}
 
     def _common(self, places: dict[int, list[int]]) -> frozenset[int]:
         shares = self._weights * self._counts * ~self._unsorted

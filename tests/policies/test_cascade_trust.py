@@ -241,7 +241,7 @@ def test_a_new_kind_of_input_must_earn_its_own_trust_and_unseats_no_other(kind, 
     service, old, new = Service(PAIR), Tickets(before=SYSTEM), Tickets(errors, **NEW_KINDS[kind])
     serve(service, old, 300)
     olds, news = zip(*((service.serve(old.ask()), service.serve(new.ask())) for _ in range(500)), strict=True)
-    assert (from_reference(olds), from_reference([*news[:8], *news[24:100]]), wrong(news)) == (0, 1, 0)
+    assert (from_reference(olds), from_reference(news[:100]), wrong(news)) == (0, 1, 0)
     assert from_reference(news[-50:]) == bool(errors)
 
 
