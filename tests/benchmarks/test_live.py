@@ -9,7 +9,7 @@ from zlib import crc32
 import pytest
 from aiohttp import web
 
-from benchmarks.live import caches, first_token, judge, logprobs
+from benchmarks.live import agent, caches, judge, logprobs
 from tests.support import wire as wires
 from tests.support.commands import PROGRAMS
 from tests.support.tiers import list_models
@@ -61,9 +61,12 @@ def test_a_cheap_tier_that_is_unsure_just_where_it_is_wrong_is_routed_by_that(en
     assert f"With the median logprob, {moved} of {asked} " in printed
 
 
-def test_first_tokens_are_timed_before_and_after_trust(capsys):
-    first_token.main(["--delay", "0.02", "--conversations", "2", "--effort", "low"])
-    found = rows(capsys.readouterr().out)
+def test_an_agent_is_billed_and_its_first_tokens_are_timed_before_and_after_trust(capsys):
+    agent.main(["--delay", "0.02", "--conversations", "2", "--billed", "20", "--effort", "low"])
+    saving, waits = capsys.readouterr().out.split("\n\n", 1)
+    assert 0.4 < float(re.search(r"([\d.]+) times cheaper", saving)[1]) <= 1
+    assert saving.endswith("It had not paid yet.")
+    found = rows(waits)
     assert [row[2] for row in found] == ["large 2", "large 2", "small 2", "small 2"]
     assert all(int(cell.split()[0]) >= 20 for row in found for cell in row[3:5])
 

@@ -1,9 +1,10 @@
-"""A streamed agent's wait for its first token: straight from the reference, and through a cascade.
+"""A streamed agent's bill and wait for a first token: straight from the reference, and through a cascade.
 
-    python -m benchmarks.live.first_token
+    python -m benchmarks.live.agent
 
-The engine is a fake, whose two tiers take equally long, and agree. Each conversation is a tool call and then
-prose. Every request is sent both ways, in a random order, so that the machine's load falls on both alike.
+The engine is a fake that keeps its own bill. Its two tiers take equally long, and agree. Each conversation
+is a tool call and then prose. A timed request is sent both ways, in a random order, so that the machine's
+load falls on both alike.
 """
 
 import argparse
@@ -15,13 +16,14 @@ import time
 from asyncio import sleep
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from statistics import median, quantiles
 
 import httpx2
 
-from benchmarks.live.engines import CASCADE, cascade_of
+from benchmarks.live.engines import CASCADE, PRICES, cascade_of
 from benchmarks.tables import table
 from tests.support.commands import serve_command
 from tests.support.tiers import list_models
@@ -39,16 +41,23 @@ TOOLS = [
 PACE = 0.01
 """Seconds a token, after the first."""
 MOST_CONVERSATIONS = 3000
+PROMPT_TOKENS = 2500
+FIRST_ORDER = 1000
 
 
 class AgentEngine(Wire):
     delay = 0.0
     """Seconds before its first token."""
+    bill = 0.0
 
     async def handle(self, request):
         await sleep(self.delay * (request.method == "POST"))
         self.bodies.clear()
         return await super().handle(request)
+
+    async def sample(self, request, response, body, say, index):
+        self.bill += PRICES[body["model"]] * (self.prompt_tokens + say.tokens)
+        return await super().sample(request, response, body, say, index)
 
     def say(self, body: dict, _: int) -> Say:
         last = body["messages"][-1]
@@ -120,40 +129,77 @@ def measure(direct: httpx2.Client, routed: httpx2.Client, orders: Iterator[int])
         ]
 
 
+def converse(client: httpx2.Client, model: str, order: int) -> set[str | None]:
+    """The tiers that answered."""
+    return {ask(client, model, messages)[1] for messages in steps(order).values()}
+
+
 def earn_trust(routed: httpx2.Client, orders: Iterator[int]) -> None:
     for order in itertools.islice(orders, MOST_CONVERSATIONS):
-        if {ask(routed, CASCADE, messages)[1] for messages in steps(order).values()} == {"small"}:
+        if converse(routed, CASCADE, order) == {"small"}:
             return
     raise SystemExit(f"The cheap tier earned no trust in {MOST_CONVERSATIONS} conversations.")
+
+
+def saving(engine: AgentEngine, direct: httpx2.Client, routed: httpx2.Client, conversations: int) -> str:
+    """Of a router that has seen nothing yet."""
+    converse(direct, "large", FIRST_ORDER)
+    reference, engine.bill, bills = engine.bill, 0.0, []
+    for order in range(FIRST_ORDER, FIRST_ORDER + conversations):
+        converse(routed, CASCADE, order)
+        bills.append(engine.bill / reference)
+    behind = max((count for count, bill in enumerate(bills, 1) if bill >= count), default=0)
+    late = conversations // 4
+    cheaper = late / (bills[-1] - bills[-1 - late])
+    pays = f"It paid after {behind}." if behind < conversations else "It had not paid yet."
+    return f"The last {late} of {conversations} conversations were {cheaper:.2f} times cheaper. {pays}"
+
+
+@contextmanager
+def clients(engine: AgentEngine, effort: str) -> Iterator[tuple[httpx2.Client, httpx2.Client]]:
+    """One of the engine, and one of a new router."""
+    with tempfile.TemporaryDirectory() as folder:
+        flags = ["--upstream", engine.url, "--cascade", cascade_of("small", "large"), "--state", folder]
+        with (
+            serve_command(Path(folder), *flags, "--effort", effort, "--mlflow", "off") as (_, url),
+            httpx2.Client(base_url=engine.url, timeout=60) as direct,
+            httpx2.Client(base_url=url, timeout=60) as routed,
+        ):
+            yield direct, routed
+
+
+def first_tokens(
+    engine: AgentEngine, direct: httpx2.Client, routed: httpx2.Client, count: int, delay: float
+) -> str:
+    orders = itertools.count(FIRST_ORDER)
+
+    def timed(stage: str) -> list[list[str]]:
+        engine.delay = delay
+        rows = list(measure(direct, routed, itertools.islice(orders, count)))
+        engine.delay = 0.0
+        return [[stage, *row] for row in rows]
+
+    rows = timed("Learning")
+    earn_trust(routed, orders)
+    rows += timed("Trusted")
+    return table(["Stage", "Step", "Answered by", "Direct, ms (p90)", "Cascade, ms (p90)", "Ratio"], rows)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--delay", type=float, default=0.3, help="seconds before the engine's first token")
     parser.add_argument("--conversations", type=int, default=30, help="timed, before and after trust")
+    parser.add_argument("--billed", type=int, default=3000, help="conversations whose bill is kept")
     parser.add_argument("--effort", default="medium")
     options = parser.parse_args(arguments)
-    engine, orders = AgentEngine(), itertools.count(1000)
+    engine = AgentEngine(prompt_tokens=PROMPT_TOKENS)
     engine.respond = engine.say
     list_models(engine, {"small": None, "large": None})
-    with tempfile.TemporaryDirectory() as folder, in_thread(listening(engine)):
-        flags = ["--upstream", engine.url, "--cascade", cascade_of("small", "large"), "--state", folder]
-        with (
-            serve_command(Path(folder), *flags, "--effort", options.effort, "--mlflow", "off") as (_, url),
-            httpx2.Client(base_url=engine.url, timeout=60) as direct,
-            httpx2.Client(base_url=url, timeout=60) as routed,
-        ):
-
-            def timed(stage: str) -> list[list[str]]:
-                engine.delay = options.delay
-                rows = list(measure(direct, routed, itertools.islice(orders, options.conversations)))
-                engine.delay = 0.0
-                return [[stage, *row] for row in rows]
-
-            rows = timed("Learning")
-            earn_trust(routed, orders)
-            rows += timed("Trusted")
-    print(table(["Stage", "Step", "Answered by", "Direct, ms (p90)", "Cascade, ms (p90)", "Ratio"], rows))
+    with in_thread(listening(engine)):
+        with clients(engine, options.effort) as both:
+            print(saving(engine, *both, options.billed), end="\n\n")
+        with clients(engine, options.effort) as both:
+            print(first_tokens(engine, *both, options.conversations, options.delay))
 
 
 if __name__ == "__main__":
