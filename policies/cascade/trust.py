@@ -140,9 +140,10 @@ class Trust(Struct, omit_defaults=True):
                 self._tell(time, "failing", tiers, f"It is left out, because {attempt.fault}.", kind)
 
     def _conclude(self, evidence: TierEvidence, news: Concluded) -> None:
-        if news.withdrawals != evidence.withdrawals:
-            return
         last, effort = evidence.reviews.get(news.origin), evidence.effort
+        overtaken = last is not None and news.reviewed.changes < last.changes  # By another replica's.
+        if overtaken or news.withdrawals != evidence.withdrawals:
+            return
         before = news.before if last is None else last.standing
         choice, options = (
             None if before is None else before.options[effort].choice,

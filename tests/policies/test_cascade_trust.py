@@ -24,7 +24,7 @@ from thinkrate.estimators.records import Tier
 from thinkrate.estimators.tiers.rows import Row, RowCall, packed
 from thinkrate.policies.cascade import audits, evidence
 from thinkrate.policies.cascade.migration import OldTrust, upgraded
-from thinkrate.policies.cascade.news import Reset
+from thinkrate.policies.cascade.news import Concluded, Reset
 from thinkrate.policies.cascade.summary import summarise
 from thinkrate.router.tasks import stored
 
@@ -91,6 +91,20 @@ def test_with_no_evidence_the_reference_serves_for_at_most_a_quarter_more(tiers,
         served += serve(Service(tiers, seed, greedy=greedy), Models(POOR, seed, draws=2), 39)
     assert from_reference(served) == 1
     assert 1 < fmean(each.cost for each in served) / tiers[-1].cost(50, 100) < 1.27
+
+
+@pytest.mark.parametrize("trusted", [True, False], ids=["trust", "no trust"])
+def test_another_replicas_review_of_fewer_rows_changes_nothing(trusted):
+    cheap, dear = trusted_service(), Service(PAIR)
+    serve(dear, Tickets(wrong=0.5), 300)
+    service, other = (cheap, dear) if trusted else (dear, cheap)
+    own, told = service.task.state.trust.latest, changes(service)
+    ((origin, last),) = own.reviews.items()
+    earlier = replace(other.task.state.trust.latest.reviews[origin], changes=last.changes - 1)
+    service.task.learn(
+        Concluded(time=0, key=own.lineup.key, origin=origin, reviewed=earlier, before=None, withdrawals=0)
+    )
+    assert (service.summary().trusted, changes(service)) == (trusted, told)
 
 
 def test_traffic_moves_down_to_tiers_that_match_and_keeps_its_accuracy():
