@@ -91,7 +91,7 @@ def test_an_incident_is_shown_once_and_its_task_is_not_said_to_be_well(screen, s
     store_of(served).append(traffic.batch())
     page = screen.open(served, "overview").page
     expect(screen.tile("Incidents").get_by_role("listitem")).to_contain_text(
-        [f"task tickets: Trust was withdrawn from small on images. {event.cause}"]
+        [f"task tickets: Trust was withdrawn from small for one kind of input (images). {event.cause}"]
     )
     expect(screen.tile("Incidents")).to_contain_text("1 incident in this period")
     expect(screen.rows("Routed: by task")).to_contain_text("Look into the incident")

@@ -160,7 +160,8 @@ def test_in_shadow_a_tier_that_always_gives_400_is_left_out_and_named(wire, serv
     wire.respond = lambda body, n: Say(status=400) if body["model"] == "medium" else respond(body, n)
     eventually(lambda: world.tiers(10) and any(e.change == "trusted" for e in world.trust.events), 120)
     world.tiers(110)
-    report = reported(world, lambda report: "Switch" in report.rows[0].advice)
+    # The log and the task's state are stored apart, and either may be the first.
+    report = reported(world, lambda it: "Switch" in it.rows[0].advice and "go to small" in it.tasks[0].route)
     (row,), (task,) = report.rows, report.tasks
     named = "Mend or remove the tier medium. It is left out, because it fails with the status 400."
     assert (row.advice.startswith(named), task.ways_to_save[0], row.saving.low > 0.5) == (True, named, True)

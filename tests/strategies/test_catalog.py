@@ -170,6 +170,8 @@ def test_the_engines_own_count_agrees_under_random_budgets_lengths_and_failures(
     served.router.observers.append(results.append)
 
     def write(turn):
+        if question not in turn.prompt:  # Cancelled on its way here, by the last request.
+            return 500
         if chance.random() < failures:
             return chance.choice([400, 500])
         pieces = ["so ", "so ", "so ", "then\n\n", "Alternatively ", "</think>", "\\boxed{1} ", "2} "]
@@ -178,10 +180,12 @@ def test_the_engines_own_count_agrees_under_random_budgets_lengths_and_failures(
         )
 
     writer.write = write
-    for name in ["auto", *NAMES] * 4:
+    for number, name in enumerate(["auto", *NAMES] * 4):
+        question = f"What is {number} squared?"
+        messages = [{"role": "user", "content": question}]
         budget, failures, before = chance.randint(1, 600), chance.choice([0, 0, 0.2]), writer.generated
         limit = chance.choice([{}, {"max_tokens": chance.randint(1, 200)}])
-        response = served.post(thinkrate={"strategy": name, "budget": budget}, **limit)
+        response = served.post(messages=messages, thinkrate={"strategy": name, "budget": budget}, **limit)
         eventually(lambda: not writer.open)
         ledger = results[-1].ledger
         assert response.status_code == 200 or (failures and response.status_code in (400, 502)), (
