@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from tests.dashboard.hostile import MARKUP
 from tests.support.traces import made_up_cascade, made_up_traces, write_lines
+from tests.support.wire import eventually
 from thinkrate.services import python
 
 PATIENCE_MS = 60_000
@@ -52,6 +54,16 @@ class Screen:
     def settle(self):
         expect(self.page.locator("[aria-busy=true]")).to_have_count(0)
         return self
+
+    def refreshes_until(self, condition):
+        """Run the page's clock ten times as fast. Any faster, and it would give up on its own requests."""
+
+        def holds():
+            self.page.clock.fast_forward(1000)
+            time.sleep(0.1)
+            return condition()
+
+        eventually(holds, 60)
 
     def excuse(self, text):
         """Chromium logs a response that is an error, even where the page deals with it."""

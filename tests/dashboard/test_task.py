@@ -53,7 +53,7 @@ def test_a_trusted_tier_goes_bad_and_the_operator_sees_it_pins_the_task_and_lift
 
     world.cheap = wrong_label
     eventually(lambda: world.tiers(10)[-1] == "large", 120)
-    eventually(lambda: page.clock.fast_forward(5000) or screen.tile("Incidents").is_visible())
+    screen.refreshes_until(screen.tile("Incidents").is_visible)
     expect(screen.tile("Incidents")).to_contain_text("task label: Trust was withdrawn from small")
     world.served.http.get("/dashboard/api/tasks", params={"name": "label"})  # Which writes out its log.
     screen.tile("Incidents").get_by_role("link").click()
@@ -93,7 +93,7 @@ def test_a_trusted_tier_goes_bad_and_the_operator_sees_it_pins_the_task_and_lift
     world.trusting()
     eventually(lambda: tiers(4) == {"small"})
     route = screen.tile("Route")
-    eventually(lambda: page.clock.fast_forward(15_000) or "go to small" in route.inner_text())
+    screen.refreshes_until(lambda: "go to small" in route.inner_text())
 
 
 def test_a_task_is_named_pinned_to_a_cheap_tier_and_reset_and_its_text_stays_text(
