@@ -18,6 +18,8 @@ from thinkrate.policies.guard.watch import EVERY_KIND, FeedbackWatch, Watch
 MAX_ROWS = 3000
 GROWTH, LEAST_GROWTH = 0.1, 20
 """The share and the number of rows that must be new or newly graded before the next review."""
+JUDGED_GROWTH = 0.02
+"""That share while a judged task waits for trust. Its rows are dear, and its review fits nothing."""
 RARE_NEWS = 10
 """The new rows that a missed rare answer counts for."""
 MOST_STEPS, NEARBY = 100, 500
@@ -109,7 +111,9 @@ class TierEvidence(Struct, omit_defaults=True):
 
     def due(self, origin: str, recorded: "TierEvidence | None") -> bool:
         if (last := self.reviews.get(origin)) is not None:
-            return self.changes - last.changes >= max(LEAST_GROWTH, GROWTH * last.standing.rows)
+            waiting = last.standing.judged and not self._served_kinds(last)
+            growth = JUDGED_GROWTH if waiting else GROWTH
+            return self.changes - last.changes >= max(LEAST_GROWTH, growth * last.standing.rows)
         if recorded is None or EVERY_KIND in self.distrusted:
             return len(self.rows) >= FIRST_REVIEW
         return len(self.rows) + len(self._vouching(origin, recorded)) >= FIRST_REVIEW

@@ -107,6 +107,21 @@ def test_another_replicas_review_of_fewer_rows_changes_nothing(trusted):
     assert (service.summary().trusted, changes(service)) == (trusted, told)
 
 
+@pytest.mark.parametrize(
+    ("judged", "trusted", "rows"), [(True, False, 40), (True, True, 200), (False, False, 200)]
+)
+def test_a_judged_task_that_waits_for_trust_is_reviewed_after_fewer_new_rows(judged, trusted, rows):
+    own = trusted_service().task.state.trust.latest
+    ((origin, last),) = own.reviews.items()
+    standing = replace(last.standing, judged=judged, rows=2000)
+    for kind in () if trusted else standing.options["medium"].choice.kinds:
+        standing = standing.without(kind)
+    own.reviews[origin], own.changes = replace(last, standing=standing), last.changes + rows - 1
+    assert not own.due(origin, None)
+    own.changes += 1
+    assert own.due(origin, None)
+
+
 def test_traffic_moves_down_to_tiers_that_match_and_keeps_its_accuracy():
     service, models = Service(), Models(GOOD)
     serve(service, models, 1200)
