@@ -17,7 +17,7 @@ import msgspec
 from msgspec.structs import replace
 
 from tests.support.commands import PROGRAMS
-from tests.support.wire import boxed, running_wire
+from tests.support.wire import MODEL, boxed, running_wire
 from thinkrate.router.files.traces import Trace, read_traces
 
 PROMPTS, SAMPLES, TOKENS, QUERIES = 25, 8, 500, 20
@@ -28,6 +28,20 @@ async def main():
     async with connect(sys.argv[1]) as client:
         for _ in range(int(sys.argv[2])):
             await client.ask("What is 6 times 7?", strategy="vote", samples=8)
+asyncio.run(main())
+"""
+CASCADE_QUERIES = 300
+ASK_CASCADE = f"""
+import asyncio, sys
+from thinkrate.services.python import connect
+tiers = [
+    dict(model="{MODEL}", name="small", fields=dict(top_p=0.9), completion_price=1),
+    dict(model="{MODEL}", name="large", completion_price=10),
+]
+async def main():
+    async with connect(sys.argv[1], cascade=dict(main=tiers)) as client:
+        for number in range(int(sys.argv[2])):
+            await client.ask(f"What is {{number}} squared?")
 asyncio.run(main())
 """
 
@@ -63,6 +77,8 @@ def jobs(traces: list[Trace], folder: Path, url: str, times: int) -> Iterator[tu
     yield f"record {PROMPTS * SAMPLES * times:,} samples of {TOKENS} tokens", record
     yield "record again, with nothing to do", record
     yield f"ask {QUERIES * times} votes of 8", [sys.executable, "-c", ASK, url, QUERIES * times]
+    asked = CASCADE_QUERIES * times
+    yield f"ask a cascade {asked:,} questions", [sys.executable, "-c", ASK_CASCADE, url, asked]
     train = "from thinkrate.services.python import train; train('traces.jsonl', 'policy')"
     yield f"train on {len(copies):,} questions", [sys.executable, "-c", train]
     yield (
