@@ -88,8 +88,14 @@ class PairJudge:
         return None if second is None else (first + second) / 2
 
     async def catches(self, planted: str, reference: str) -> bool | None:
-        """Whether it prefers the reference's reply to one that was written for another request."""
-        lead = await self._lead(reference, planted, self._random.choice((1, -1)))
+        """Whether it prefers the reference's reply to one that was written for another request.
+
+        It must do so in both orders, or a judge that goes by place alone could pass by luck.
+        """
+        side = self._random.choice((1, -1))
+        lead = await self._lead(reference, planted, side)
+        if lead == 1:
+            lead = await self._lead(reference, planted, -side)
         return lead == 1 if lead is not None or self.refused else None
 
     async def _lead(self, one: str, other: str, side: int) -> int | None:

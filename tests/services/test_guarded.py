@@ -213,6 +213,12 @@ def test_a_judge_that_cannot_tell_earns_no_trust_and_is_soon_not_paid(world, jud
     assert len(world.pairs) < 80
 
 
+def test_a_judge_that_goes_by_order_catches_no_planted_reply(world):
+    world.start().judge = lambda *_: (True, False)
+    eventually(lambda: world.tiers(10, kind="note") and len(world.trust.latest.controls.caught) >= 6)
+    assert not any(world.trust.latest.controls.caught)
+
+
 def test_with_no_judge_prose_is_the_references_and_is_not_audited(world):
     assert set(world.start(judge="off").tiers(30, kind="note")) == {"large"}
     assert {body["model"] for body in world.wire.bodies} == {"large"}
