@@ -22,6 +22,10 @@ from thinkrate.estimators.tiers.rows import (
 
 MODEL_WEIGHT = 8
 """The labels of one pattern that count for as much as the estimate made without any."""
+POOLED_WEIGHT = 4
+"""The same for the labels of all the patterns in which one slot differs from the reference."""
+DRIFT = 1.0
+"""The standard errors by which a slot may differ more often than it did on the graded rows."""
 
 MODEL_BIAS = 0.06
 """What each changed answer is presumed to lose, beyond an estimate that is made from how the tiers agree."""
@@ -50,9 +54,12 @@ class Table:
         self.graded: Flags = ~np.isnan(grades).all(axis=1)
         self._surprises = np.zeros(grades.shape)
         """How far each grade moves the estimates of the ungraded rows, in all."""
+        self._say: Floats = np.ones(len(self._equal))
+        """By pattern, what the estimate made without labels still counts for."""
+        unlabelled = self.right[:, -1:] - self.right
         if self.graded.any():
             self._correct(grades[self.graded])
-        self._compare(grades)
+        self._compare(grades, unlabelled)
 
     def mean(self, values: Floats | Flags) -> Floats:
         """Over the task's requests, of which the rows are a weighted sample."""
@@ -115,17 +122,42 @@ class Table:
         shares = known * (sizes > 0) / np.maximum(sizes, 1)
         left, was_left = (1 - (shares * np.nan_to_num(each)).sum(axis=1) for each in (grades, before))
         after = np.where(known, grades, before * (left.clip(0) / was_left.clip(1e-6))[:, None]).clip(0, 1)
-        members = np.eye(len(self._equal))[patterns]
+        members, moves = np.eye(len(self._equal))[patterns], after - before
         sizes = members.sum(axis=0) + MODEL_WEIGHT
-        shifts = members.T @ (after - before) / sizes[:, None]
-        reach = np.bincount(self._patterns[~self.graded], minlength=len(sizes)) / sizes
-        self._surprises[self.graded] = (after - before - shifts[patterns]) * reach[patterns, None]
-        self._slopes = self._slopes * (MODEL_WEIGHT / sizes)[:, None, None]  # The model's remaining say.
+        ungraded = np.bincount(self._patterns[~self.graded], minlength=len(sizes))
+        self._say = MODEL_WEIGHT / sizes
+        shifts = members.T @ moves / sizes[:, None]
+        # Many patterns are rare. Left to the estimate, they would soon outweigh what the labels show.
+        pooling = self._say[:, None] * ~self._equal[:, :, -1]
+        pooled_size = pooling[patterns].sum(axis=0) + POOLED_WEIGHT
+        shifts += pooling * (pooling[patterns] * (moves - moves[:, -1:])).sum(axis=0) / pooled_size
+        surprises = moves - shifts[patterns]
+        pooled_reach = pooling[patterns] * (ungraded @ pooling) / pooled_size
+        self._surprises[self.graded] = surprises * (ungraded / sizes)[patterns, None]
+        self._surprises[self.graded] += (surprises - surprises[:, -1:]) * pooled_reach
+        self._slopes = self._slopes * self._say[:, None, None]
         self.right = (self.right + shifts[self._patterns]).clip(0, 1)
         self.right[self.graded] = after
 
-    def _compare(self, grades: Floats) -> None:
-        """Where the answers are alike and there is free text, the judge decides. Unjudged, it is a loss."""
+    def _unvouched(self, differs: Flags) -> Floats:
+        """By slot, the share of its ungraded differences that are more than the graded rows account for.
+
+        Labels may show that a tier's differences are harmless, but not those that it has added since.
+        """
+        if self.graded.all() or not self.graded.any():
+            return np.zeros(differs.shape[1])
+        sides = self.weights * self.graded, self.weights * ~self.graded
+        graded, ungraded = (weights @ differs / weights.sum() for weights in sides)
+        both = self.mean(differs)
+        error = np.sqrt(both * (1 - both) * sum(1 / weights.sum() for weights in sides))
+        found: Floats = (ungraded - graded - DRIFT * error).clip(0) / ungraded.clip(1e-9)
+        return found
+
+    def _compare(self, grades: Floats, unlabelled: Floats) -> None:
+        """Where the answers are alike and there is free text, the judge decides. Unjudged, it is a loss.
+
+        `unlabelled` are the losses as they were estimated with no grades.
+        """
         alike = (self.marks == self.marks[:, -1:]) & ~np.isin(self.marks, (BAD, FAILED))
         free = np.zeros(alike.shape, bool)
         for place, row in enumerate(self.rows):
@@ -137,7 +169,9 @@ class Table:
         self.losses: Floats = np.where(free, verdicts, self.right[:, -1:] - self.right)
         self.changed: Flags = np.where(free, verdicts > 0, ~alike)
         """Whether the reply's answer is not the reference's, or was judged worse."""
-        self.losses += MODEL_BIAS * self.modelled * ~alike * (1 - self.graded.mean())
+        estimated, bias = ~alike & ~self.graded[:, None], MODEL_BIAS * self.modelled
+        self.losses += estimated * bias * self._say[self._patterns, None]
+        self.losses += estimated * self._unvouched(~alike) * (unlabelled + bias - self.losses).clip(0)
         self.losses[:, -1], self.changed[:, -1] = 0, False
         self.free_share = float(np.average(free.any(axis=1), weights=self.weights))
         """Of the requests, those that it takes a judge to compare."""

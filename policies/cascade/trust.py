@@ -159,7 +159,7 @@ class Trust(Struct, omit_defaults=True):
         had, has = (frozenset() if each is None else each.kinds for each in (before, after))
         was, now = ([] if each is None else lineup.names(each.arm.slots) for each in (before, after))
         if after is None and before is not None:
-            why = options.obstacle or "it no longer saves enough"
+            why = options.obstacle or "it no longer saves enough for what it may lose"
             self._tell(time, "withdrawn", was, f"On the latest audits, {why}.")
         elif after is not None and (before is None or not set(now) <= set(was)):
             changed = f"{after.changed.value:.1%} of answers differ from the reference's"

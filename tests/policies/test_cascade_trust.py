@@ -14,9 +14,11 @@ from tests.support.cascades import (
     TIERS,
     Asked,
     Models,
+    Reply,
     Service,
     fixed,
     labelled,
+    recorded,
     shipped,
     trusting,
 )
@@ -26,6 +28,8 @@ from thinkrate.policies.cascade import audits, evidence
 from thinkrate.policies.cascade.migration import OldTrust, upgraded
 from thinkrate.policies.cascade.news import Concluded, Reset
 from thinkrate.policies.cascade.summary import summarise
+from thinkrate.router.offline.training.cascade import fit_cascades
+from thinkrate.router.replay.datasets import questions_from
 from thinkrate.router.tasks import stored
 
 GOOD, POOR = (4.5, 5, 5.5), (-1, 0, 4)
@@ -414,6 +418,34 @@ def test_labels_show_what_agreement_cannot():
     models = Models((3, 3), spread=1.5)
     without, with_labels = (trusting(models, PAIR, 1500, labels).cascades["task"] for labels in (False, True))
     assert (summarise(without).cost.value > 0.8, summarise(with_labels).route) == (True, "tiny")
+
+
+def outspoken(random, spoilt=0.0):
+    """Equally accurate tiers, which differ on a third of questions and in many ways, as efforts do."""
+    asked = fixed(
+        *random.choices([(0, 0, 0), (1, 0, 0), (1, 2, 3), (0, 0, 1), (0, 1, 0)], [10, 2, 2, 1, 1])[0]
+    )
+    for [reply] in asked.replies:
+        reply.abstains = not reply.right and random.random() < 0.3
+    if random.random() < spoilt:
+        asked.replies[1][0] = Reply(9, False)
+    return asked
+
+
+@pytest.mark.parametrize(("spoilt", "trusted"), [(0, True), (0.2, False)])
+def test_labels_go_on_vouching_for_the_differences_that_they_saw_and_for_no_more(spoilt, trusted):
+    kept = []
+    for seed in range(10):
+        random = Random(seed)
+        records = recorded([outspoken(random) for _ in range(600)], labels=True)
+        [trained] = fit_cascades(questions_from(records))["task"].evidence.values()
+        later = recorded([outspoken(random, spoilt) for _ in range(1200)])
+        [live] = fit_cascades(questions_from(later))["task"].evidence.values()
+        review = replace(live.review("1", trained), before=trained.standing(evidence.LIVE, None))
+        if (before := review.before.options["medium"].choice) is not None and before.cost.value < 0.2:
+            after = review.run().options["medium"].choice
+            kept.append(after is not None and after.cost.value < 0.2)
+    assert len(kept) >= 5 and kept.count(not trusted) <= 1
 
 
 def test_feedback_corrects_the_estimate_of_shared_mistakes():
