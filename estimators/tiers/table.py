@@ -54,8 +54,8 @@ class Table:
         self.graded: Flags = ~np.isnan(grades).all(axis=1)
         self._surprises = np.zeros(grades.shape)
         """How far each grade moves the estimates of the ungraded rows, in all."""
-        self._say: Floats = np.ones(len(self._equal))
-        """By pattern, what the estimate made without labels still counts for."""
+        self._say: Floats = np.ones(grades.shape)
+        """What the estimate made without labels still counts for."""
         unlabelled = self.right[:, -1:] - self.right
         if self.graded.any():
             self._correct(grades[self.graded])
@@ -73,7 +73,7 @@ class Table:
         """
         rows, patterns = np.arange(len(chosen)), self._patterns
         losses = self.losses[rows, chosen]
-        slopes = (self._slopes[patterns, -1] - self._slopes[patterns, chosen])[~self.graded]
+        slopes = (self._slopes[patterns, -1] - self._slopes[patterns, chosen]) * self._say[rows, chosen, None]
         pulls = (self._influence @ slopes.sum(axis=0))[patterns] / len(chosen)
         pulls += self._surprises[:, -1] - self._surprises[rows, chosen]
         return losses, pulls * (pulls + 2 * losses)
@@ -122,20 +122,22 @@ class Table:
         shares = known * (sizes > 0) / np.maximum(sizes, 1)
         left, was_left = (1 - (shares * np.nan_to_num(each)).sum(axis=1) for each in (grades, before))
         after = np.where(known, grades, before * (left.clip(0) / was_left.clip(1e-6))[:, None]).clip(0, 1)
+        if not self.modelled:  # That the reference was wrong does not show a tier that differs to be right.
+            after[:, :-1] *= (known | self._equal[patterns, :, -1])[:, :-1]
         members, moves = np.eye(len(self._equal))[patterns], after - before
         sizes = members.sum(axis=0) + MODEL_WEIGHT
         ungraded = np.bincount(self._patterns[~self.graded], minlength=len(sizes))
-        self._say = MODEL_WEIGHT / sizes
         shifts = members.T @ moves / sizes[:, None]
-        # Many patterns are rare. Left to the estimate, they would soon outweigh what the labels show.
-        pooling = self._say[:, None] * ~self._equal[:, :, -1]
+        # With no model each difference is presumed a loss, and rare patterns would soon outweigh the labels.
+        pooling = (not self.modelled) * MODEL_WEIGHT / sizes[:, None] * ~self._equal[:, :, -1]
         pooled_size = pooling[patterns].sum(axis=0) + POOLED_WEIGHT
         shifts += pooling * (pooling[patterns] * (moves - moves[:, -1:])).sum(axis=0) / pooled_size
         surprises = moves - shifts[patterns]
         pooled_reach = pooling[patterns] * (ungraded @ pooling) / pooled_size
         self._surprises[self.graded] = surprises * (ungraded / sizes)[patterns, None]
         self._surprises[self.graded] += (surprises - surprises[:, -1:]) * pooled_reach
-        self._slopes = self._slopes * self._say[:, None, None]
+        self._say = ((members.T @ ~known + MODEL_WEIGHT) / sizes[:, None])[self._patterns]
+        self._say[self.graded] = ~known
         self.right = (self.right + shifts[self._patterns]).clip(0, 1)
         self.right[self.graded] = after
 
@@ -169,9 +171,10 @@ class Table:
         self.losses: Floats = np.where(free, verdicts, self.right[:, -1:] - self.right)
         self.changed: Flags = np.where(free, verdicts > 0, ~alike)
         """Whether the reply's answer is not the reference's, or was judged worse."""
-        estimated, bias = ~alike & ~self.graded[:, None], MODEL_BIAS * self.modelled
-        self.losses += estimated * bias * self._say[self._patterns, None]
-        self.losses += estimated * self._unvouched(~alike) * (unlabelled + bias - self.losses).clip(0)
+        bias = MODEL_BIAS * self.modelled * ~alike
+        self.losses += bias * self._say
+        unvouched = (~alike & ~self.graded[:, None]) * self._unvouched(~alike)
+        self.losses += unvouched * (unlabelled + bias - self.losses).clip(0)
         self.losses[:, -1], self.changed[:, -1] = 0, False
         self.free_share = float(np.average(free.any(axis=1), weights=self.weights))
         """Of the requests, those that it takes a judge to compare."""

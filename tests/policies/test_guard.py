@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support.cascades import PAIR, Models, Service, fixed, trusting
+from tests.support.cascades import PAIR, TIERS, Models, Service, fixed, trusting
 from thinkrate.estimators.tiers.rows import Row, RowCall
+from thinkrate.estimators.tiers.table import Table
 from thinkrate.policies.cascade.evidence import GROWTH, LEAST_GROWTH
 from thinkrate.policies.cascade.review import FIRST_REVIEW
 from thinkrate.policies.guard.losses import MARGINS, RISK, Losses
@@ -68,6 +69,38 @@ def test_nor_more_often_on_one_look_at_a_recording(size, gains):
     random, chances = np.random.default_rng(size), [gains + MARGIN, gains, 1 - 2 * gains - MARGIN]
     passed = [Losses(random.choice([1.0, -1, 0], size, p=chances)).passes(MARGIN) for _ in range(1000)]
     assert fmean(passed) <= RISK + SLACK / 2
+
+
+def test_nor_where_ratings_show_that_the_reference_is_often_wrong_too():
+    """On a fifth of questions the two tiers give different wrong answers. Half of all replies are rated."""
+
+    def row(random):
+        [(pattern, right)] = random.choices([("aa", 1), ("ab", 1), ("ab", 0)], [0.8 - MARGIN, MARGIN, 0.2])
+        theirs = right if random.random() < 0.5 else None
+        cheap = theirs if pattern == "aa" else 0 if theirs else None
+        return Row(0, pattern, [RowCall(1, grade=cheap), RowCall(1, grade=theirs)], b"")
+
+    def earns(rows):
+        losses, variances = Table(rows, (0, 1), PAIR, judge=False).outcomes_of(np.zeros(len(rows), int))
+        return Losses(losses, variance=max(variances.sum(), 0)).earns(MARGIN)
+
+    tasks = ([row(random) for _ in range(800)] for random in map(Random, SEEDS))
+    assert fmean(any(earns(rows[:size]) for size in (200, 400, 800)) for rows in tasks) <= RISK + SLACK
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(["aaa", "aab", "aba", "abb", "abc"]), st.sampled_from("abcd")), min_size=1
+    )
+)
+def test_whichever_answer_is_rated_the_references_own_loses_nothing(rated):
+    rows = [
+        Row(0, pattern, [RowCall(1, grade=0.0 if mark == wrong else None) for mark in pattern], b"")
+        for pattern, wrong in rated
+    ]
+    table = Table(rows, (0, 1, 2), TIERS, judge=False)
+    assert table.losses[~table.changed] == pytest.approx(0)
 
 
 def test_one_that_loses_one_point_nearly_always_is(even):
