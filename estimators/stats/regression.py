@@ -2,7 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
+
+from thinkrate.estimators.stats.frontier import Floats
 
 STEADYING = 0.2
 """The slope starts out proportional, as if two pairs about 30% from the mean had shown it to be."""
@@ -24,6 +28,11 @@ class Pairs(Struct, omit_defaults=True):
     xy: float = 0.0
     yy: float = 0.0
 
+    @classmethod
+    def of(cls, x: Floats, y: Floats, weights: Floats) -> "Pairs":
+        sums = np.stack([weights, x, y, x * x, x * y, y * y]) @ weights
+        return cls(int(np.count_nonzero(weights)), float(weights.sum()), *sums.tolist())
+
     def add(self, x: float, y: float, weight: float = 1.0) -> None:
         self.count += 1
         self.weight += weight
@@ -33,6 +42,14 @@ class Pairs(Struct, omit_defaults=True):
         self.xx += weight * x * x
         self.xy += weight * x * y
         self.yy += weight * y * y
+
+    def merge(self, other: "Pairs") -> None:
+        for name in self.__struct_fields__:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def scaled(self, factor: float) -> "Pairs":
+        """With each y multiplied by this."""
+        return replace(self, y=factor * self.y, xy=factor * self.xy, yy=factor**2 * self.yy)
 
     @property
     def effective(self) -> float:
@@ -62,7 +79,7 @@ class _Line(Struct, frozen=True):
 
 
 def unseen_total(
-    count: int, x: float, drawn: Pairs, similar: Pairs, bias: float
+    count: int, x: float, drawn: Pairs, similar: Pairs, bias: float, selection: float = SELECTION
 ) -> tuple[float, float] | None:
     """The sum of y over `count` members whose x add up to this, and its variance. None with no pairs.
 
@@ -74,13 +91,13 @@ def unseen_total(
     if not (groups := [pairs for pairs in (drawn, similar) if pairs.weight > 0]):
         return None
     line = _fit(groups)
-    selection = SELECTION**2 * line.scatter
+    selected = selection**2 * line.scatter
     mean, variance = line.mean_at(x / count, groups[0])
     if groups[0] is similar:
-        variance += (bias * mean) ** 2 + selection
+        variance += (bias * mean) ** 2 + selected
     elif len(groups) == 2:
         other, other_variance = line.mean_at(x / count, similar)
-        other_variance += (bias * other) ** 2 + selection
+        other_variance += (bias * other) ** 2 + selected
         other_variance = max(other_variance, (mean - other) ** 2 - variance)
         weight = variance / (variance + other_variance) if variance else 0.0
         mean, variance = mean + weight * (other - mean), (1 - weight) * variance

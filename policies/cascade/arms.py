@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from thinkrate.estimators.stats.frontier import Floats
 from thinkrate.estimators.stats.interval import Interval
+from thinkrate.estimators.stats.regression import Pairs
 from thinkrate.estimators.tiers.fitting import Called, Stops
 from thinkrate.estimators.tiers.rows import FAILED, UNREAD
 from thinkrate.estimators.tiers.table import Flags, Places, Table
@@ -74,6 +75,8 @@ class Choice(Struct, frozen=True):
     """The share of the task's requests that are of its kinds."""
     earned: float = 0.0
     """The cost at which its chain last passed the guard's full test."""
+    spared: Pairs | None = None
+    """Where a cheap tier answers: the tokens of its reply, and of the reference's."""
 
 
 def priced_plays(table: Table, stops: Mapping[Called, Stops], costs: Floats) -> Iterator[Play]:
@@ -153,6 +156,7 @@ def choice_of(table: Table, play: Play, kinds: frozenset[str], where: Flags, los
         (weights @ play.called / size).round(4).tolist(),
         round(float(weights @ table.tokens[:, [*play.arm.slots, -1]].sum(axis=1) / size)),
         round(float(table.mean(where)), 4),
+        spared=Pairs.of(table.tokens[rows, play.chosen], table.tokens[:, -1], weights * cheap),
     )
 
 

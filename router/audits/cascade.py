@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import Tier
+from thinkrate.estimators.stats.regression import Pairs
 from thinkrate.estimators.tiers.rows import Row, needing_judge
 from thinkrate.policies.calls import Trail
 from thinkrate.policies.cascade.news import Audited, Routed
@@ -134,6 +135,7 @@ class CascadeAudits:
         if row is not None and served.served is not None:
             failed = judge is not None and judge.gave_none
             audit.changed = None if failed else plans.changed_in(row, served.served)
+            audit.spared = _spared(route, row, audit)
         if row is not None and teacher is not None:
             if served.served != (last := len(row.calls) - 1) or plan.shadow:
                 teacher.show(run, run.audit_replies[last])
@@ -176,6 +178,14 @@ def reference_trail(run: Run, route: Route) -> Trail:
         run.outcome.call, tokens=charge.completion, prompt_tokens=charge.prompt, source=run.outcome.call
     )
     return Trail({last: whole if route.vote else run.outcome.call}, served=last)
+
+
+def _spared(route: Route, row: Row, audit: Audit) -> Pairs | None:
+    """A period has few audits, so each brings what the route's evidence shows, at the price that it paid."""
+    choice, tokens = route.controller.choice, row.calls[-1].tokens
+    if choice is None or choice.spared is None or route.vote or not (tokens and audit.reference_reply_cost):
+        return None
+    return choice.spared.scaled(audit.reference_reply_cost / tokens)
 
 
 def _cost(route: Route, tier: Tier | None, judge: PairJudge | None) -> float:

@@ -13,6 +13,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from thinkrate.estimators.records import RECORD_FORMAT, Note, Record, Sample
+from thinkrate.estimators.stats.regression import Pairs
 from thinkrate.policies.bandit.selection import Draw
 from thinkrate.policies.cascade.news import Routed
 
@@ -209,6 +210,8 @@ class Audit(Struct, omit_defaults=True, kw_only=True):
     """Where it called a reference that the request did not: the two parts of the cost with no router."""
     cheap_tokens: int | None = None
     """Where the request did call the reference: the length of a cheap reply not known to differ from it."""
+    spared: Pairs | None = None
+    """From the route's evidence: its cheap replies' tokens, and what the reference's would have cost."""
 
 
 class RequestSummary(Struct, frozen=True):

@@ -98,6 +98,9 @@ class ReferenceSums(Struct, omit_defaults=True):
     """Paired with the guess from each one's size."""
     replies: CostPart = field(default_factory=CostPart)
     """Paired with the length of a cheaper tier's reply."""
+    spared: Pairs = field(default_factory=Pairs)
+    spared_copies: int = 0
+    """Such pairs from the route's own evidence, and how many audits brought them."""
     any_replies: Pairs = field(default_factory=Pairs)
     """Paired with nothing, for where no cheaper tier's reply is beside any."""
     repeats: float = 0.0
@@ -139,6 +142,8 @@ class ReferenceSums(Struct, omit_defaults=True):
             self.prompts.add_audit(guess, prompt, episode.audit_chance)
             if episode.reply_guess is None:
                 self.replies.add_audit(episode.returned_tokens, reply, episode.audit_chance)
+                self.spared.merge(audit.spared or Pairs())
+                self.spared_copies += audit.spared is not None
             else:
                 self.repeats -= episode.reply_guess
                 self.repeated.add(reply, episode.reply_guess)

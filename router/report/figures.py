@@ -4,6 +4,7 @@ from math import sqrt
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from thinkrate.estimators.stats.interval import Interval
 from thinkrate.estimators.stats.regression import Pairs, unseen_total
@@ -91,6 +92,9 @@ def _unseen_prompts(own: CostPart) -> tuple[float, float]:
 
 def _unseen_replies(sums: ReferenceSums) -> tuple[float, float] | None:
     own = sums.replies
+    if copies := sums.spared_copies:  # Copies of the same evidence tell no more than one does.
+        spared = replace(sums.spared, weight_squares=copies * sums.spared.weight_squares)
+        return unseen_total(own.unseen, own.known, own.drawn, spared, REPLY_BIAS, selection=0.0)
     paired = unseen_total(own.unseen, own.known, own.drawn, own.similar, REPLY_BIAS)
     if own.drawn.count + own.similar.count >= FEW_PAIRS:
         return paired

@@ -13,6 +13,7 @@ from tests.support.learning import add_version, policy_named
 from tests.support.outcomes import batch_of, episode, learn_all
 from tests.support.reports import CascadeTraffic, ago, cascade_request
 from thinkrate.estimators.records import Sample
+from thinkrate.estimators.stats.regression import Pairs
 from thinkrate.policies.cascade.events import Event
 from thinkrate.policies.cascade.summary import Summary
 from thinkrate.router.learning.log.writer import LogWriter
@@ -71,19 +72,52 @@ def test_the_saving_is_the_bill_s_and_the_changes_are_covered(store):
     assert row.advice == "Keep routing."
 
 
+def reference_cost(traffic):
+    sums, requests = TaskSums(), {logged.record.id: logged for logged in traffic.episodes}
+    for logged in traffic.episodes:
+        sums.add_request(logged)
+    for audit in traffic.audits:
+        sums.add_audit(requests[audit.id], audit)
+    return figures_of(TaskPlace.of(logged), sums).reference_cost
+
+
+def with_evidence(traffic, seed, dearer=1.0):
+    """Each audit brings 300 other requests, on which the reference's replies were so many times dearer."""
+    earlier, pairs = CascadeTraffic(f"earlier {seed}").send(300, 1), Pairs()
+    for logged, audit in zip(earlier.episodes, earlier.audits, strict=True):
+        pairs.add(logged.returned_tokens, audit.reference_reply_cost)
+    for audit in traffic.audits:
+        audit.spared = pairs.scaled(dearer)
+    return traffic
+
+
 @pytest.mark.parametrize("learning", [0, 100])
 def test_the_reference_s_cost_is_covered_with_few_audits(learning):
     covered = 0
     for seed in range(100):
         traffic = CascadeTraffic(seed).send(1, 1).send(learning, 1, cheap=False).send(250, 0.02)
-        sums, requests = TaskSums(), {logged.record.id: logged for logged in traffic.episodes}
-        for logged in traffic.episodes:
-            sums.add_request(logged)
-        for audit in traffic.audits:
-            sums.add_audit(requests[audit.id], audit)
-        cost = figures_of(TaskPlace.of(logged), sums).reference_cost
+        cost = reference_cost(traffic)
         covered += cost.low <= traffic.unrouted <= cost.high
     assert covered >= 92
+
+
+def test_the_route_s_evidence_halves_the_error_of_a_period_with_few_audits():
+    covered, alone, helped = 0, 0.0, 0.0
+    for seed in range(100):
+        traffic = CascadeTraffic(seed).send(1, 1).send(250, 0.02)
+        alone += abs(reference_cost(traffic).value - traffic.unrouted)
+        cost = reference_cost(with_evidence(traffic, seed))
+        helped += abs(cost.value - traffic.unrouted)
+        covered += cost.low <= traffic.unrouted <= cost.high
+    assert covered >= 92 and helped < alone / 2
+
+
+@pytest.mark.parametrize("dearer", [0.5, 2])
+def test_evidence_that_the_period_s_audits_contradict_counts_for_little(dearer):
+    traffic = with_evidence(CascadeTraffic().send(2500, 0.02), 0, dearer)
+    cost = reference_cost(traffic)
+    assert cost.low < traffic.unrouted < cost.high
+    assert cost.value == pytest.approx(traffic.unrouted, rel=0.05)
 
 
 def test_with_no_audit_the_reference_s_other_calls_price_it_and_any_answer_may_have_changed(sqlite, capsys):

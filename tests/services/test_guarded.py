@@ -14,6 +14,7 @@ from tests.support.tiers import TIERS
 from tests.support.wire import Say, eventually, running_wire
 from thinkrate.estimators.errors import InputError
 from thinkrate.policies.cascade import health
+from thinkrate.router.outcomes.store import Filter, scan
 from thinkrate.router.report.build import build_report
 
 KINDS = ["billing", "shipping", "account", "product"]
@@ -121,6 +122,19 @@ def test_a_tier_that_goes_bad_is_withdrawn_and_the_report_tells_of_it(world):
     row = eventually(reported)
     assert row.changed.low <= served.count("small") / row.requests <= row.changed.high
     assert "Keep routing" not in row.advice
+
+
+def test_an_audit_brings_the_report_what_the_route_s_evidence_shows_of_the_reference_s_cost(world):
+    world.reference = lambda say, _: Say(say.text, 6)
+    store = world.start().trusting().served.app.state.learning.shared.store
+
+    def spared():
+        world.tiers(20)
+        return [e.audit.spared for e in scan(store, Filter(audited=True)) if e.audit and e.audit.spared]
+
+    pairs = eventually(spared, 120)[0]
+    assert pairs.count >= 40
+    assert (pairs.x / pairs.weight, pairs.y / pairs.weight) == pytest.approx((2, 6 * 10 / 1e6))
 
 
 @pytest.mark.parametrize("bad", [Say('{"label": "unsure"}'), Say("Billing."), Say(""), Say(status=500)])
