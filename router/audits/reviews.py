@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -84,9 +84,9 @@ class Reviewer:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="review")
         self._running = BackgroundTasks()
 
-    def warm(self) -> None:
+    def warm(self) -> Future[None]:
         """Load scikit-learn now, and not when the first task is waiting for its review."""
-        self._thread.submit(_load)
+        return self._thread.submit(_load)
 
     def consider(self, due: Due, refresh: Refresh | None = None, *, stale: bool = False) -> None:
         """`stale` says that `refresh` is worth running even if no review is due."""

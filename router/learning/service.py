@@ -170,7 +170,9 @@ class Learning:
         router.audits.observers.append(self._log_audit)
         router.audits.affordable = lambda: self._allowance.left > 0
         if router.settings.cascades:
-            router.cascade_audits.reviewer.warm()
+            warmed = router.cascade_audits.reviewer.warm()
+            if router.policy.cascades:  # A recording's trust lapses if its first review comes late.
+                await asyncio.wrap_future(warmed)
         self._meters.learned.set_function(lambda: self._serving.learned)
         self._meters.failing.set_function(lambda: len(periodic.failing))
         first = [
