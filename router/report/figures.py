@@ -24,6 +24,8 @@ PROMPT_BIAS, REPLY_BIAS, ANY_REPLY_BIAS = 0.02, 0.05, 0.3
 On the recorded cascades its prompts were within 2%. Its replies were within 4% where a cheaper tier had
 agreed with it and that tier's length was allowed for, and else up to 50% dearer: it gets the hard questions.
 """
+EVIDENCE_BIAS = 0.1
+"""The same for a route's evidence, which is of just such requests, but may be from another time."""
 FEW_PAIRS = 5
 """With fewer, the reference's replies that have no cheaper reply beside them tell more."""
 GUESS_ERROR = 0.25
@@ -94,7 +96,7 @@ def _unseen_replies(sums: ReferenceSums) -> tuple[float, float] | None:
     own = sums.replies
     if copies := sums.spared_copies:  # Copies of the same evidence tell no more than one does.
         spared = replace(sums.spared, weight_squares=copies * sums.spared.weight_squares)
-        return unseen_total(own.unseen, own.known, own.drawn, spared, REPLY_BIAS, selection=0.0)
+        return unseen_total(own.unseen, own.known, own.drawn, spared, EVIDENCE_BIAS, selection=0.0)
     paired = unseen_total(own.unseen, own.known, own.drawn, own.similar, REPLY_BIAS)
     if own.drawn.count + own.similar.count >= FEW_PAIRS:
         return paired

@@ -114,10 +114,10 @@ def test_the_route_s_evidence_halves_the_error_of_a_period_with_few_audits():
 
 @pytest.mark.parametrize("dearer", [0.5, 2])
 def test_evidence_that_the_period_s_audits_contradict_counts_for_little(dearer):
-    traffic = with_evidence(CascadeTraffic().send(2500, 0.02), 0, dearer)
-    cost = reference_cost(traffic)
-    assert cost.low < traffic.unrouted < cost.high
-    assert cost.value == pytest.approx(traffic.unrouted, rel=0.05)
+    periods = [with_evidence(CascadeTraffic(seed).send(2500, 0.02), seed, dearer) for seed in range(20)]
+    found = [(reference_cost(traffic), traffic.unrouted) for traffic in periods]
+    assert sum(cost.low < true < cost.high for cost, true in found) >= 17
+    assert sum(cost.value / true for cost, true in found) / 20 == pytest.approx(1, abs=0.03)
 
 
 def test_with_no_audit_the_reference_s_other_calls_price_it_and_any_answer_may_have_changed(sqlite, capsys):
