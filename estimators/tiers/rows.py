@@ -50,6 +50,8 @@ class Row(Struct, array_like=True, omit_defaults=True, gc=False):
     conversation: int = 0
     steps: int = 1
     """How many like steps of its conversation it stands for."""
+    rated: bool = False
+    """Whether its grades are from feedback, which a user may have sent just because the reply was bad."""
 
 
 def packed(features: Sequence[float]) -> bytes:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from thinkrate.estimators.records import Tier
@@ -54,12 +55,14 @@ class Table:
         self.graded: Flags = ~np.isnan(grades).all(axis=1)
         self._surprises = np.zeros(grades.shape)
         """How far each grade moves the estimates of the ungraded rows, in all."""
-        self._say: Floats = np.ones(grades.shape)
+        self._say: Floats = np.ones(len(rows))
         """What the estimate made without labels still counts for."""
         unlabelled = self.right[:, -1:] - self.right
         if self.graded.any():
             self._correct(grades[self.graded])
         self._compare(grades, unlabelled)
+        if any(row.rated for row in rows):
+            self._doubt_ratings(grades, Table(list(map(_unrated, rows)), slots, tiers, judge=judge))
 
     def mean(self, values: Floats | Flags) -> Floats:
         """Over the task's requests, of which the rows are a weighted sample."""
@@ -73,7 +76,7 @@ class Table:
         """
         rows, patterns = np.arange(len(chosen)), self._patterns
         losses = self.losses[rows, chosen]
-        slopes = (self._slopes[patterns, -1] - self._slopes[patterns, chosen]) * self._say[rows, chosen, None]
+        slopes = (self._slopes[patterns, -1] - self._slopes[patterns, chosen]) * self._say[:, None]
         pulls = (self._influence @ slopes.sum(axis=0))[patterns] / len(chosen)
         pulls += self._surprises[:, -1] - self._surprises[rows, chosen]
         return losses, pulls * (pulls + 2 * losses)
@@ -122,8 +125,6 @@ class Table:
         shares = known * (sizes > 0) / np.maximum(sizes, 1)
         left, was_left = (1 - (shares * np.nan_to_num(each)).sum(axis=1) for each in (grades, before))
         after = np.where(known, grades, before * (left.clip(0) / was_left.clip(1e-6))[:, None]).clip(0, 1)
-        if not self.modelled:  # That the reference was wrong does not show a tier that differs to be right.
-            after[:, :-1] *= (known | self._equal[patterns, :, -1])[:, :-1]
         members, moves = np.eye(len(self._equal))[patterns], after - before
         sizes = members.sum(axis=0) + MODEL_WEIGHT
         ungraded = np.bincount(self._patterns[~self.graded], minlength=len(sizes))
@@ -136,8 +137,7 @@ class Table:
         pooled_reach = pooling[patterns] * (ungraded @ pooling) / pooled_size
         self._surprises[self.graded] = surprises * (ungraded / sizes)[patterns, None]
         self._surprises[self.graded] += (surprises - surprises[:, -1:]) * pooled_reach
-        self._say = ((members.T @ ~known + MODEL_WEIGHT) / sizes[:, None])[self._patterns]
-        self._say[self.graded] = ~known
+        self._say = (MODEL_WEIGHT / sizes)[self._patterns] * ~self.graded
         self.right = (self.right + shifts[self._patterns]).clip(0, 1)
         self.right[self.graded] = after
 
@@ -172,9 +172,28 @@ class Table:
         self.changed: Flags = np.where(free, verdicts > 0, ~alike)
         """Whether the reply's answer is not the reference's, or was judged worse."""
         bias = MODEL_BIAS * self.modelled * ~alike
-        self.losses += bias * self._say
+        self.losses += bias * self._say[:, None]
         unvouched = (~alike & ~self.graded[:, None]) * self._unvouched(~alike)
         self.losses += unvouched * (unlabelled + bias - self.losses).clip(0)
         self.losses[:, -1], self.changed[:, -1] = 0, False
         self.free_share = float(np.average(free.any(axis=1), weights=self.weights))
         """Of the requests, those that it takes a judge to compare."""
+
+    def _doubt_ratings(self, grades: Floats, unrated: "Table") -> None:
+        """Users choose what to rate, and rate only the answer that they got.
+
+        So ratings lower a pattern's loss only as far as they prove, were all that they leave open a loss.
+        """
+        worst = np.nan_to_num(grades[:, -1:], nan=1.0) - np.nan_to_num(grades)
+        worst[self._equal[self._patterns, :, -1]] = 0
+        members = np.eye(len(self._equal))[self._patterns].T * self.weights
+        short, room = (members @ (each - self.losses) for each in (unrated.losses, worst))
+        shares = (short / room.clip(1e-9)).clip(0, 1) * (room > 0)
+        self.losses += shares[self._patterns] * (worst - self.losses)
+        self._say, self._surprises = unrated._say, unrated._surprises
+
+
+def _unrated(row: Row) -> Row:
+    if not row.rated:
+        return row
+    return replace(row, calls=[replace(call, grade=None) for call in row.calls], rated=False)

@@ -19,7 +19,7 @@ from thinkrate.policies.guard.slices import RouteOutcomes, Ruling, Slices, Test
 from thinkrate.policies.guard.watch import audit_rate
 
 LABELLED, WELL_LABELLED = 0.8, 300
-"""The share of the rows, or the number, that must be graded for losses to count as measured."""
+"""The share of the rows, or the number, that must have labels for losses to count as measured."""
 KEPT = 0.92
 """An arm that costs this share of what its chain earned trust at is the same route, and no further risk."""
 WORTHWHILE = 0.05
@@ -66,7 +66,8 @@ class RouteBandit:
         self._table, self._slices, self._test = table, slices, test
         self._judged, self._unjudged = judged, unjudged
         self._rare = np.array([[slices.is_rare(call.labels) for call in row.calls] for row in table.rows])
-        if judged or table.graded.sum() >= min(LABELLED * len(table.rows), WELL_LABELLED):
+        labelled = sum(table.graded) - sum(row.rated for row in table.rows)
+        if judged or labelled >= min(LABELLED * len(table.rows), WELL_LABELLED):
             self._preferences = MEASURED
         else:
             self._preferences = MODELLED if table.modelled else BOUNDED

@@ -163,7 +163,7 @@ class TierEvidence(Struct, omit_defaults=True):
         if len(self.rows) > MAX_ROWS:
             self._drop_oldest()
 
-    def grade(self, request: int, grades: Sequence[float | None]) -> None:
+    def grade(self, request: int, grades: Sequence[float | None], *, rated: bool) -> None:
         """`grades` are by slot. Those that are not known may follow from the row's pattern."""
         row = next((row for row in reversed(self.rows.values()) if row.request == request), None)
         if row is None:
@@ -174,7 +174,7 @@ class TierEvidence(Struct, omit_defaults=True):
             replace(call, grade=known.get(mark, rest) if mark.isalpha() else grade)
             for mark, call, grade in zip(row.pattern, row.calls, grades, strict=True)
         ]
-        self.rows[row.question] = replace(row, calls=calls)
+        self.rows[row.question] = replace(row, calls=calls, rated=rated)
         self.changes += 1
 
     def relearn(self, replies: Mapping[int, StudentReply]) -> None:

@@ -51,4 +51,5 @@ def _row(old: _OldRow) -> Row:
         RowCall(tokens, prompt, grade=grade)
         for tokens, prompt, grade in zip(old.tokens, old.prompt_tokens, grades, strict=True)
     ]
-    return Row(old.question, old.pattern, calls, packed(old.shape), request=old.request)
+    rated = bool(old.request) and any(call.grade is not None for call in calls)
+    return Row(old.question, old.pattern, calls, packed(old.shape), request=old.request, rated=rated)

@@ -174,7 +174,8 @@ class Trust(Struct, omit_defaults=True):
 
     def _grade(self, evidence: TierEvidence, news: Graded) -> None:
         served, feedback = news.served, evidence.feedback
-        evidence.grade(news.request, [news.grades.get(slot) for slot in range(len(evidence.lineup.slots))])
+        grades = [news.grades.get(slot) for slot in range(len(evidence.lineup.slots))]
+        evidence.grade(news.request, grades, rated=news.reward is not None)
         if news.reward is None:
             return
         if not served.tiers:

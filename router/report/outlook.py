@@ -105,5 +105,5 @@ def _of_audits(summary: Summary, found: Findings) -> Iterator[str]:
     if differs and summary.basis == "agreement with the reference":
         yield (
             "Every changed answer counts as a loss, though the cheaper tier may be the one that is right. "
-            "Rate the changed answers, or send feedback."
+            "Rate the changed answers, or train with labels."
         )

@@ -124,7 +124,7 @@ def _next_step(place: TaskPlace, sums: TaskSums, figures: Figures, summary: Summ
             return f"No cheaper tier has earned trust, and the student stands aside. {summary.student_aside}"
         if summary.possible_cost is not None and summary.possible_cost > 1 - WORTHWHILE:
             return "No cheaper tier matches the reference on this task. Try other tiers, or the effort low."
-        return "No cheaper tier has earned trust yet. Wait, send feedback, or record and train with labels."
+        return "No cheaper tier has earned trust yet. Wait, or record and train with labels."
     if figures.saving.high >= 0:
         return "Routing has not been shown to save anything on this task." + idle
     if place.kind != "sample":

@@ -71,14 +71,21 @@ def test_nor_more_often_on_one_look_at_a_recording(size, gains):
     assert fmean(passed) <= RISK + SLACK / 2
 
 
-def test_nor_where_ratings_show_that_the_reference_is_often_wrong_too():
-    """On a fifth of questions the two tiers give different wrong answers. Half of all replies are rated."""
+@pytest.mark.parametrize(
+    ("of_wrong", "of_right"),
+    [(0.5, 0.5), (1, 1), (0.6, 0.1), (1, 0)],
+    ids=["half", "all", "mostly bad", "only bad"],
+)
+def test_nor_with_ratings_whichever_replies_users_choose_to_rate(of_wrong, of_right):
+    """On a fifth of questions the two tiers give different wrong answers. The reference's are rated."""
 
     def row(random):
         [(pattern, right)] = random.choices([("aa", 1), ("ab", 1), ("ab", 0)], [0.8 - MARGIN, MARGIN, 0.2])
-        theirs = right if random.random() < 0.5 else None
+        theirs = right if random.random() < (of_right if right else of_wrong) else None
         cheap = theirs if pattern == "aa" else 0 if theirs else None
-        return Row(0, pattern, [RowCall(1, grade=cheap), RowCall(1, grade=theirs)], b"")
+        return Row(
+            0, pattern, [RowCall(1, grade=cheap), RowCall(1, grade=theirs)], b"", rated=theirs is not None
+        )
 
     def earns(rows):
         losses, variances = Table(rows, (0, 1), PAIR, judge=False).outcomes_of(np.zeros(len(rows), int))
@@ -96,7 +103,13 @@ def test_nor_where_ratings_show_that_the_reference_is_often_wrong_too():
 )
 def test_whichever_answer_is_rated_the_references_own_loses_nothing(rated):
     rows = [
-        Row(0, pattern, [RowCall(1, grade=0.0 if mark == wrong else None) for mark in pattern], b"")
+        Row(
+            0,
+            pattern,
+            [RowCall(1, grade=0.0 if mark == wrong else None) for mark in pattern],
+            b"",
+            rated=True,
+        )
         for pattern, wrong in rated
     ]
     table = Table(rows, (0, 1, 2), TIERS, judge=False)
