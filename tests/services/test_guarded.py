@@ -120,7 +120,8 @@ def test_a_tier_that_goes_bad_is_withdrawn_and_the_report_tells_of_it(world):
         return rows and any(event.incident for event in rows[0].events) and rows[0]
 
     row = eventually(reported)
-    assert row.changed.low <= served.count("small") / row.requests <= row.changed.high
+    fewest, most = (round(row.requests * share) for share in (row.changed.low, row.changed.high))
+    assert fewest <= served.count("small") <= most
     assert "Keep routing" not in row.advice
 
 

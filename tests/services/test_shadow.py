@@ -107,7 +107,7 @@ def test_serving_a_cascade_then_saves_what_was_forecast_and_the_forecast_stands(
     send(serving, range(300, 600))
     after, past = sorted(rows(serving, 600), key=lambda row: row.mode)
     assert (past.saving, "Switch" in past.advice) == (before.saving, False)
-    assert 0.3 < before.saving.value < after.saving.high
+    assert before.saving.value == pytest.approx(after.saving.value, abs=0.03)
     assert after.saving.value > 0.6
 
     app(["report", "--state", str(state), "--json", str(written := tmp_path / "report.json")])
